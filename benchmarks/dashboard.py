@@ -15,8 +15,9 @@ from pathlib import Path
 
 from sqlalchemy import insert, select
 
-from spikepod_store import Settings, Store
-from spikepod_store.tables import jobs, logs, metrics, pictures
+from spikepod_store.db.tables import jobs, logs, metrics, pictures
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 from tests.harness.browser import Tab, chromium
 from tests.harness.deployment import Deployment, tiny_spec
 

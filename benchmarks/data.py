@@ -19,7 +19,8 @@ import h5py
 import numpy as np
 
 from spikepod.spec import Augment, parse_spec
-from spikepod_engine import data, trainer
+from spikepod_engine import data
+from spikepod_engine.train import trainer
 
 EVENTS, CHANNELS, CLASSES = 8000, 700, 20
 AUGMENT = Augment(time_shift=5, channel_shift=10, drop=0.1)

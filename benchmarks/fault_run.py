@@ -23,7 +23,7 @@ from unittest import mock
 import psutil
 
 from spikepod.spec import parse_spec
-from spikepod_engine import trainer
+from spikepod_engine.train import trainer
 from tests.harness import servers
 from tests.harness.deployment import Deployment, tiny_spec, training_process
 from tests.harness.processes import until

@@ -7,7 +7,7 @@ from spikepod.spec import Layer, Model, Resources, Train
 from spikepod_engine.backends import Setup
 from spikepod_engine.backends.ipu.placement import place_to_run
 from spikepod_engine.backends.ipu.simulated import open_session
-from spikepod_engine.network import Network
+from spikepod_engine.model.network import Network
 
 MIB = 2**20
 # IPUs, and hidden layers of 974 neurons

@@ -23,9 +23,11 @@ from sqlalchemy import func, insert, literal, select, text
 
 import spikepod
 from spikepod.spec import parse_spec
-from spikepod_store import Settings, Store, leases, partitions
-from spikepod_store.partitions import Offer, Session
-from spikepod_store.tables import jobs, metrics
+from spikepod_store.db.tables import jobs, metrics
+from spikepod_store.queue import leases, partitions
+from spikepod_store.queue.partitions import Offer, Session
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 from tests.harness import servers
 from tests.harness.deployment import Deployment, reaches, tiny_spec
 from tests.harness.processes import until

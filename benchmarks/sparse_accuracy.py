@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from spikepod_engine.backends.cpu.machine import usable_cores
 
 from benchmarks.manual import COLOURS, put_table, save_plot
 from spikepod.results import EpochMetrics, Summary
 from spikepod.spec import parse_spec
-from spikepod_engine import trainer
-from spikepod_engine.backends.cpu.machine import usable_cores
+from spikepod_engine.train import trainer
 
 # Seeds differ by about half a point, so the close comparisons get more of them.
 SEEDS, SEEDS_WITH_A_CAP = 10, 5

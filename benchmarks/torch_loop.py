@@ -17,8 +17,8 @@ import torch
 from benchmarks.manual import put_table
 from benchmarks.speed.peers.with_torch import Trainer
 from spikepod.spec import JobSpec, load_spec
-from spikepod_engine import workload
-from spikepod_engine.network import Network
+from spikepod_engine.bench import workload
+from spikepod_engine.model.network import Network
 from spikepod_engine.torch import SpikingNetwork
 
 Step = Callable[[np.ndarray, np.ndarray], None]

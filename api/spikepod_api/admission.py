@@ -8,11 +8,14 @@ from spikepod.records import NAME_PATTERN, State
 from spikepod.spec import JobSpec
 from spikepod.spec.data import BUILT_IN
 from spikepod_api.dependencies import DIGEST_PATTERN
-from spikepod_engine import backends, weights
-from spikepod_store import Store, history, jobs, uploads
-from spikepod_store.accounts import User
-from spikepod_store.jobs import Submission
-from spikepod_store.partitions import AUTOMATIC, Needs, read_partitions
+from spikepod_engine import backends
+from spikepod_engine.model import weights
+from spikepod_store.accounts.users import User
+from spikepod_store.files import uploads
+from spikepod_store.queue import history, jobs
+from spikepod_store.queue.jobs import Submission
+from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
+from spikepod_store.store import Store
 
 MAX_PARAMETERS = 10**9
 

@@ -14,7 +14,7 @@ from spikepod_api.events import Hub
 from spikepod_api.guard import BodyGuard
 from spikepod_api.monitoring import RequestMonitor, make_registry
 from spikepod_api.routes import health, history, jobs, sweeps, tokens, uploads, workers
-from spikepod_store import Store
+from spikepod_store.store import Store
 
 PREFIX = "/api/v1"
 

@@ -21,7 +21,8 @@ def serve(
 ) -> None:
     """Start the service: the API, the dashboard and one local worker."""
     from spikepod_api.server import listen, serving
-    from spikepod_store import Settings, logs
+    from spikepod_store import logs
+    from spikepod_store.settings import Settings
 
     settings = Settings.from_environment()
     logs.configure(settings)
@@ -41,7 +42,8 @@ def demo() -> None:
     from spikepod.cli.jobs import follow
     from spikepod.client import Client
     from spikepod_api.server import listen, serving
-    from spikepod_store import Settings, logs
+    from spikepod_store import logs
+    from spikepod_store.settings import Settings
 
     # The demo stays on this machine, whatever servers the environment names.
     for server in ("DATABASE", "BROKER", "STORAGE"):

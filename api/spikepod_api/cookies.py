@@ -5,7 +5,7 @@ import hmac
 from fastapi import Request, Response
 
 from spikepod.errors import Forbidden
-from spikepod_store.sessions import LIFE_SECONDS
+from spikepod_store.accounts.sessions import LIFE_SECONDS
 
 CSRF_HEADER = "X-CSRF-Token"
 

@@ -8,9 +8,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from spikepod.errors import Unauthorized
 from spikepod.records import NAME_PATTERN
 from spikepod_api import cookies
-from spikepod_store import Store, accounts, sessions
-from spikepod_store.accounts import User
-from spikepod_store.paging import MAX_ID, Window
+from spikepod_store.accounts import sessions, users
+from spikepod_store.accounts.users import User
+from spikepod_store.db.paging import MAX_ID, Window
+from spikepod_store.store import Store
 
 MAX_PAGE = 1000
 DIGEST_PATTERN = r"^[0-9a-f]{64}$"
@@ -28,7 +29,7 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 def signed_in(request: Request, store: TheStore, bearer: Bearer) -> User:
     """The user who is asking, by a token or by the dashboard's cookie."""
     if bearer is not None:
-        user = accounts.authenticate(store, bearer.credentials)
+        user = users.authenticate(store, bearer.credentials)
     elif session := cookies.session_of(request):
         user = sessions.authenticate(store, session)
     else:

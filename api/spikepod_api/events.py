@@ -12,8 +12,9 @@ from fastapi.concurrency import run_in_threadpool
 from sse_starlette import ServerSentEvent
 
 from spikepod.errors import NotFound, Unavailable
-from spikepod_store import Store, history, jobs
-from spikepod_store.paging import Window
+from spikepod_store.db.paging import Window
+from spikepod_store.queue import history, jobs
+from spikepod_store.store import Store
 
 TICK_SECONDS = 0.2
 REFRESH_SECONDS = 3  # why a job waits can change while the job itself does not

@@ -5,8 +5,9 @@ from typing import Any
 
 from spikepod.errors import InputError, Unavailable
 from spikepod.spec.data import Reading
-from spikepod_engine.isolation import ChildDied, call_in_child
-from spikepod_store import Store, uploads
+from spikepod_store.files import uploads
+from spikepod_store.isolation import ChildDied, call_in_child
+from spikepod_store.store import Store
 
 MAX_SECONDS = 1800
 MAX_MEMORY = 4 * 2**30
@@ -34,7 +35,7 @@ def inspect_upload(store: Store, blob: uploads.Blob, reading: Reading) -> dict[s
 
 
 def _inspect(path: str, label: str, reading: dict[str, Any]) -> Any:
-    from spikepod_engine.data.inspection import inspect_source
+    from spikepod_engine.data.inspect.report import inspect_source
 
     def renamed(text: str) -> str:
         return text.replace(path, label).replace(path.rpartition("/")[2], label)

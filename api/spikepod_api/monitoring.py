@@ -14,8 +14,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spikepod.errors import Unavailable
 from spikepod.records import Worker
 from spikepod_api.events import Hub
-from spikepod_store import Store, jobs
-from spikepod_store.partitions import read_partitions
+from spikepod_store.queue import jobs
+from spikepod_store.queue.partitions import read_partitions
+from spikepod_store.store import Store
 
 log = logging.getLogger("spikepod.requests")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")

@@ -21,10 +21,13 @@ from pydantic import SecretStr
 from spikepod.errors import InputError, SpikepodError
 from spikepod.home import TOKEN_FILE, URL_FILE
 from spikepod_api.app import create_app
-from spikepod_engine.isolation import describe_exit
-from spikepod_store import Settings, Store, accounts, upkeep
-from spikepod_store.paging import Window
-from spikepod_store.partitions import list_workers
+from spikepod_store import upkeep
+from spikepod_store.accounts import users
+from spikepod_store.db.paging import Window
+from spikepod_store.isolation import describe_exit
+from spikepod_store.queue.partitions import list_workers
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 
 log = logging.getLogger("spikepod.api")
 
@@ -112,7 +115,7 @@ def _kept_token(settings: Settings) -> SecretStr:
     with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         os.fchmod(file.fileno(), 0o600)
         if not (token := file.read().strip()):
-            file.write(token := accounts.new_secret())
+            file.write(token := users.new_secret())
     return SecretStr(token)
 
 

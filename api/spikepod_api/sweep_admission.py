@@ -6,11 +6,11 @@ from spikepod.errors import Problem, SpecError
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod.sweeps.table import value_text
 from spikepod_api.admission import admit
-from spikepod_store import Store
-from spikepod_store.accounts import User
-from spikepod_store.jobs import Submission
-from spikepod_store.partitions import AUTOMATIC, Needs, read_partitions
-from spikepod_store.sweeps import Planned
+from spikepod_store.accounts.users import User
+from spikepod_store.queue.jobs import Submission
+from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
+from spikepod_store.store import Store
+from spikepod_store.sweeps.sweeps import Planned
 
 _MAX_NAME = 200
 

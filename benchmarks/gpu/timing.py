@@ -12,12 +12,12 @@ from unittest.mock import patch
 import numpy as np
 
 from spikepod.spec import load_spec
-from spikepod_engine import workload
 from spikepod_engine.backends import Setup
 from spikepod_engine.backends.cuda import CudaBackend
-from spikepod_engine.losses import loss_and_gradient
-from spikepod_engine.network import Network
-from spikepod_engine.throughput import Bench
+from spikepod_engine.bench import workload
+from spikepod_engine.bench.throughput import Bench
+from spikepod_engine.model.network import Network
+from spikepod_engine.train.losses import loss_and_gradient
 from tests.harness.cuda_cases import CROSSOVERS
 
 Result = dict[str, Any]

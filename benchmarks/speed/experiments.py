@@ -14,10 +14,12 @@ from safetensors.numpy import save_file
 from benchmarks.speed.jobs import Job, layers, random_job, save_spec
 from benchmarks.speed.runners import Run, Runner
 from spikepod.spec import parse_spec
-from spikepod_engine import data, trainer
-from spikepod_engine.backends.cpu import CpuBackend, machine
-from spikepod_engine.initialise import given_weights, initial_weights
-from spikepod_engine.schedule import Schedule
+from spikepod_engine import data
+from spikepod_engine.backends.cpu import CpuBackend
+from spikepod_engine.model.initialise import given_weights, initial_weights
+from spikepod_engine.system import machine
+from spikepod_engine.train import trainer
+from spikepod_engine.train.schedule import Schedule
 
 Rows = Iterator[dict[str, Any]]
 ALL_PEERS = ("jax", "snntorch", "spikingjelly")
@@ -54,7 +56,7 @@ class Experiments:
 
     def threads(self) -> Rows:
         """Each count of cores gets its best of several interleaved runs."""
-        job, most = random_job(self.folder, 0.05), machine.usable_cores()
+        job, most = random_job(self.folder, 0.05), machine.cores()
         counts = sorted({most, *(2**k for k in range(most.bit_length()))})
         runs = [[self.runner.run("spikepod", job, cores=n) for n in counts] for _ in range(3)]
         for cores, own in zip(counts, zip(*runs, strict=True), strict=True):
@@ -127,7 +129,7 @@ class Experiments:
         out = backend.record(batch, grad_threshold=0.9, seed=0)
         entries = [2 * len(batch.channels), *map(sum, zip(out.fired, out.listed, strict=True))]
         sizes = [*(layer.size for layer in setup.network.model.layers), setup.network.classes]
-        ceiling = json.loads(subprocess.check_output([program, str(machine.usable_cores())]))
+        ceiling = json.loads(subprocess.check_output([program, str(machine.cores())]))
         step_ms = statistics.median(self.runner.run("spikepod", job).step_ms for _ in range(3))
         read = 4 * sum(count * size for count, size in zip(entries, sizes, strict=True))
         yield {"ceiling": ceiling, "step_bytes": read, "spikepod": step_ms}

@@ -12,9 +12,9 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from spikepod.spec import JobSpec, load_spec
-from spikepod_engine import workload
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Network
+from spikepod_engine.bench import workload
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Network
 
 _DT = 0.001
 _TIMING = [

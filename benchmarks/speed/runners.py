@@ -17,10 +17,11 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from benchmarks.speed.jobs import Job
-from spikepod_engine import data, trainer
+from spikepod_engine import data
 from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.initialise import given_weights
-from spikepod_engine.losses import loss_and_gradient
+from spikepod_engine.model.initialise import given_weights
+from spikepod_engine.train import trainer
+from spikepod_engine.train.losses import loss_and_gradient
 
 PEERS = Path(__file__).with_name("peers")
 # A few of millions of membranes lie within rounding of the threshold, and flip a spike.

@@ -2,13 +2,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spikepod_engine.trained import evaluate, export_nir, predict
+    from spikepod_engine.nir.export import export_nir
+    from spikepod_engine.trained.evaluation import evaluate
+    from spikepod_engine.trained.prediction import predict
 
 __all__ = ["evaluate", "export_nir", "predict"]
+
+_MODULES = {
+    "evaluate": "trained.evaluation",
+    "export_nir": "nir.export",
+    "predict": "trained.prediction",
+}
 
 
 def __getattr__(name: str) -> Any:
     """These are loaded on first use, so that the command line starts without NumPy."""
-    if name in __all__:
-        return getattr(import_module("spikepod_engine.trained"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'spikepod_engine' has no attribute {name!r}")

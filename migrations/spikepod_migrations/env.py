@@ -1,8 +1,8 @@
-"""Alembic's entry point. `spikepod_store.schema` passes in a connection, inside a transaction."""
+"""Alembic's entry point. The store passes in a connection, inside a transaction."""
 
 from alembic import context
 
-from spikepod_store.tables import metadata
+from spikepod_store.db.tables import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from spikepod.errors import InputError, SpikepodError
-from spikepod.sources.faults import blaming
+from spikepod.sources.faults import naming_file
 from spikepod.sources.listing import Listing, list_source
 
 VERSION = "1"  # stored in a hidden entry, which also tells a zip of arrays from an .npz
@@ -56,7 +56,7 @@ def _add_files(archive: zipfile.ZipFile, listing: Listing, title: object) -> Non
         archive.writestr(_entry(f"{folder}/"), b"")
     for name, path in sorted(listing.files.items()):
         with (
-            blaming(path),
+            naming_file(path),
             path.open("rb") as file,
             archive.open(_entry(name, path.stat().st_size), "w") as member,
         ):

@@ -3,12 +3,12 @@
 from typing import Self
 
 from spikepod.errors import InputError
-from spikepod_store.database import Database
+from spikepod_store.db.database import Database
+from spikepod_store.db.schema import prepare_schema
+from spikepod_store.files.storage import Storage
 from spikepod_store.outages import at_start_up
-from spikepod_store.schema import prepare_schema
+from spikepod_store.queue.wakeups import Waker
 from spikepod_store.settings import Settings
-from spikepod_store.storage import Storage
-from spikepod_store.wakeups import Waker
 
 
 class Store:

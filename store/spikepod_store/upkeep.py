@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from spikepod.errors import Unavailable
-from spikepod_store import garbage, halving, leases, partitions, scheduling, uploads
+from spikepod_store.files import garbage, uploads
+from spikepod_store.queue import leases, partitions, scheduling
 from spikepod_store.store import Store
+from spikepod_store.sweeps import halving
 
 log = logging.getLogger("spikepod.upkeep")
 KEEP_LOCAL_SECONDS = {"inputs": 7 * 24 * 3600, "incoming": 24 * 3600}

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from spikepod.spec import load_spec
-from spikepod_engine import predict, trainer
-from spikepod_engine.checkpoint import Checkpoint
+from spikepod_engine import predict
+from spikepod_engine.train import trainer
+from spikepod_engine.train.checkpoint import Checkpoint
 from tests.compatibility.make_samples import DATABASE, SAMPLES, SPEC
 from tests.compatibility.openapi import breaking_changes
 from tests.harness.deployment import Deployment, reaches

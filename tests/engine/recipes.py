@@ -7,9 +7,9 @@ import numpy as np
 
 from spikepod.spec import Layer, Model, Readout, Resources, Train
 from spikepod_engine.backends import Setup
-from spikepod_engine.batch import Batch
-from spikepod_engine.initialise import draw_weights
-from spikepod_engine.network import Network
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.initialise import draw_weights
+from spikepod_engine.model.network import Network
 
 PLAIN_SGD = {"optimizer": "sgd", "clip": None, "rate_penalty": 0}
 

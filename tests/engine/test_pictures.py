@@ -4,9 +4,10 @@ import numpy as np
 
 from spikepod.pictures import Confusion, Raster
 from spikepod.spec import parse_spec
-from spikepod_engine import data, pictures, trainer
+from spikepod_engine import data
 from spikepod_engine.backends import backend_class
-from spikepod_engine.weights import TrainedModel
+from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.train import pictures, trainer
 from tests.harness.deployment import tiny_spec
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from spikepod.spec import parse_spec
-from spikepod_engine import trainer
+from spikepod_engine.train import trainer
 
 
 @pytest.mark.slow

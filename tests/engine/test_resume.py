@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from spikepod.errors import InputError
 from spikepod.spec import load_spec
-from spikepod_engine import trainer
+from spikepod_engine.train import trainer
 from tests.engine.recipes import read_metrics, write_job, write_set
 
 EVERYTHING = {

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from spikepod.errors import InputError, SpikepodError
 from spikepod.spec import load_spec
-from spikepod_engine import trainer
+from spikepod_engine.train import trainer
 from tests.engine.recipes import read_metrics, write_job, write_set
 
 
@@ -144,8 +144,10 @@ def test_max_time_stops_a_run_that_can_then_go_on(cli, tmp_path):
 
 
 def test_the_memory_check_heeds_a_control_group(tmp_path, monkeypatch):
-    (tmp_path / "memory").mkdir()
-    (tmp_path / "memory/memory.limit_in_bytes").write_text(str(2**28))
-    monkeypatch.setattr("spikepod_engine.machine._CGROUPS", tmp_path)
+    files = {"proc/self/cgroup": "0::/job", "sys/fs/cgroup/job/memory.max": str(2**28)}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr("spikepod_engine.system.machine._ROOT", tmp_path)
     with pytest.raises(InputError, match=r"this machine has 0\.2"):
         train(tmp_path, model={"layers": [{"size": 3000}] * 2})

@@ -3,7 +3,7 @@
 from spikepod.spec import Layer, Model, Readout, Resources, Train
 from spikepod_engine.backends import Setup
 from spikepod_engine.backends.conformance import Case, random_case
-from spikepod_engine.network import Network
+from spikepod_engine.model.network import Network
 
 # Values of `CudaBackend.crossover` that force one kind of product.
 CROSSOVERS = {"gathers": 1, "cublas": -1}

@@ -5,11 +5,11 @@ import numpy as np
 
 from spikepod.spec import Model, Train
 from spikepod_engine.backends import Setup
-from spikepod_engine.batch import Batch
 from spikepod_engine.data import Encoding
-from spikepod_engine.initialise import initial_weights
-from spikepod_engine.network import Network
-from spikepod_engine.weights import TrainedModel
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.initialise import initial_weights
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.weights import TrainedModel
 
 DT = 0.001
 

@@ -4,10 +4,12 @@ import pytest
 
 from spikepod.results import EpochMetrics
 from spikepod.spec import parse_spec
-from spikepod_store import Settings, Store, jobs, partitions
-from spikepod_store.accounts import User
-from spikepod_store.partitions import Needs, Offer, Session
-from spikepod_store.tables import jobs as job_table
+from spikepod_store.accounts.users import User
+from spikepod_store.db.tables import jobs as job_table
+from spikepod_store.queue import jobs, partitions
+from spikepod_store.queue.partitions import Needs, Offer, Session
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 
 GIB = 2**30
 

@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from spikepod_store import Settings
-from spikepod_store.wakeups import celery_app
+from spikepod_store.queue.wakeups import celery_app
+from spikepod_store.settings import Settings
 
 
 def test_each_message_reaches_one_reader_and_bad_files_reach_none(tmp_path):

@@ -5,10 +5,11 @@ import pytest
 from spikepod.errors import Conflict, Forbidden, NotFound
 from spikepod.records import Artifact
 from spikepod.results import Summary
-from spikepod_store import Store, history, jobs, leases
-from spikepod_store.accounts import User
-from spikepod_store.leases import LeaseLost, Snapshot
-from spikepod_store.paging import Window
+from spikepod_store.accounts.users import User
+from spikepod_store.db.paging import Window
+from spikepod_store.queue import history, jobs, leases
+from spikepod_store.queue.leases import LeaseLost, Snapshot
+from spikepod_store.store import Store
 
 ANN = User("ann")
 SUMMARY = Summary(

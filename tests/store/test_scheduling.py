@@ -1,5 +1,5 @@
-from spikepod_store import jobs, leases, partitions, scheduling
-from spikepod_store.accounts import User
+from spikepod_store.accounts.users import User
+from spikepod_store.queue import jobs, leases, partitions, scheduling
 
 GIB = 2**30
 

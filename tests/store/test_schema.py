@@ -6,8 +6,10 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
 from spikepod.errors import InputError, SpikepodError, Unavailable
-from spikepod_store import Settings, Store, outages
-from spikepod_store.tables import metadata
+from spikepod_store import outages
+from spikepod_store.db.tables import metadata
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 from tests.harness.processes import until
 
 

@@ -4,9 +4,12 @@ import random
 import pytest
 
 from spikepod.errors import Conflict, NotFound, SpikepodError, Unavailable
-from spikepod_store import Settings, garbage, jobs, upkeep, uploads
-from spikepod_store.accounts import User
-from spikepod_store.storage import Storage
+from spikepod_store import upkeep
+from spikepod_store.accounts.users import User
+from spikepod_store.files import garbage, uploads
+from spikepod_store.files.storage import Storage
+from spikepod_store.queue import jobs
+from spikepod_store.settings import Settings
 from tests.harness.servers import BUCKET
 
 ANN = User("ann")

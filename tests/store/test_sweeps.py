@@ -6,9 +6,10 @@ from spikepod.errors import Conflict, NotFound, SpecError
 from spikepod.results import Summary
 from spikepod.sweeps.search import parse_sweep
 from spikepod_api.sweep_admission import admit_sweep
-from spikepod_store import halving, leases, partitions, sweeps
-from spikepod_store.accounts import User
-from spikepod_store.jobs import RequestKey
+from spikepod_store.accounts.users import User
+from spikepod_store.queue import leases, partitions
+from spikepod_store.queue.jobs import RequestKey
+from spikepod_store.sweeps import halving, sweeps
 
 ANN = User("ann")
 

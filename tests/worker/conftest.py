@@ -20,7 +20,7 @@ def sabotage(tmp_path_factory):
         import os, sys
 
         if "spikepod_worker.training" in sys.orig_argv:
-            from spikepod_engine import trainer
+            from spikepod_engine.train import trainer
             from spikepod_engine.backends import DeviceError
 
             update = trainer._Run._update

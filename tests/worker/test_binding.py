@@ -27,7 +27,7 @@ def test_options_that_make_no_sense_are_refused(cli, options, words):
 def test_a_device_that_computes_wrongly_gets_no_jobs(deployment, tmp_path, cli):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"
-        "if 'spikepod_engine.isolation' in sys.orig_argv:\n"
+        "if 'spikepod_store.isolation' in sys.orig_argv:\n"
         "    from spikepod_engine.backends.cpu import CpuBackend as B\n"
         "    step = B.step\n"
         "    B.step = lambda self, batch, lr, **rest: step(self, batch, lr=2 * lr, **rest)\n"

@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 from spikepod import JobFailed
-from spikepod_store import Settings, Store
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 from tests.harness.deployment import Deployment, model_digest, reaches, tiny_spec, training_process
 from tests.harness.processes import is_gone, until
 
@@ -17,7 +18,7 @@ BRAKE = """
 import os, sys, time
 
 if "spikepod_worker.training" in sys.orig_argv:
-    from spikepod_engine import trainer
+    from spikepod_engine.train import trainer
 
     update = trainer._Run._update
 

@@ -9,7 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from spikepod.errors import SpikepodError
-from spikepod_store import Settings, Store, upkeep, wakeups
+from spikepod_store import upkeep
+from spikepod_store.queue import wakeups
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
 from spikepod_worker.binding import Request, bound
 from spikepod_worker.runner import Runner
 

@@ -15,11 +15,13 @@ from spikepod.errors import SpikepodError, Unavailable
 from spikepod.records import StopRequest
 from spikepod.results import Summary
 from spikepod.spec import parse_spec
-from spikepod_engine import machine
-from spikepod_engine.isolation import describe_exit
-from spikepod_store import Store, jobs, leases, partitions, uploads
-from spikepod_store.leases import Lease, LeaseLost, Snapshot
+from spikepod_engine.system import machine
+from spikepod_store.files import uploads
+from spikepod_store.isolation import describe_exit
 from spikepod_store.outages import DiskFull
+from spikepod_store.queue import jobs, leases, partitions
+from spikepod_store.queue.leases import Lease, LeaseLost, Snapshot
+from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker import messages, snapshots
 from spikepod_worker.binding import Binding

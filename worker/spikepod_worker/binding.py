@@ -16,11 +16,12 @@ from typing import Any
 
 from spikepod.errors import Conflict, InputError, SpikepodError
 from spikepod.records import NAME_PATTERN, NAME_RULE
-from spikepod_engine import machine
-from spikepod_engine.isolation import ChildDied, call_in_child
-from spikepod_store import Store, partitions
+from spikepod_engine.system import machine
+from spikepod_store.isolation import ChildDied, call_in_child
 from spikepod_store.outages import at_start_up
-from spikepod_store.partitions import Offer, Session
+from spikepod_store.queue import partitions
+from spikepod_store.queue.partitions import Offer, Session
+from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker import probing
 

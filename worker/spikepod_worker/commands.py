@@ -27,7 +27,8 @@ def worker(
     quiet: Annotated[bool, typer.Option("--quiet", hidden=True)] = False,
 ) -> None:
     """Run jobs on one partition: these cores, a GPU or some IPUs. SIGTERM hands the job back."""
-    from spikepod_store import Settings, logs
+    from spikepod_store import logs
+    from spikepod_store.settings import Settings
     from spikepod_worker.app import run_worker
     from spikepod_worker.binding import Request
 

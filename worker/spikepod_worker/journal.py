@@ -5,7 +5,8 @@ import time
 from spikepod.display import printable
 from spikepod.pictures import Confusion, Picture, Raster
 from spikepod.results import EpochMetrics
-from spikepod_store import Store, leases
+from spikepod_store.queue import leases
+from spikepod_store.store import Store
 from spikepod_worker import messages
 
 _FLUSH_SECONDS = 0.2

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from spikepod_engine.isolation import child_process
+from spikepod_store.isolation import child_process
 from spikepod_worker import messages
 from spikepod_worker.binding import Binding
 

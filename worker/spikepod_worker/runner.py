@@ -3,7 +3,8 @@
 import os
 import threading
 
-from spikepod_store import Store, leases, partitions
+from spikepod_store.queue import leases, partitions
+from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker.attempt import Attempt
 from spikepod_worker.binding import Binding

@@ -4,8 +4,8 @@ import hashlib
 from pathlib import Path
 
 from spikepod.records import Artifact
-from spikepod_store.leases import Lease, Snapshot
-from spikepod_store.storage import Storage
+from spikepod_store.files.storage import Storage
+from spikepod_store.queue.leases import Lease, Snapshot
 
 
 def prefix_of(lease: Lease, serial: int) -> str:

@@ -15,10 +15,10 @@ from spikepod.errors import SpikepodError
 from spikepod.pictures import Picture
 from spikepod.results import EpochMetrics
 from spikepod.spec import dump_spec, load_spec
-from spikepod_engine import trainer
 from spikepod_engine.backends import DeviceError, Plan
-from spikepod_engine.files import cannot_write
-from spikepod_engine.run_folder import RunFolder
+from spikepod_engine.system.files import cannot_write
+from spikepod_engine.train import trainer
+from spikepod_engine.train.run_folder import RunFolder
 from spikepod_worker import messages
 
 _PROGRESS_SECONDS = 0.25

@@ -13,8 +13,9 @@ from spikepod.sweeps.table import value_text
 from spikepod_api.dashboard.form import flatten
 from spikepod_api.dashboard.job import curves_of, source_names
 from spikepod_api.dashboard.pages import Visitor, page_router
-from spikepod_store import Store, jobs
-from spikepod_store.paging import MAX_ID
+from spikepod_store.db.paging import MAX_ID
+from spikepod_store.queue import jobs
+from spikepod_store.store import Store
 
 router = page_router()
 MAX_JOBS = 10  # as many as there are colours that people can tell apart

@@ -5,7 +5,7 @@ from fastapi import Response
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Name, Paging
 from spikepod_api.routes.uploads import FileName, receive_blob
-from spikepod_store import uploads
+from spikepod_store.files import uploads
 
 router = page_router()
 

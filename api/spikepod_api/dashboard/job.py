@@ -9,10 +9,13 @@ from fastapi.responses import StreamingResponse
 
 from spikepod.pictures import has_raster
 from spikepod.records import JobRecord
+from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id
-from spikepod_store import Store, browsing, history, jobs, pictures, sweeps
-from spikepod_store.paging import MAX_ID, Window
+from spikepod_store.db.paging import MAX_ID, Window
+from spikepod_store.queue import history, jobs, pictures
+from spikepod_store.store import Store
+from spikepod_store.sweeps import sweeps
 
 router = page_router()
 CURVE_POINTS = 1000
@@ -23,7 +26,7 @@ _PLAIN = ("epoch", "train_loss", "train_accuracy", "val_loss", "val_accuracy")
 def source_names(store: Store, *values: object) -> dict[str, str]:
     """What to call those of a spec's values that name an upload."""
     pinned = (v for v in values if isinstance(v, str) and v.startswith("sha256:"))
-    return browsing.input_names(store, {value.removeprefix("sha256:") for value in pinned})
+    return queries.input_names(store, {value.removeprefix("sha256:") for value in pinned})
 
 
 @router.get("/jobs/{id}")
@@ -40,10 +43,10 @@ def job_page(id: Id, visit: Visitor) -> Response:
         too_large=not has_raster(
             job.spec["data"]["steps"], (x["size"] for x in job.spec["model"]["layers"])
         ),
-        stride=browsing.stride(job.epoch, CURVE_POINTS),
-        warnings=browsing.warnings(store, job),
+        stride=queries.stride(job.epoch, CURVE_POINTS),
+        warnings=queries.warnings(store, job),
         confusion=pictures.confusion(store, id),
-        log=browsing.last_lines(store, id, LOG_LINES),
+        log=queries.last_lines(store, id, LOG_LINES),
         files=history.list_artifacts(store, id),
         spec=_spec_lines(job.spec),
     )
@@ -67,7 +70,7 @@ def _spec_lines(node: dict[str, Any], indent: str = "") -> Iterator[tuple[str, s
 
 def curves_of(store: Store, job: JobRecord, points: int) -> dict[str, Any]:
     """A job's metrics as columns. Those of layers have a column for each layer."""
-    rows = browsing.curves(store, job, points)
+    rows = queries.curves(store, job, points)
     columns = {name: [row[name] for row in rows] for name in _PLAIN}
     for name in ("firing_rate", "dropped_spikes"):
         columns[name] = list(zip(*(row[name] for row in rows), strict=True))

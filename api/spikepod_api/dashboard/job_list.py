@@ -7,12 +7,11 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from spikepod.records import State
-from spikepod_api.dashboard import signing_in
+from spikepod_api.dashboard import queries, signing_in
 from spikepod_api.dashboard.pages import Visit, page_router
+from spikepod_api.dashboard.queries import Order, Search
 from spikepod_api.dependencies import Bearer, TheStore, signed_in
-from spikepod_store import browsing
-from spikepod_store.browsing import Order, Search
-from spikepod_store.paging import MAX_ID
+from spikepod_store.db.paging import MAX_ID
 
 router = page_router()
 PAGE_SIZE = 50
@@ -40,17 +39,17 @@ def jobs_page(
     search = Search(
         choice.state, choice.owner, choice.sweep, choice.q, choice.sort, choice.dir == "desc"
     )
-    counts = browsing.count_jobs(store, search)
+    counts = queries.count_jobs(store, search)
     total = counts[choice.state] if choice.state else sum(counts.values())
     pages = max(1, math.ceil(total / PAGE_SIZE))
     page = min(choice.page, pages)
-    jobs = browsing.find_jobs(store, search, (page - 1) * PAGE_SIZE, PAGE_SIZE)
+    jobs = queries.find_jobs(store, search, (page - 1) * PAGE_SIZE, PAGE_SIZE)
     return visit.page(
         "jobs.html",
         choice=choice,
         counts=counts,
         jobs=jobs,
-        lines=browsing.sparklines(store, jobs),
-        owners=browsing.owners(store),
+        lines=queries.sparklines(store, jobs),
+        owners=queries.owners(store),
         paging={"page": page, "pages": pages, "total": total, "skipped": (page - 1) * PAGE_SIZE},
     )

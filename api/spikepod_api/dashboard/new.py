@@ -19,10 +19,12 @@ from spikepod_api.dashboard.job import source_names
 from spikepod_api.dashboard.pages import Visit, Visitor, fragment, page_router
 from spikepod_api.dependencies import MAX_PAGE
 from spikepod_api.sweep_admission import admit_sweep
-from spikepod_engine.network import Network
-from spikepod_store import Store, jobs, scheduling, uploads
-from spikepod_store.paging import MAX_ID, Window
-from spikepod_store.partitions import read_partitions
+from spikepod_engine.model.network import Network
+from spikepod_store.db.paging import MAX_ID, Window
+from spikepod_store.files import uploads
+from spikepod_store.queue import jobs, scheduling
+from spikepod_store.queue.partitions import read_partitions
+from spikepod_store.store import Store
 
 router = page_router()
 

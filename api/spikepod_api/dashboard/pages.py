@@ -18,8 +18,8 @@ from spikepod.errors import HTTP_STATUS, SpikepodError, Unauthorized
 from spikepod_api import cookies
 from spikepod_api.dashboard import assets, filters
 from spikepod_api.dependencies import Caller, TheStore
-from spikepod_store import Store
-from spikepod_store.accounts import User
+from spikepod_store.accounts.users import User
+from spikepod_store.store import Store
 
 _HEADERS = {
     "Content-Security-Policy": (

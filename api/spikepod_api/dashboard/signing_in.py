@@ -11,7 +11,8 @@ from spikepod.errors import Forbidden, TooLarge, Unauthorized
 from spikepod_api import cookies
 from spikepod_api.dashboard.pages import page_router, render
 from spikepod_api.dependencies import TheStore
-from spikepod_store import Store, sessions
+from spikepod_store.accounts import sessions
+from spikepod_store.store import Store
 
 router = page_router()
 _MAX_FORM = 4096

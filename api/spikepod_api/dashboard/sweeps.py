@@ -6,11 +6,12 @@ from fastapi import Response
 
 from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepReport
+from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.compare import MAX_JOBS
 from spikepod_api.dashboard.job import source_names
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id, Paging
-from spikepod_store import browsing, sweeps
+from spikepod_store.sweeps import sweeps
 
 router = page_router()
 _POINTS = 100
@@ -53,7 +54,7 @@ def sweep_curves(id: Id, visit: Visitor) -> Response:
     sweep = sweeps.report(visit.store, id)
     return visit.data(
         [
-            browsing.mean_curves(visit.store, [run.job for run in setting.runs], _POINTS)
+            queries.mean_curves(visit.store, [run.job for run in setting.runs], _POINTS)
             | {"name": ", ".join(f"{table.value_text(v):.20}" for v in setting.values.values())}
             for setting in (sweep.settings[at] for at in _drawn(sweep))
         ]

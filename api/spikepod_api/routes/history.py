@@ -14,7 +14,7 @@ from spikepod.results import EpochMetrics
 from spikepod_api.dependencies import Id, Paging, TheStore
 from spikepod_api.events import Position
 from spikepod_api.problems import documented
-from spikepod_store import history, jobs
+from spikepod_store.queue import history, jobs
 
 router = APIRouter(prefix="/jobs/{id}", tags=["jobs"], responses=documented(404))
 # A stream then ends, and its client reconnects, so that a revoked token does not go on listening.

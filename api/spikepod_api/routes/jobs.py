@@ -11,8 +11,8 @@ from spikepod.spec import JobSpec
 from spikepod_api.admission import admit
 from spikepod_api.dependencies import Caller, Id, Paging, TheStore
 from spikepod_api.problems import documented
-from spikepod_store import jobs, scheduling
-from spikepod_store.partitions import read_partitions
+from spikepod_store.queue import jobs, scheduling
+from spikepod_store.queue.partitions import read_partitions
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 _CHANGE = documented(403, 404, 409)

@@ -12,8 +12,8 @@ from spikepod_api.dependencies import Caller, Id, Paging, TheStore
 from spikepod_api.problems import documented
 from spikepod_api.routes.jobs import IdempotencyKey
 from spikepod_api.sweep_admission import admit_sweep
-from spikepod_store import sweeps
-from spikepod_store.jobs import RequestKey
+from spikepod_store.queue.jobs import RequestKey
+from spikepod_store.sweeps import sweeps
 
 router = APIRouter(prefix="/sweeps", tags=["sweeps"])
 _CHANGE = documented(403, 404, 409)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from spikepod.records import NAME_PATTERN, NewToken, Page, Token
 from spikepod_api.dependencies import Caller, Id, Paging, TheStore
 from spikepod_api.problems import documented
-from spikepod_store import accounts
+from spikepod_store.accounts import users
 
 
 async def _admins_only(user: Caller) -> None:
@@ -33,16 +33,16 @@ class TokenRequest(BaseModel):
 @router.post("", status_code=201, responses=documented(413, 415))
 def create_token(request: TokenRequest, store: TheStore) -> NewToken:
     """Make a token. Only this answer holds its secret."""
-    return accounts.create_token(store, request.user, admin=request.admin)
+    return users.create_token(store, request.user, admin=request.admin)
 
 
 @router.get("")
 def list_tokens(store: TheStore, window: Paging) -> Page[Token]:
     """Every token, oldest first."""
-    return accounts.list_tokens(store, window)
+    return users.list_tokens(store, window)
 
 
 @router.delete("/{id}", responses=documented(404))
 def revoke_token(id: Id, store: TheStore) -> Token:
     """Refuse a token from now on."""
-    return accounts.revoke_token(store, id)
+    return users.revoke_token(store, id)

@@ -19,7 +19,8 @@ from spikepod.spec.data import Reading
 from spikepod_api.dependencies import DIGEST_PATTERN, Caller, Name, Paging, TheStore
 from spikepod_api.inspection import inspect_upload
 from spikepod_api.problems import documented, problem
-from spikepod_store import Store, uploads
+from spikepod_store.files import uploads
+from spikepod_store.store import Store
 
 router = APIRouter(tags=["data"])
 Digest = Annotated[str, fastapi.Path(pattern=DIGEST_PATTERN)]

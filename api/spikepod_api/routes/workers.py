@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from spikepod.records import Page, Worker
 from spikepod_api.dependencies import Caller, Name, Paging, TheStore
 from spikepod_api.problems import documented
-from spikepod_store import partitions
+from spikepod_store.queue import partitions
 
 router = APIRouter(prefix="/workers", tags=["workers"])
 

@@ -9,7 +9,7 @@ from spikepod.errors import SpikepodError
 from spikepod.spec import JobSpec
 from spikepod_engine.backends.auto import gpu_is_sound
 from spikepod_engine.backends.base import Backend, DeviceError, DeviceFacts, Outputs, Setup
-from spikepod_engine.network import Network
+from spikepod_engine.model.network import Network
 
 __all__ = [
     "Backend",

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from spikepod.errors import Problem, SpecError, SpikepodError
 from spikepod.spec import Resources, Train
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Network, Tensors
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Network, Tensors
 
 DeviceFacts = dict[str, int | float | str]
 

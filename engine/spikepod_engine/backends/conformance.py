@@ -10,9 +10,9 @@ from spikepod.spec import Layer, Model, Readout, Resources, Surrogate, Train
 from spikepod.spec.section import Section
 from spikepod_engine.backends.base import Backend, Outputs, Setup, pack_step
 from spikepod_engine.backends.reference import ReferenceBackend
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Network, Tensors
-from spikepod_engine.neurons import Array
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.neurons import Array
 
 # A case is redrawn if a membrane comes this near to a threshold: float32 could flip the spike.
 MARGIN = 3e-5

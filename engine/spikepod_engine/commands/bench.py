@@ -10,8 +10,8 @@ from spikepod.cli.options import AsJson, Overrides
 
 if TYPE_CHECKING:
     from spikepod.spec import JobSpec
-    from spikepod_engine.network import Network
-    from spikepod_engine.throughput import Bench, Mode
+    from spikepod_engine.bench.throughput import Bench, Mode
+    from spikepod_engine.model.network import Network
 
 _BATCHES = 4
 _USUAL_ACTIVITY = 0.05
@@ -70,12 +70,14 @@ def bench(
 def _prepare(spec_file: Path | None, overrides: list[str], activity: float | None) -> "Bench":
     from spikepod.display import ProgressDisplay
     from spikepod.spec import load_spec
-    from spikepod_engine import data, trainer, workload
+    from spikepod_engine import data
+    from spikepod_engine.bench import workload
+    from spikepod_engine.bench.throughput import Bench
     from spikepod_engine.commands.train import require_local
-    from spikepod_engine.initialise import given_weights, initial_weights
-    from spikepod_engine.network import Network
-    from spikepod_engine.schedule import Schedule
-    from spikepod_engine.throughput import Bench
+    from spikepod_engine.model.initialise import given_weights, initial_weights
+    from spikepod_engine.model.network import Network
+    from spikepod_engine.train import trainer
+    from spikepod_engine.train.schedule import Schedule
 
     spec = load_spec(spec_file or workload.HEADLINE_SPEC, overrides)
     if spec_file is None:
@@ -99,9 +101,10 @@ def _prepare(spec_file: Path | None, overrides: list[str], activity: float | Non
 def _synthetic(spec: "JobSpec", network: "Network", activity: float) -> "Bench":
     import numpy as np
 
-    from spikepod_engine import trainer, workload
     from spikepod_engine.backends import Setup
-    from spikepod_engine.throughput import Bench
+    from spikepod_engine.bench import workload
+    from spikepod_engine.bench.throughput import Bench
+    from spikepod_engine.train import trainer
 
     size, threshold = spec.train.batch_size, spec.sparsity.grad_threshold
     trainer.check_memory(

@@ -10,7 +10,7 @@ from spikepod.errors import InputError
 
 if TYPE_CHECKING:
     from spikepod.spec.data import Reading
-    from spikepod_engine.data.inspection import Inspection
+    from spikepod_engine.data.inspect.report import Inspection
 
 MAX_CLASSES_SHOWN = 40
 
@@ -30,10 +30,10 @@ def inspect(
 ) -> None:
     """Describe a recording or a set, and suggest steps and dt."""
     from spikepod.display import ProgressDisplay
-    from spikepod_engine.data.inspection import inspect_recordings
-    from spikepod_engine.data.rasters import draw
-    from spikepod_engine.data.recordings import open_recordings
-    from spikepod_engine.files import cannot_write
+    from spikepod_engine.data.cache.recordings import open_recordings
+    from spikepod_engine.data.inspect.rasters import draw
+    from spikepod_engine.data.inspect.report import inspect_recordings
+    from spikepod_engine.system.files import cannot_write
 
     if path.startswith(("dataset:", "sha256:")):
         raise InputError(f"{path} lives in the service; `spikepod data list` describes it")
@@ -58,7 +58,7 @@ def inspect(
 
 def _reading(path: str, overrides: list[str]) -> "Reading":
     from spikepod.spec.loading import apply_override, parse_spec
-    from spikepod_engine.data.fitting import reading_of
+    from spikepod_engine.data.sets.defaults import reading_of
 
     document = {"data": {"source": path}}
     for override in overrides:

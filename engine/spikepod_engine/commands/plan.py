@@ -30,7 +30,7 @@ def plan(
     """Show the memory that a job needs and how it would lie on IPUs. Exits 2 if it cannot fit."""
     from spikepod.spec import load_spec
     from spikepod_engine.backends import Setup
-    from spikepod_engine.network import Network
+    from spikepod_engine.model.network import Network
 
     spec = load_spec(spec_file, overrides or [])
     if inputs and classes:
@@ -47,7 +47,8 @@ def plan(
 
 def _from_data(spec: "JobSpec") -> "Setup":
     from spikepod.display import ProgressDisplay
-    from spikepod_engine import data, trainer
+    from spikepod_engine import data
+    from spikepod_engine.train import trainer
 
     def require_local(key: str, source: str) -> str:
         if key.startswith("data") and source.startswith(("sha256:", "dataset:")):
@@ -64,8 +65,9 @@ def _report(setup: "Setup", as_json: bool) -> None:
     from rich.table import Table
 
     from spikepod.display import console, size_text
-    from spikepod_engine import backends, trainer
+    from spikepod_engine import backends
     from spikepod_engine.backends.ipu import placement, report
+    from spikepod_engine.train import trainer
 
     network, placed = setup.network, None
     if setup.resources.backend in ("ipu", "ipu-sim"):

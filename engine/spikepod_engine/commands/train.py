@@ -26,7 +26,7 @@ def train(
     """Train on this machine, with no service. Ctrl-C saves a checkpoint and stops."""
     from spikepod.display import ProgressDisplay, console, summary_table
     from spikepod.spec import load_spec
-    from spikepod_engine import trainer
+    from spikepod_engine.train import trainer
 
     class Terminal(trainer.Observer):
         stopping = False

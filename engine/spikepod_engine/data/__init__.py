@@ -6,10 +6,10 @@ Both `Recordings` (events in microseconds) and `Binned` (rows of active inputs) 
 at a time and kept in the cache, so a change of `steps` bins again without parsing again.
 """
 
-from spikepod_engine.data.augmentation import augment
+from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.encoding import Encoding
-from spikepod_engine.data.parallel import Progress
-from spikepod_engine.data.preparation import TrainingData, load, prepare
-from spikepod_engine.data.samples import Samples
+from spikepod_engine.data.sets.augmentation import augment
+from spikepod_engine.data.sets.preparation import TrainingData, load, prepare
+from spikepod_engine.data.sets.samples import Samples
 
 __all__ = ["Encoding", "Progress", "Samples", "TrainingData", "augment", "load", "prepare"]

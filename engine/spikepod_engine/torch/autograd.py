@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from spikepod_engine.backends import Outputs, Setup
 from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Tensors
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
 
 
 class Kernels:

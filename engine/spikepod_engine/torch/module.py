@@ -13,13 +13,13 @@ import torch
 from spikepod.errors import InputError
 from spikepod.spec import Resources, Sparsity, Train, parse_spec
 from spikepod_engine.backends import Setup
-from spikepod_engine.batch import Batch
 from spikepod_engine.data import Encoding
-from spikepod_engine.initialise import draw_weights, initial_weights
-from spikepod_engine.network import Network, Tensors
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.initialise import draw_weights, initial_weights
+from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.weights import TrainedModel, check_tensors
 from spikepod_engine.torch.autograd import Kernels, Pass, SparsePass
 from spikepod_engine.trained.running import Location, open_model
-from spikepod_engine.weights import TrainedModel, check_tensors
 
 _GRAD_THRESHOLD, _TARGET_RATE = Sparsity().grad_threshold, Train().target_rate
 _MOST_STEPS = 100_000  # stands in the spec; each input brings its own

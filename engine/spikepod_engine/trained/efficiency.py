@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from spikepod_engine.batch import Batch
-from spikepod_engine.weights import TrainedModel
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.weights import TrainedModel
 
 
 class SynapticOperations(BaseModel):

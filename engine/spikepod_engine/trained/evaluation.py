@@ -10,12 +10,12 @@ from pydantic import BaseModel
 
 from spikepod.errors import InputError
 from spikepod.sources.text import naturally
-from spikepod_engine.confusion import confusion_matrix
 from spikepod_engine.data import Progress, Samples
-from spikepod_engine.data.doubts import some
+from spikepod_engine.data.sets.checks import some
+from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.train.confusion import confusion_matrix
 from spikepod_engine.trained.efficiency import Efficiency, EfficiencyCounter
 from spikepod_engine.trained.running import Location, no_progress, open_model, open_samples, run
-from spikepod_engine.weights import TrainedModel
 
 Split = Literal["train", "validation", "test", "all"]
 

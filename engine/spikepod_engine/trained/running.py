@@ -13,9 +13,9 @@ from spikepod.spec.data import BUILT_IN, names_a_path
 from spikepod_engine import data
 from spikepod_engine.backends import Outputs, Setup
 from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.batch import Batch
-from spikepod_engine.tally import forward_all
-from spikepod_engine.weights import FILE_NAME, TrainedModel
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.weights import FILE_NAME, TrainedModel
+from spikepod_engine.train.tally import forward_all
 
 Location = str | os.PathLike[str]
 _BATCH_SIZE = 64

@@ -35,7 +35,7 @@ def refusal(title: object, cause: str) -> InputError:
 
 
 @contextmanager
-def blaming(title: object) -> Iterator[None]:
+def naming_file(title: object) -> Iterator[None]:
     """Report whatever goes wrong in parsing as a fault of this file.
 
     Libraries answer damaged input with exceptions of every type; faery's Rust with one that is

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spikepod.sources.columns import split_within
-from spikepod.sources.faults import BadData, blaming, quoted, refusal
+from spikepod.sources.faults import BadData, naming_file, quoted, refusal
 from spikepod.sources.table import Table, find_table
 from spikepod.sources.text import check_readable, decode, is_text
 
@@ -88,7 +88,7 @@ def listed_name(manifest: str, written: str) -> str:
 
 
 def _is_manifest(path: Path) -> bool:
-    with blaming(path), path.open("rb") as file:
+    with naming_file(path), path.open("rb") as file:
         head = file.read(1 << 16)
     if not is_text(head[:4096]):
         return False
@@ -102,7 +102,7 @@ def _is_manifest(path: Path) -> bool:
 def _with_listed(manifests: dict[str, Path]) -> Listing:
     files = dict(manifests)
     for name, path in manifests.items():
-        with blaming(path):
+        with naming_file(path):
             table = read_manifest(path)
             column = table.find("path") or 0
             for line, cells in table.rows():
@@ -137,7 +137,7 @@ def _walk(root: Path) -> Listing:
         prefix, folder, above = pending.pop()
         if (real := folder.resolve()) in above:
             raise refusal(folder, "is a link to a folder above it")
-        with blaming(folder):
+        with naming_file(folder):
             entries = [entry for entry in os.scandir(folder) if not is_litter(entry.name)]
         if prefix and not entries:
             listing.folders.add(prefix.rstrip("/"))

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from spikepod.sources.faults import BadData, blaming, quoted, refusal
+from spikepod.sources.faults import BadData, naming_file, quoted, refusal
 from spikepod.sources.text import check_readable, decode, is_text
 
 MAX_BYTES = 1 << 20
@@ -65,7 +65,7 @@ def read_document(file: Path) -> dict[str, Any]:
     """The mapping that a spec file holds."""
     if file.is_dir():
         raise refusal(file, "is a folder, not a spec")
-    with blaming(file), file.open("rb") as stream:
+    with naming_file(file), file.open("rb") as stream:
         content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES or not is_text(content):
         raise refusal(file, "is not a spec, which is YAML or JSON text of at most 1 MiB")

@@ -6,7 +6,7 @@ import pytest
 from spikepod.spec import Readout, Surrogate
 from spikepod_engine.backends import backend_class
 from spikepod_engine.backends.conformance import random_weights
-from spikepod_engine.batch import Batch
+from spikepod_engine.data.batch import Batch
 from tests.engine.recipes import one_layer
 
 pytestmark = pytest.mark.slow

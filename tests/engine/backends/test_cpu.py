@@ -16,8 +16,9 @@ from spikepod_engine.backends.conformance import (
     random_weights,
     start_up_case,
 )
-from spikepod_engine.backends.cpu import CpuBackend, machine
-from spikepod_engine.batch import Batch
+from spikepod_engine.backends.cpu import CpuBackend, builds
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.system import machine
 from tests.engine.recipes import one_layer, one_sample
 
 
@@ -110,11 +111,12 @@ def test_threads_follow_control_group_limits(tmp_path, monkeypatch, groups, file
     for name, text in (tree | {"proc/self/cgroup": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert machine.usable_cores(tmp_path) == limit
+    monkeypatch.setattr(machine, "_ROOT", tmp_path)
+    assert machine.cores() == limit
 
 
 def test_the_instruction_set_can_be_chosen(monkeypatch):
-    slowest = machine.instruction_sets()[-1]
+    slowest = builds.instruction_sets()[-1]
     monkeypatch.setenv("SPIKEPOD_ISA", slowest)
     assert CpuBackend(one_layer({"size": 2})).facts()["instruction_set"] == slowest
     monkeypatch.setenv("SPIKEPOD_ISA", "mmx")

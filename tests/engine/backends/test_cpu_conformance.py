@@ -7,13 +7,13 @@ import pytest
 
 from spikepod.spec import Resources
 from spikepod_engine.backends.conformance import find_fault, random_case
-from spikepod_engine.backends.cpu import CpuBackend, machine
+from spikepod_engine.backends.cpu import CpuBackend, builds
 from spikepod_engine.backends.cpu.settings import Tuning
 
 
 @pytest.fixture(params=["baseline", "avx2", "avx512", "neon"])
 def instruction_set(request):
-    if request.param not in machine.instruction_sets():
+    if request.param not in builds.instruction_sets():
         pytest.skip(f"this processor lacks {request.param}")
     return request.param
 

@@ -8,7 +8,7 @@ import pytest
 
 from spikepod.spec import Surrogate
 from spikepod_engine.backends import backend_class
-from spikepod_engine.batch import Batch
+from spikepod_engine.data.batch import Batch
 from tests.engine.recipes import one_layer, one_sample, weights_of
 
 

@@ -14,8 +14,8 @@ from spikepod.errors import InputError
 from spikepod.spec import Data
 from spikepod.spec.data import Reading
 from spikepod_engine import data
+from spikepod_engine.data.cache.recordings import open_recordings
 from spikepod_engine.data.events import coordinates
-from spikepod_engine.data.recordings import open_recordings
 
 
 def quiet(*_):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from spikepod.spec import Augment
-from spikepod_engine.batch import Batch
 from spikepod_engine.data import Encoding, augment
+from spikepod_engine.data.batch import Batch
 
 LINE = Encoding(steps=6, dt_us=1, shape=(1, 1, 9))
 CAMERA = Encoding(steps=6, dt_us=1, shape=(2, 4, 5), spatial=True)

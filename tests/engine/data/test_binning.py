@@ -163,7 +163,9 @@ def test_new_rows_are_coded_as_in_training(tmp_path, text):
 
 @pytest.mark.parametrize("last", [1, 255, 256, 0.5, -1])
 def test_values_survive_when_later_ones_need_more_room(tmp_path, monkeypatch, last):
-    monkeypatch.setattr("spikepod_engine.data.entries.SMALL_BYTES", 0)  # a part for each file
+    monkeypatch.setattr(
+        "spikepod_engine.data.sources.entries.SMALL_BYTES", 0
+    )  # a part for each file
     values = {"a/1.csv": 1, "a/2.csv": 3, "b/1.csv": last}
     files = {name: f"time_ms,channel,value\n0,0,{value}\n" for name, value in values.items()}
     sets = prepare(write_folder(tmp_path, files), steps=1)

@@ -12,7 +12,7 @@ from spikepod.errors import InputError, SpikepodError
 from spikepod.spec import Data
 from spikepod.spec.data import BUILT_IN
 from spikepod_engine import data
-from spikepod_engine.data import built_in
+from spikepod_engine.data.sources import built_in
 from tests.engine.data.making import (
     dense,
     nmnist,

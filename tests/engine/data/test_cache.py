@@ -9,7 +9,7 @@ import pytest
 
 from spikepod.spec import Data
 from spikepod_engine import data
-from spikepod_engine.data import fingerprint
+from spikepod_engine.data.sources import fingerprint
 from tests.engine.data.making import dense, prepare, refusal, table, write, write_folder, write_hdf5
 
 
@@ -108,7 +108,7 @@ def test_opening_a_cached_set_loads_no_reader_library(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_set(tmp_path, monkeypatch):
-    monkeypatch.setattr("spikepod_engine.data.parallel.MAX_THREADS", 1)
+    monkeypatch.setattr("spikepod_engine.data.cache.parallel.MAX_THREADS", 1)
     random = np.random.default_rng(0)
     sample = np.sort(random.random(20_000)), random.integers(0, 700, 20_000)
 

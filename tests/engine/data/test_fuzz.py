@@ -15,7 +15,7 @@ import pytest
 
 from spikepod.errors import InputError
 from spikepod.spec import load_spec
-from spikepod_engine.data.inspection import inspect_source
+from spikepod_engine.data.inspect.report import inspect_source
 from tests.engine.data import making
 from tests.engine.data.making import camera, table, write, write_folder
 

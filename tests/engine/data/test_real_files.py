@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spikepod_engine.data.inspection import inspect_source
+from spikepod_engine.data.inspect.report import inspect_source
 from tests.engine.data.making import prepare, read, write
 
 RECORDINGS = [

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from spikepod.packing import packed
-from spikepod_engine.data import unpacking
+from spikepod_engine.data.sources import unpacking
 from tests.engine.data.making import (
     aedat2,
     content,

@@ -6,7 +6,7 @@ import pytest
 
 from spikepod import InputError
 from spikepod_engine import predict
-from spikepod_engine.weights import TrainedModel
+from spikepod_engine.model.weights import TrainedModel
 from tests.harness.models import DT, make_model, model_section, random_counts, write_recordings
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,9 @@ import pytest
 
 from spikepod import InputError, SpikepodError
 from spikepod_engine import export_nir
-from spikepod_engine.trained import export, running
-from spikepod_engine.trained.nir_replay import replay
+from spikepod_engine.nir import export
+from spikepod_engine.nir.replay import replay
+from spikepod_engine.trained import running
 from tests.harness.models import model_section, random_counts, saved
 
 COUNTED = {"kind": "spike_count", "reset": "zero"}

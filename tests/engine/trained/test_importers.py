@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from spikepod.spec import parse_spec
-from spikepod_engine import export_nir, trainer
+from spikepod_engine import export_nir
+from spikepod_engine.train import trainer
 from spikepod_engine.trained import running
 from tests.harness.models import model_section, random_counts, saved
 

@@ -17,8 +17,8 @@ from spikepod_engine.backends.base import (
     unpack_step,
 )
 from spikepod_engine.backends.cpu.settings import Tuning, kernel_settings
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Tensors
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
 
 _SLAB = 64
 

@@ -5,10 +5,11 @@ from typing import Any, Self, get_args
 
 from spikepod.spec import Layer, Surrogate
 from spikepod_engine.backends.base import Setup
-from spikepod_engine.backends.cpu import machine
-from spikepod_engine.losses import count_targets
-from spikepod_engine.network import Network
-from spikepod_engine.neurons import neuron_of
+from spikepod_engine.backends.cpu import builds
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.neurons import neuron_of
+from spikepod_engine.system import machine
+from spikepod_engine.train.losses import count_targets
 
 _TILE_ROW_BYTES = 256
 _WAVE_ROWS = 8192
@@ -35,8 +36,8 @@ class Tuning:
         neurons = sum(layer.size for layer in network.model.layers)
         neurons += network.classes * network.population
         return cls(
-            instruction_set=machine.instruction_set(),
-            threads=setup.resources.threads or machine.usable_cores(),
+            instruction_set=builds.instruction_set(),
+            threads=setup.resources.threads or machine.cores(),
             block_rows=min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES),
             wave_rows=min(_WAVE_ROWS, _WAVE_NEURON_STEPS // neurons),
         )

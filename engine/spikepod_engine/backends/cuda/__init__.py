@@ -9,8 +9,8 @@ from spikepod_engine.backends.cuda.device import Device
 from spikepod_engine.backends.cuda.layers import WIDEST_RECURRENT
 from spikepod_engine.backends.cuda.parameters import Layout
 from spikepod_engine.backends.cuda.passes import Passes, device_memory
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Tensors
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
 
 _MOST_ROWS = 2**31 - 1  # blocks in a grid
 _LIBRARY_BYTES = 2**30  # an allowance for the driver, NVRTC and cuBLAS

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from spikepod.errors import InputError, SpikepodError
 from spikepod_engine.backends.base import DeviceError, DeviceFacts
 from spikepod_engine.backends.cuda import sources
-from spikepod_engine.neurons import Array
+from spikepod_engine.model.neurons import Array
 
 DeviceArray = Any  # a C-contiguous cupy.ndarray
 

@@ -12,8 +12,8 @@ from spikepod_engine.backends.base import Setup
 from spikepod_engine.backends.cuda.device import WARP, Device, DeviceArray, Scratch, pitch, threads
 from spikepod_engine.backends.cuda.parameters import Parameters
 from spikepod_engine.backends.cuda.products import Products, Spikes
-from spikepod_engine.network import Network
-from spikepod_engine.neurons import neuron_of
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.neurons import neuron_of
 
 SURROGATES = get_args(Surrogate.model_fields["kind"].annotation)
 WIDEST_RECURRENT = 16_384  # kMaxSenders in layer_forward.cu

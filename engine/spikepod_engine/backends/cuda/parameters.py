@@ -9,8 +9,8 @@ from spikepod.spec import Train
 from spikepod_engine.backends.base import Setup, pack_step, unpack_step
 from spikepod_engine.backends.cuda.device import Device, DeviceArray, pitch
 from spikepod_engine.backends.reference.optimizer import BETA1, BETA2
-from spikepod_engine.network import Network, Tensors
-from spikepod_engine.neurons import Array, neuron_of
+from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.neurons import Array, neuron_of
 
 _RULE = np.dtype([("kind", "i4"), ("low", "f4"), ("high", "f4")])
 _KINDS = ("fixed", "weight", "decay", "gain")

@@ -8,7 +8,7 @@ from spikepod_engine.backends.cuda.layers import HiddenLayer, Workspace, kept_st
 from spikepod_engine.backends.cuda.parameters import Layout, Parameters
 from spikepod_engine.backends.cuda.products import Input, Products
 from spikepod_engine.backends.cuda.readout import ReadoutLayer
-from spikepod_engine.batch import Batch
+from spikepod_engine.data.batch import Batch
 
 _COUNTS = 3  # fired, dropped and listed, as in layer.cuh
 

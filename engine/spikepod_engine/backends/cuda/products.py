@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikepod_engine.backends.cuda.device import WARP, Device, DeviceArray, Scratch, pitch, threads
-from spikepod_engine.batch import Batch
+from spikepod_engine.data.batch import Batch
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from spikepod.spec import Readout
 from spikepod_engine.backends.cuda.device import DeviceArray, pitch, threads
 from spikepod_engine.backends.cuda.layers import SURROGATES, Projection, Workspace
 from spikepod_engine.backends.cuda.products import Spikes
-from spikepod_engine.losses import count_targets
+from spikepod_engine.train.losses import count_targets
 
 _REDUCTIONS = (*get_args(Readout.model_fields["reduce"].annotation), "spike_count")
 _INTEGERS = "classes population pitch steps skip_steps reduce zero_reset surrogate count_mse"

@@ -12,7 +12,7 @@ from spikepod.spec import Resources
 from spikepod_engine.backends import Outputs
 from spikepod_engine.backends.conformance import find_fault, random_case
 from spikepod_engine.backends.ipu import IpuBackend
-from spikepod_engine.batch import Batch
+from spikepod_engine.data.batch import Batch
 
 
 class _EveryExecutable(IpuBackend):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod_engine.backends.ipu.stages import TILES, PlacedLayer, SpikeList, Stage, run_of_tiles
-from spikepod_engine.neurons import neuron_of
+from spikepod_engine.model.neurons import neuron_of
 
 TILE_BYTES = 638_976
 # The rest is kept for code, stacks, vertex state and the framework, as in the simulator.

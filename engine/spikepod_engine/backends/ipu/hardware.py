@@ -10,10 +10,10 @@ from spikepod_engine.backends.ipu import packing, partitions
 from spikepod_engine.backends.ipu.runner import Runner, find_sdk
 from spikepod_engine.backends.ipu.staged import StagedBackend
 from spikepod_engine.backends.ipu.stages import Mode
-from spikepod_engine.batch import Batch
-from spikepod_engine.losses import count_targets
-from spikepod_engine.network import Tensors
-from spikepod_engine.neurons import Array
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.neurons import Array
+from spikepod_engine.train.losses import count_targets
 
 _RUNNER_BYTES = 2 * 2**30  # a guess at the least that PopTorch and its compiler take
 

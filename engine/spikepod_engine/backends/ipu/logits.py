@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from spikepod_engine.backends.reference.formulas import softmax
-from spikepod_engine.network import Network
-from spikepod_engine.neurons import Array
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.neurons import Array
 
 
 def reduce_trace(network: Network, trace: Array) -> tuple[Array, Callable[[Array], Array]]:

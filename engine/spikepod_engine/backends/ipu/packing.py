@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from spikepod.errors import InputError
 from spikepod_engine.backends.ipu.stages import HEADER, PlacedLayer, Stage
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Tensors
-from spikepod_engine.neurons import Array, neuron_of
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.neurons import Array, neuron_of
 
 Floats = NDArray[np.float32]
 

@@ -15,7 +15,7 @@ from spikepod.errors import InputError, SpikepodError
 from spikepod.home import home
 from spikepod_engine.backends.base import DeviceError
 from spikepod_engine.backends.ipu.staged import native_folder
-from spikepod_engine.neurons import Array
+from spikepod_engine.model.neurons import Array
 
 
 def no_sdk(cause: str) -> InputError:

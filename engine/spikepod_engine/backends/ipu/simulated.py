@@ -16,10 +16,10 @@ from spikepod_engine.backends.ipu.simulator import Session, TensorSpec, load_lib
 from spikepod_engine.backends.ipu.staged import StagedBackend, native_folder
 from spikepod_engine.backends.ipu.stages import Mode, Stage
 from spikepod_engine.backends.reference.optimizer import Optimizer
-from spikepod_engine.batch import Batch
-from spikepod_engine.losses import loss_and_gradient
-from spikepod_engine.network import Tensors
-from spikepod_engine.neurons import Array, neuron_of
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.neurons import Array, neuron_of
+from spikepod_engine.train.losses import loss_and_gradient
 
 _FIRST_LAYER_INPUT = 3  # after the lists and the two controls; parameters and dynamics alternate
 

@@ -9,7 +9,7 @@ from spikepod.errors import SpikepodError
 from spikepod_engine.backends.base import Backend, DeviceFacts, Outputs, Setup
 from spikepod_engine.backends.ipu import packing
 from spikepod_engine.backends.ipu.placement import place_to_run
-from spikepod_engine.neurons import Array
+from spikepod_engine.model.neurons import Array
 
 
 def native_folder() -> Path:

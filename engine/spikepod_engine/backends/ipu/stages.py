@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from spikepod.spec import Layer, Surrogate
 from spikepod_engine.backends.base import Setup
-from spikepod_engine.network import Network
-from spikepod_engine.neurons import neuron_of
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.neurons import neuron_of
 
 TILES = 1472
 USABLE_TILES = TILES - 1  # tile 0 is left to the framework

@@ -7,10 +7,10 @@ import numpy as np
 from spikepod_engine.backends.base import Backend, Outputs, Setup, pack_step, unpack_step
 from spikepod_engine.backends.reference.layers import HiddenLayer, ReadoutLayer
 from spikepod_engine.backends.reference.optimizer import Optimizer
-from spikepod_engine.batch import Batch
-from spikepod_engine.losses import loss_and_gradient
-from spikepod_engine.network import Tensors
-from spikepod_engine.neurons import Array
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.neurons import Array
+from spikepod_engine.train.losses import loss_and_gradient
 
 
 class ReferenceBackend(Backend):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from spikepod.spec import Surrogate
-from spikepod_engine.neurons import Array
+from spikepod_engine.model.neurons import Array
 
 
 def surrogate(settings: Surrogate, d: Array) -> Array:

@@ -8,8 +8,8 @@ from spikepod.spec import Layer
 from spikepod_engine.backends.base import Setup
 from spikepod_engine.backends.reference import formulas
 from spikepod_engine.backends.reference.formulas import shift
-from spikepod_engine.network import Network
-from spikepod_engine.neurons import Array, Lif, neuron_of
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.neurons import Array, Lif, neuron_of
 
 
 class _Projection:

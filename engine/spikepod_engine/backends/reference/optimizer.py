@@ -3,8 +3,8 @@
 import numpy as np
 
 from spikepod_engine.backends.base import Setup
-from spikepod_engine.network import Tensors
-from spikepod_engine.neurons import Array, Parameter
+from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.neurons import Array, Parameter
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from spikepod.sources.faults import BadData, blaming
+from spikepod.sources.faults import BadData, naming_file
 from spikepod.sources.text import is_text
 from spikepod_engine.data.events import Events, Task
-from spikepod_engine.data.files import File
 from spikepod_engine.data.readers import (
     aedat,
     aedat4,
@@ -18,7 +17,8 @@ from spikepod_engine.data.readers import (
     tables,
 )
 from spikepod_engine.data.readers.context import Context, one_recording
-from spikepod_engine.data.unpacking import WORKBOOK, is_compressed, is_zip
+from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.unpacking import WORKBOOK, is_compressed, is_zip
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _KNOWN = (
@@ -28,7 +28,7 @@ _KNOWN = (
 
 def tasks(file: File, context: Context) -> Iterator[Task]:
     """A file's samples, with times on the file's own clock."""
-    with blaming(file.title):
+    with naming_file(file.title):
         if is_compressed(head := file.head()):
             file = context.unpacker.decompressed(file)
             head = file.head()
@@ -52,7 +52,7 @@ def tasks(file: File, context: Context) -> Iterator[Task]:
 
 def holds_a_set(file: File) -> bool:
     """Whether a file may hold more samples than should be in memory at once."""
-    with blaming(file.title):
+    with naming_file(file.title):
         head = file.head()
     return _is_hdf5(head) or is_compressed(head) or is_zip(head) or head.startswith(b"\x93NUMPY")
 

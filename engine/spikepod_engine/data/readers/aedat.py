@@ -8,7 +8,7 @@ import numpy as np
 
 from spikepod.sources.faults import BadData, quoted
 from spikepod_engine.data.events import Events, Size, camera_events, check_count, unwrapped
-from spikepod_engine.data.files import File
+from spikepod_engine.data.sources.files import File
 
 _DVS128 = (128, 128)
 _SIZES = {

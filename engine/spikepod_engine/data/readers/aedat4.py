@@ -14,8 +14,8 @@ import numpy as np
 
 from spikepod.sources.faults import BadData
 from spikepod_engine.data.events import Array, Events, Size
-from spikepod_engine.data.files import File
 from spikepod_engine.data.readers.prophesee import collect
+from spikepod_engine.data.sources.files import File
 
 MARK = b"#!AER-DAT4.0\r\n"
 MAX_PACKET_BYTES = 256 << 20

@@ -9,7 +9,6 @@ import numpy as np
 from spikepod.sources.columns import Column, column_named, split_within
 from spikepod.sources.faults import BadData, quoted
 from spikepod_engine.data.events import MAX_SAMPLES, Array, Sample, Task, nonzero_values
-from spikepod_engine.data.files import File
 from spikepod_engine.data.readers.columns import (
     NUMERIC,
     event_roles,
@@ -18,7 +17,8 @@ from spikepod_engine.data.readers.columns import (
     time_tick,
 )
 from spikepod_engine.data.readers.context import Context, dense_tasks, label_text, one_recording
-from spikepod_engine.data.unpacking import is_zip
+from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.unpacking import is_zip
 
 MAX_VALUES = 1 << 29  # of one dense sample
 

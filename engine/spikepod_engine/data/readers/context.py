@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from spikepod.sources.faults import blaming
+from spikepod.sources.faults import naming_file
 from spikepod.sources.text import tidy
 from spikepod.spec.data import Reading
 from spikepod_engine.data.events import (
@@ -21,8 +21,8 @@ from spikepod_engine.data.events import (
     Task,
     nonzero_values,
 )
-from spikepod_engine.data.files import File
-from spikepod_engine.data.unpacking import Unpacker
+from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.unpacking import Unpacker
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def dense_tasks(
     """The tasks for an array of [sample, step, …]."""
 
     def convert(span: slice) -> Chunk:
-        with blaming(file.title):
+        with naming_file(file.title):
             share = file.size * len(samples[span]) / len(samples)
             return Chunk(samples[span], [nonzero_values(dense[span], kind)], share, layout=layout)
 

@@ -6,7 +6,7 @@ from functools import partial
 import h5py
 import numpy as np
 
-from spikepod.sources.faults import BadData, blaming
+from spikepod.sources.faults import BadData, naming_file
 from spikepod.sources.text import decode
 from spikepod.spec.data import Reading
 from spikepod_engine.data.events import (
@@ -23,8 +23,8 @@ from spikepod_engine.data.events import (
     microseconds,
     tick_seconds,
 )
-from spikepod_engine.data.files import File
 from spikepod_engine.data.readers.context import label_text
+from spikepod_engine.data.sources.files import File
 
 MAX_COLUMN_BYTES = 1 << 30
 _CACHE_BYTES = 2 << 20
@@ -32,7 +32,7 @@ _CACHE_BYTES = 2 << 20
 
 def tasks(file: File, reading: Reading) -> Iterator[Task]:
     """The set, a chunk at a time. HDF5 reads on one thread, so only the rest is left to a task."""
-    with blaming(file.title), h5py.File(file.path, "r", locking=False) as root:
+    with naming_file(file.title), h5py.File(file.path, "r", locking=False) as root:
         _refuse_links(root)
         _limit_cache(root)
         times, units = _ragged(root, "spikes/times"), _ragged(root, "spikes/units")
@@ -62,7 +62,7 @@ def tasks(file: File, reading: Reading) -> Iterator[Task]:
 
 
 def _convert(file: File, reading: Reading, times: Array, units: Array, chunk: Chunk) -> Chunk:
-    with blaming(file.title):
+    with naming_file(file.title):
         lengths = np.fromiter(map(len, times), np.int64)
         check_count(int(lengths.max()))
         for sample, length, own in zip(chunk.samples, lengths.tolist(), units, strict=True):

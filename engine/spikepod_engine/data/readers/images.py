@@ -8,7 +8,7 @@ import numpy as np
 from spikepod.sources.faults import BadData
 from spikepod.spec.data import MAX_CHANNELS
 from spikepod_engine.data.events import Events, nonzero_values
-from spikepod_engine.data.files import File
+from spikepod_engine.data.sources.files import File
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _MARK = re.compile(

@@ -9,7 +9,7 @@ import numpy as np
 
 from spikepod.sources.faults import BadData
 from spikepod_engine.data.events import Array, Events, camera_events, check_count
-from spikepod_engine.data.files import File
+from spikepod_engine.data.sources.files import File
 
 _OVERFLOW_Y = 240  # such an entry is no event; it moves all later ones
 _OVERFLOW_US = 1 << 13

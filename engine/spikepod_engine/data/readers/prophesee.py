@@ -7,7 +7,7 @@ import numpy as np
 
 from spikepod.sources.faults import BadData, quoted
 from spikepod_engine.data.events import Array, Events, Size, camera_events, check_count
-from spikepod_engine.data.files import File
+from spikepod_engine.data.sources.files import File
 
 _HEADER = re.compile(rb"(?:% ?[^\x00-\x08\x0b\x0c\x0e-\x1f\n]*\n)+")
 _MARK = re.compile(rb"(?im)^% ?(evt \d|format evt|version \d|data file containing)")

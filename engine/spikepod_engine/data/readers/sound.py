@@ -18,7 +18,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from spikepod.sources.faults import BadData
 from spikepod.spec.data import Audio
 from spikepod_engine.data.events import Array, Events, check_count, finite_values
-from spikepod_engine.data.files import File
+from spikepod_engine.data.sources.files import File
 
 HOP_US = 2_000
 WINDOW_SECONDS = 0.025

@@ -10,7 +10,6 @@ from spikepod.sources.faults import BadData, quoted
 from spikepod.sources.table import Table, find_table, is_number
 from spikepod.sources.text import decode, tidy
 from spikepod_engine.data.events import Array, Chunk, Sample, Task, finite_values, nonzero_values
-from spikepod_engine.data.files import File
 from spikepod_engine.data.readers import cells
 from spikepod_engine.data.readers.columns import (
     NUMERIC,
@@ -21,6 +20,7 @@ from spikepod_engine.data.readers.columns import (
     time_tick,
 )
 from spikepod_engine.data.readers.context import Context, dense_tasks, label_text, one_recording
+from spikepod_engine.data.sources.files import File
 
 MAX_BYTES = 1 << 30
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w+$")

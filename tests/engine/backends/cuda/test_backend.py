@@ -12,8 +12,8 @@ from spikepod_engine import backends
 from spikepod_engine.backends import DeviceError, Setup
 from spikepod_engine.backends.conformance import Case, random_batch, random_weights
 from spikepod_engine.backends.cuda import CudaBackend
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Network
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Network
 
 
 def loaded(*, steps=6, inputs=64, density=0.02):

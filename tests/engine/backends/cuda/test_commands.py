@@ -12,8 +12,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from spikepod.spec import load_spec
-from spikepod_engine import trainer
 from spikepod_engine.backends import auto
+from spikepod_engine.train import trainer
 
 SPEC = """
 data: {source: spikes.h5, steps: 8, dt: 0.01, validation: 0}

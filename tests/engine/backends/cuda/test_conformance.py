@@ -12,7 +12,7 @@ from spikepod_engine.backends.conformance import (
     random_weights,
 )
 from spikepod_engine.backends.cuda import CudaBackend
-from spikepod_engine.network import Network
+from spikepod_engine.model.network import Network
 from tests.harness.cuda_cases import CROSSOVERS, LARGE, case_of, drawn
 
 slow = pytest.mark.slow

@@ -12,7 +12,7 @@ import pytest
 from spikepod.spec import Layer, Model
 from spikepod_engine.backends.cuda import sources
 from spikepod_engine.backends.cuda.layers import layer_macros
-from spikepod_engine.network import Network
+from spikepod_engine.model.network import Network
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ from spikepod_engine.backends.ipu import IpuBackend
 from spikepod_engine.backends.ipu.placement import place
 from spikepod_engine.backends.ipu.simulated import open_session
 from spikepod_engine.backends.ipu.simulator import SimulatorError
-from spikepod_engine.network import Network
+from spikepod_engine.model.network import Network
 
 
 def shd(sizes=(974,) * 3, *, devices=1, steps=100, batch=48, activity=0.05, inputs=700, **layer):

@@ -19,8 +19,8 @@ from spikepod_engine.backends.conformance import (
     random_weights,
 )
 from spikepod_engine.backends.ipu import SimulatedIpuBackend, placement
-from spikepod_engine.batch import Batch
-from spikepod_engine.network import Network
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.network import Network
 
 slow = pytest.mark.slow
 

@@ -1,0 +1,173 @@
+"""The dashboard's queries. What each gives has a bound, whatever the number of jobs or epochs."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Text, cast, func, or_, select
+
+from spikepod.records import JobRecord, LogLine, State
+from spikepod_store.db.tables import blobs, datasets, jobs, logs, metrics, sweep_runs
+from spikepod_store.queue.jobs import to_records
+from spikepod_store.store import Store
+
+Order = Literal["id", "name", "owner", "state", "validation", "test", "queue"]
+_SPARK_POINTS = 20
+_AVERAGED = ("val_accuracy", "val_loss", "train_loss")
+_MAX_WARNINGS = 20
+_WARNING = "warning: "
+_VALIDATION = func.coalesce(
+    jobs.c.summary["val_accuracy"].as_float(), jobs.c.latest["val_accuracy"].as_float()
+)
+_ORDERS: dict[Order, ColumnElement[Any]] = {
+    "id": jobs.c.id,
+    "name": func.lower(jobs.c.name),
+    "owner": jobs.c.owner,
+    "state": jobs.c.state,
+    "validation": _VALIDATION,
+    "test": jobs.c.summary["test_accuracy"].as_float(),
+    "queue": -jobs.c.priority,
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which jobs, in what order. `text` is looked for in names, tags and owners."""
+
+    state: State | None = None
+    owner: str | None = None
+    sweep: int | None = None
+    text: str = ""
+    order: Order = "id"
+    descending: bool = True
+
+
+def _filters(search: Search) -> list[ColumnElement[bool]]:
+    filters = []
+    if search.owner:
+        filters.append(jobs.c.owner == search.owner)
+    if search.sweep:
+        runs = select(sweep_runs.c.job_id).where(sweep_runs.c.sweep_id == search.sweep)
+        filters.append(jobs.c.id.in_(runs))
+    for word in search.text.split():
+        # The tags are searched as the JSON that they are stored in.
+        tags = cast(jobs.c.spec["tags"], Text).icontains(json.dumps(word)[1:-1], autoescape=True)
+        places = [c.icontains(word, autoescape=True) for c in (jobs.c.name, jobs.c.owner)]
+        filters.append(or_(*places, tags, cast(jobs.c.id, Text) == word.removeprefix("#")))
+    return filters
+
+
+def count_jobs(store: Store, search: Search) -> dict[State, int]:
+    """How many jobs in each state match all of a search but its `state`."""
+    query = select(jobs.c.state, func.count()).where(*_filters(search)).group_by(jobs.c.state)
+    with store.db.read() as connection:
+        return dict.fromkeys(State, 0) | {State(s): n for s, n in connection.execute(query)}
+
+
+def find_jobs(store: Store, search: Search, skip: int, limit: int) -> list[JobRecord]:
+    """A page of the jobs that match. Those that lack the figure to sort by come last."""
+    key, number = _ORDERS[search.order], jobs.c.id.desc() if search.descending else jobs.c.id
+    order = (
+        [] if search.order == "id" else [(key.desc() if search.descending else key).nulls_last()]
+    )
+    query = select(jobs.c.id).where(*_filters(search))
+    if search.state:
+        query = query.where(jobs.c.state == search.state)
+    page = query.order_by(*order, number).offset(skip).limit(limit)  # sorts keys, not whole rows
+    with store.db.read() as connection:
+        rows = connection.execute(select(jobs).where(jobs.c.id.in_(page)).order_by(*order, number))
+        return to_records(connection, rows.mappings().all())
+
+
+def owners(store: Store) -> Sequence[str]:
+    """Those who have jobs."""
+    with store.db.read() as connection:
+        return connection.scalars(
+            select(jobs.c.owner).distinct().order_by("owner").limit(200)
+        ).all()
+
+
+def sparklines(store: Store, records: Sequence[JobRecord]) -> dict[int, list[tuple[int, float]]]:
+    """For each job, its accuracy at a few evenly spaced epochs."""
+    wanted = [
+        (metrics.c.job_id == job.id)
+        & metrics.c.epoch.in_([1, *range(job.epoch, 1, -math.ceil(job.epoch / _SPARK_POINTS))])
+        for job in records
+        if job.epoch
+    ]
+    lines: dict[int, list[tuple[int, float]]] = defaultdict(list)
+    if wanted:
+        accuracies = (
+            metrics.c.figures[f"{split}_accuracy"].as_float() for split in ("val", "train")
+        )
+        query = select(metrics.c.job_id, metrics.c.epoch, func.coalesce(*accuracies))
+        with store.db.read() as connection:
+            for job_id, epoch, accuracy in sorted(connection.execute(query.where(or_(*wanted)))):
+                lines[job_id].append((epoch, accuracy))
+    return lines
+
+
+def stride(epochs: int, points: int) -> int:
+    """The step between the epochs of a curve of at most so many points: 1, 2, 5, 10, 20…"""
+    steps: Iterable[int] = (first * 10**power for power in range(9) for first in (1, 2, 5))
+    return next(step for step in steps if epochs <= step * points)
+
+
+def curves(store: Store, job: JobRecord, points: int) -> Sequence[dict[str, Any]]:
+    """Evenly spaced epochs' figures, with those of the first, the best and the last."""
+    marked = [1, job.epoch, job.summary.best_epoch if job.summary else 1]
+    chosen = (metrics.c.epoch % stride(job.epoch, points) == 0) | metrics.c.epoch.in_(marked)
+    query = select(metrics.c.figures).where(metrics.c.job_id == job.id, chosen)
+    with store.db.read() as connection:
+        return connection.scalars(query.order_by(metrics.c.epoch)).all()
+
+
+def mean_curves(store: Store, job_ids: Sequence[int], points: int) -> dict[str, Sequence[Any]]:
+    """Columns of evenly spaced epochs, each the mean over the jobs that have come to it."""
+    means = {name: func.avg(metrics.c.figures[name].as_float()) for name in _AVERAGED}
+    with store.db.read() as connection:
+        epochs = (
+            connection.scalar(select(func.max(jobs.c.epoch)).where(jobs.c.id.in_(job_ids))) or 0
+        )
+        step = stride(epochs, points)
+        chosen = metrics.c.epoch.in_([1, *range(step, epochs, step), epochs])
+        query = select(metrics.c.epoch, *means.values()).where(
+            metrics.c.job_id.in_(job_ids), chosen
+        )
+        rows = connection.execute(query.group_by(metrics.c.epoch).order_by(metrics.c.epoch)).all()
+    return {name: [row[at] for row in rows] for at, name in enumerate(["epoch", *means])}
+
+
+def last_lines(store: Store, job_id: int, count: int) -> list[LogLine]:
+    """The end of a job's log."""
+    query = select(logs).where(logs.c.job_id == job_id).order_by(logs.c.number.desc()).limit(count)
+    with store.db.read() as connection:
+        return [LogLine.model_validate(row) for row in connection.execute(query).mappings()][::-1]
+
+
+def warnings(store: Store, job: JobRecord) -> list[str]:
+    """Until a job has its summary, its warnings are only in its log."""
+    if job.summary:
+        return job.summary.warnings[:_MAX_WARNINGS]
+    query = select(logs.c.text).where(logs.c.job_id == job.id, logs.c.text.startswith(_WARNING))
+    with store.db.read() as connection:
+        lines = connection.scalars(query.order_by(logs.c.number).limit(_MAX_WARNINGS))
+        return [line.removeprefix(_WARNING) for line in dict.fromkeys(lines)]
+
+
+def _as_file(label: str) -> str:
+    """A file may be called `dataset:other`, and must not pass for that dataset."""
+    return f"./{label}" if label.startswith("dataset:") else label
+
+
+def input_names(store: Store, digests: set[str]) -> dict[str, str]:
+    """For each `sha256:` source, `dataset:<name>` if it has a name, or else its file's."""
+    query = select(blobs.c.sha256, blobs.c.label, datasets.c.name).outerjoin(datasets)
+    with store.db.read() as connection:
+        return {
+            f"sha256:{row.sha256}": f"dataset:{row.name}" if row.name else _as_file(row.label)
+            for row in connection.execute(query.where(blobs.c.sha256.in_(digests)))
+        }

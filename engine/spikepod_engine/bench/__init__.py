@@ -1,0 +1,1 @@
+"""What `spikepod bench` times."""

@@ -1,0 +1,1 @@
+"""Converts recordings to events, and bins those into steps, each once."""

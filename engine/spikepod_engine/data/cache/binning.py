@@ -1,0 +1,183 @@
+"""Counts events into steps and inputs, once, into files that training maps into memory."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from spikepod_engine.data.cache.builds import cached, key_of
+from spikepod_engine.data.cache.coding import code
+from spikepod_engine.data.cache.parallel import Progress, ordered_map
+from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.encoding import Encoding
+from spikepod_engine.data.events import CHUNK_EVENTS, Array, Events
+
+
+class Rows(NamedTuple):
+    """Binned samples. A row is one step of one sample; an entry, one active input in a row."""
+
+    counts: NDArray[np.int32]  # (samples, steps): entries a row
+    channels: Array  # (entries,), ascending within a row
+    values: NDArray[np.float32]  # (entries,)
+    late: NDArray[np.int64]  # (samples,): events at or past `steps`, which are left out
+
+
+@dataclass(frozen=True)
+class Binned:
+    """The rows of a whole source, on disk."""
+
+    counts: NDArray[np.int32]
+    channels: Array
+    values: Array | None  # None when all are 1; bytes when all are small counts
+    late: NDArray[np.int64]
+    starts: NDArray[np.int64]  # (samples + 1,): each sample's first entry
+    busiest: NDArray[np.int64]  # (samples,): the entries of each one's longest row
+    checksum: str
+
+
+def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) -> Binned:
+    """Bin the recordings, unless the cache holds them binned in this way."""
+    key = key_of(recordings.folder.name, encoding.model_dump())
+    folder = cached("binned", key, lambda empty: _write(recordings, encoding, empty, progress))
+    late, entries, busiest = np.load(folder / "samples.npy")
+    index = json.loads((folder / "index.json").read_bytes())
+    return Binned(
+        counts=_map(folder / "counts", np.int32).reshape(-1, encoding.steps),
+        channels=_map(folder / "channels", _channel_type(encoding)),
+        values=index["values"] and _map(folder / "values", index["values"]),
+        late=late,
+        starts=np.concatenate([[0], np.cumsum(entries)]),
+        busiest=busiest,
+        checksum=index["checksum"],
+    )
+
+
+def bin_part(events: Events, encoding: Encoding) -> Iterator[Rows]:
+    """The rows of a run of samples."""
+    for spikes in code(events, encoding) if events.kind in ("images", "features") else [events]:
+        yield _bin(spikes, encoding)
+
+
+def _bin(events: Events, encoding: Encoding) -> Rows:
+    """Give each event the key (sample, step, input), sort the keys, and sum each run of them."""
+    samples, steps = len(events.lengths), encoding.steps
+    input_bits = (encoding.inputs - 1).bit_length()
+    key_type = np.uint32 if samples * steps << input_bits < 2**32 else np.uint64
+
+    step = events.times if events.kind == "frames" else events.times // _narrow(encoding.dt_us)
+    inputs, keep = encoding.inputs_of(events.addresses)
+    late = np.zeros(samples, np.int64)
+    if int(step.max(initial=0)) >= steps:
+        in_time = step < steps
+        late = events.per_sample(np.add, ~in_time, 0)
+        keep = in_time if keep is None else keep & in_time
+
+    keys: Array = np.repeat(np.arange(samples, dtype=key_type) * steps, events.lengths)
+    keys += step.astype(key_type, copy=False)
+    keys <<= input_bits
+    keys |= inputs.astype(key_type, copy=False)
+    weights = events.values
+    if keep is not None:
+        keys, weights = keys[keep], None if weights is None else weights[keep]
+    keys, values = _sum_runs(keys, weights)
+
+    rows: Array = np.arange(samples * steps + 1, dtype=key_type)
+    row_starts = np.searchsorted(keys, rows << input_bits)
+    return Rows(
+        counts=np.diff(row_starts).astype(np.int32).reshape(samples, steps),
+        channels=(keys & (1 << input_bits) - 1).astype(_channel_type(encoding)),
+        values=np.ones_like(values) if encoding.binary else values,
+        late=late,
+    )
+
+
+def _sum_runs(keys: Array, weights: Array | None) -> tuple[Array, NDArray[np.float32]]:
+    """The distinct keys, ascending, and each one's total weight, where that is not 0."""
+    if weights is None:
+        keys.sort()
+    else:
+        order = np.argsort(keys, kind="stable")
+        keys, weights = keys[order], weights[order]
+    is_edge = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
+    if weights is None:
+        return keys[edges[:-1]], np.diff(edges).astype(np.float32)
+    sums = np.add.reduceat(weights, edges[:-1], dtype=np.float64).astype(np.float32)
+    return keys[edges[:-1]][sums != 0], sums[sums != 0]
+
+
+def _write(recordings: Recordings, encoding: Encoding, folder: Path, progress: Progress) -> None:
+    def run(number: int) -> list[Rows]:
+        return list(bin_part(recordings.part(number), encoding))
+
+    digests = {name: hashlib.sha256() for name in ("counts", "channels", "values")}
+    table, done = np.empty((3, len(recordings)), np.int64), 0
+    with ExitStack() as stack:
+        counts, channels = (
+            stack.enter_context((folder / n).open("wb")) for n in ("counts", "channels")
+        )
+        values = stack.enter_context(closing(_Values(folder / "values")))
+        parts = stack.enter_context(closing(ordered_map(run, range(recordings.parts))))
+        for number, part in enumerate(parts, 1):
+            for rows in part:
+                counts.write(rows.counts.data)
+                channels.write(rows.channels.data)
+                values.write(rows.values)
+                for name in ("counts", "channels") if encoding.binary else digests:
+                    digests[name].update(getattr(rows, name))
+                span = slice(done, done := done + len(rows.late))
+                table[:, span] = rows.late, rows.counts.sum(axis=1), rows.counts.max(axis=1)
+            progress("binning", number, recordings.parts)
+    np.save(folder / "samples.npy", table)
+    checksum = key_of([digest.hexdigest() for digest in digests.values()])
+    (folder / "index.json").write_text(json.dumps({"checksum": checksum, "values": values.type}))
+
+
+class _Values:
+    """Writes values in the least room that holds them all, for an epoch has to read every byte."""
+
+    def __init__(self, path: Path) -> None:
+        self.type: str | None = None  # while all are 1, nothing is written
+        self._path, self._file, self._count = path, path.open("wb"), 0
+
+    def write(self, values: NDArray[np.float32]) -> None:
+        if self.type is None and not (values == 1).all():
+            self._widen("uint8")
+        if self.type == "uint8" and not (values.clip(0, 255).astype(np.uint8) == values).all():
+            self._widen("float32")
+        if self.type:
+            self._file.write(values.astype(self.type, copy=False).data)
+        self._count += len(values)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _widen(self, wider: str) -> None:
+        self._file.close()
+        old = _map(self._path, self.type) if self.type else np.broadcast_to(1, self._count)
+        self._path.unlink()
+        self.type, self._file = wider, self._path.open("wb")
+        for start in range(0, self._count, CHUNK_EVENTS):
+            self._file.write(old[start : start + CHUNK_EVENTS].astype(wider).data)
+
+
+def _narrow(number: int) -> Array:
+    """A divisor that neither overflows nor needlessly widens an array of unsigned integers."""
+    return np.array(number, np.min_scalar_type(number))
+
+
+def _channel_type(encoding: Encoding) -> DTypeLike:
+    return np.uint16 if encoding.inputs <= 2**16 else np.int32
+
+
+def _map(path: Path, dtype: DTypeLike) -> Array:
+    if path.stat().st_size == 0:
+        return np.empty(0, dtype)
+    return np.memmap(path, dtype, "r").view(np.ndarray)  # a plain array slices faster

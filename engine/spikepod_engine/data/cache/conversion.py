@@ -1,0 +1,163 @@
+"""Runs a source's tasks and writes their events, and an index of the samples, to a folder."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spikepod.sources.faults import BadData, refusal
+from spikepod.sources.text import likeness
+from spikepod_engine.data.cache.parallel import Progress, ordered_map
+from spikepod_engine.data.events import (
+    Array,
+    Chunk,
+    Events,
+    Task,
+    add_layout,
+    coordinates,
+    describe,
+    join,
+)
+from spikepod_engine.data.sources.discovery import Contents
+
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64).view(np.int64)
+
+
+def convert(title: str, contents: Contents, folder: Path, progress: Progress) -> None:
+    """Write `<n>.part` for each task, `index.json`, and `samples.npy` with a row a sample."""
+    try:
+        index, table = _convert(contents, folder, progress)
+    except BadData as error:
+        raise refusal(title, str(error)) from None
+    (folder / "index.json").write_text(json.dumps(index))
+    np.save(folder / "samples.npy", table)
+
+
+def _convert(contents: Contents, folder: Path, progress: Progress) -> tuple[dict[str, Any], Array]:
+    def run(numbered: tuple[int, Task]) -> tuple[Chunk, Array, bool]:
+        chunk = numbered[1]()
+        if not chunk.samples:
+            raise BadData("holds no samples")
+        _check_alike(chunk)
+        events = join(chunk.blocks)
+        _save(events, folder / f"{numbered[0]}.part")
+        emptied = replace(events, times=np.empty(0), addresses=np.empty(0), values=None)
+        return replace(chunk, blocks=[emptied]), *_measure(events)
+
+    index: dict[str, Any] = {"names": [], "labels": [], "splits": [], "groups": {}, "layout": {}}
+    index["frames"] = 0
+    classes = dict.fromkeys(contents.classes)
+    first, tables, done, any_zero = None, [], 0.0, False
+    with closing(ordered_map(run, enumerate(contents.tasks))) as results:
+        for chunk, table, has_zero in results:
+            first = first or chunk
+            names = [first.samples[0].name, chunk.samples[0].name]
+            _check_pair(names, first.blocks[0], chunk.blocks[0])
+            _add_samples(index, chunk)
+            classes.update(dict.fromkeys(chunk.classes))
+            tables.append(table)
+            any_zero |= has_zero
+            done = min(done + chunk.file_bytes, contents.file_bytes)
+            progress("reading recordings", round(done), contents.file_bytes)
+    if first is None:
+        raise BadData("holds no samples")
+
+    form, table = first.blocks[0], np.concatenate(tables)
+    planes = table[:, 4]
+    from_one = form.spatial and form.shape is None and bool(planes.max() > 2)
+    if from_one and any_zero:
+        raise BadData(
+            f"{index['names'][int(planes.argmax())] or 'it'} has polarity 2, as when x, y and "
+            "polarity count from 1, yet some of them are 0. Write polarity as 0 and 1."
+        )
+    if len(set(map(likeness, classes))) == len(classes):
+        index["labels"] = _spelt_alike(index["labels"], classes)
+    index["groups"] = {key: _spelt_alike(column, ()) for key, column in index["groups"].items()}
+    index.update(
+        part_starts=np.cumsum([0, *map(len, tables[:-1])]).tolist(),
+        kind=form.kind,
+        spatial=form.spatial,
+        stated_shape=contents.shape or form.shape,
+        counts_from_one=from_one,
+        classes=list(classes),
+        notes=list(contents.notes),
+    )
+    return index, table
+
+
+def _spelt_alike(texts: list[Any], declared: Iterable[str]) -> list[Any]:
+    """`Cat` and `cat` as one, in the declared spelling or else the commonest."""
+    chosen: dict[str, str] = {}
+    spellings = [*declared, *(text for text, _ in Counter(texts).most_common() if text)]
+    renamed = {text: chosen.setdefault(likeness(text), text) for text in spellings}
+    return [renamed.get(text, text) for text in texts]
+
+
+def _add_samples(index: dict[str, Any], chunk: Chunk) -> None:
+    add_layout(index["layout"], chunk)
+    index["frames"] = max(index["frames"], chunk.blocks[0].frames)
+    groups = index["groups"]
+    for key in dict.fromkeys(key for sample in chunk.samples for key in sample.groups):
+        if key not in groups:
+            groups[key] = [""] * len(index["names"])
+    for key, column in groups.items():
+        column += [sample.groups.get(key, "") for sample in chunk.samples]
+    index["names"] += [sample.name for sample in chunk.samples]
+    index["labels"] += [sample.label for sample in chunk.samples]
+    index["splits"] += [sample.split or "train" for sample in chunk.samples]
+
+
+def _save(events: Events, path: Path) -> None:
+    with path.open("wb") as file:
+        np.save(file, events.lengths)
+        for array in (events.times, events.addresses):
+            file_type = np.min_scalar_type(int(array.max(initial=0)))
+            np.save(file, array.astype(file_type))
+        np.save(file, np.empty(0, np.float32) if events.values is None else events.values)
+
+
+def _measure(events: Events) -> tuple[Array, bool]:
+    """Each sample's events, first and last time, digest and extent; and if any coordinate is 0."""
+    axes = coordinates(events.addresses) if events.spatial else (events.addresses,)
+    ones = [np.ones_like(events.lengths)] * (3 - len(axes))
+    columns = [
+        events.lengths,
+        events.per_sample(np.minimum, events.times, 0),
+        events.per_sample(np.maximum, events.times, 0),
+        events.per_sample(np.add, _hashes(events), 0),
+        *ones,
+        *(events.per_sample(np.maximum, axis, -1) + 1 for axis in axes),
+    ]
+    return np.stack(columns, axis=1), any(axis.min(initial=1) == 0 for axis in axes)
+
+
+def _hashes(events: Events) -> Array:
+    """A number for each event. Their sum identifies a sample, in whatever order they come."""
+    mixed: Array = events.times * _MIXERS[0]
+    mixed += events.addresses
+    if events.values is not None:
+        mixed += (events.values - 1).view(np.int32) * _MIXERS[1]
+    mixed *= _MIXERS[1]
+    mixed ^= mixed >> 29
+    return mixed
+
+
+def _check_alike(chunk: Chunk) -> None:
+    sample = 0
+    for block in chunk.blocks:
+        _check_pair([chunk.samples[0].name, chunk.samples[sample].name], chunk.blocks[0], block)
+        sample += len(block.lengths)
+
+
+def _check_pair(names: Sequence[str], *blocks: Events) -> None:
+    one, other = ((block.kind, block.spatial, block.shape) for block in blocks)
+    if one != other:
+        raise BadData(
+            f"the samples of a set must be alike, but {names[0]} holds "
+            f"{describe(*one)} and {names[1]} holds {describe(*other)}"
+        )

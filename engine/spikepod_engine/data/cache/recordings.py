@@ -1,0 +1,138 @@
+"""A source's samples as checked events in the cache: parsed once, whatever `steps` and `dt`."""
+
+import json
+import tempfile
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikepod.sources.faults import printable
+from spikepod.spec.data import Reading
+from spikepod_engine.data.cache.builds import cached, key_of
+from spikepod_engine.data.cache.parallel import Progress
+from spikepod_engine.data.events import (
+    Events,
+    Expected,
+    Kind,
+    Shape,
+    coordinates,
+    pixel_addresses,
+)
+from spikepod_engine.data.sources.fingerprint import Fingerprint
+from spikepod_engine.data.sources.locate import find_source
+
+_ONE_EACH_WAY = pixel_addresses(*np.ones((3, 1), np.uint8))[0]
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """A converted source. The lists and arrays have one item a sample; the events stay on disk."""
+
+    title: str  # the source, as the user named it
+    folder: Path
+    part_starts: list[int]  # the first sample of each part
+    kind: Kind
+    spatial: bool
+    stated_shape: Shape | None
+    frames: int  # of the longest dense array
+    counts_from_one: bool  # as MATLAB exports do: x, y and polarity start at 1
+    classes: list[str]  # those that the source declares, in its order
+    layout: dict[str, Any]  # see `Chunk.layout`
+    notes: list[str]  # on what was doubtful
+    names: list[str]
+    labels: list[str | None]
+    splits: list[str]
+    groups: dict[str, list[str]]  # "" where a sample has none
+    events: NDArray[np.int64]
+    first_times: NDArray[np.int64]
+    last_times: NDArray[np.int64]
+    digests: NDArray[np.int64]  # equal for samples with the same events
+    extents: NDArray[np.int64]  # (samples, 3): the least shape that holds each
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape that the files state, or else the least that holds every event."""
+        planes, height, width = np.maximum(self.extents.max(axis=0), 1).tolist()
+        return self.stated_shape or (2 if self.spatial else planes, height, width)
+
+    @property
+    def parts(self) -> int:
+        """The number of files that the events are kept in."""
+        return len(self.part_starts)
+
+    def indices(self, split: str) -> NDArray[np.int64]:
+        """The samples that the source itself puts in a split."""
+        return np.flatnonzero([own == split for own in self.splits])
+
+    def part(self, number: int) -> Events:
+        """The events of a run of samples."""
+        with (self.folder / f"{number}.part").open("rb") as file:
+            lengths, times, addresses, values = (np.load(file) for _ in range(4))
+        if self.counts_from_one:
+            addresses = addresses - _ONE_EACH_WAY
+        values = values if len(values) else None
+        return Events(lengths, times, addresses, values, self.kind, self.spatial, self.stated_shape)
+
+    def counted_from_one(self) -> "Recordings":
+        """Read as a training set that counted from 1. A lone polarity of 1 does not show that."""
+        if self.counts_from_one or self.stated_shape or not self.spatial:
+            return self
+        if not all(a.all() for _, part in self.each_part() for a in coordinates(part.addresses)):
+            return self
+        return replace(self, counts_from_one=True, extents=self.extents - 1)
+
+    def each_part(self) -> Iterator[tuple[int, Events]]:
+        """Every part, with the index of its first sample."""
+        return ((start, self.part(number)) for number, start in enumerate(self.part_starts))
+
+    def sample(self, index: int) -> Events:
+        """The events of one sample."""
+        number = bisect_right(self.part_starts, index) - 1
+        start = int(self.events[self.part_starts[number] : index].sum())
+        return self.part(number).where(slice(start, start + self.events[index]))
+
+
+def open_recordings(
+    source: str, reading: Reading, progress: Progress, expected: Expected | None = None
+) -> Recordings:
+    """Convert a source, unless the cache holds the same content read in the same way."""
+    found = find_source(source, progress)
+    fingerprint = Fingerprint(found.files)
+    key = key_of(found.identity, fingerprint.digest(progress), reading.model_dump(), expected)
+
+    def build(folder: Path) -> None:
+        # Imported here so that a run on cached data starts without the readers.
+        from spikepod_engine.data.cache.conversion import convert
+        from spikepod_engine.data.readers.context import Context
+        from spikepod_engine.data.sources.discovery import open_source
+        from spikepod_engine.data.sources.unpacking import Unpacker
+
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            unpacker = Unpacker(Path(scratch), fingerprint.size, progress)
+            contents = open_source(found, Context(reading, unpacker, expected))
+            convert(source, contents, folder, progress)
+        fingerprint.check_unchanged()
+
+    folder = cached("recordings", key, build)
+    index = json.loads((folder / "index.json").read_bytes())
+    index["stated_shape"] = index["stated_shape"] and tuple(index["stated_shape"])
+    index["names"] = [name or printable(Path(source).name) for name in index["names"]]
+    table = np.load(folder / "samples.npy")
+    return Recordings(
+        source,
+        folder,
+        **index,
+        events=table[:, 0],
+        first_times=table[:, 1],
+        last_times=table[:, 2],
+        digests=table[:, 3],
+        extents=table[:, 4:] - index["counts_from_one"],
+    )

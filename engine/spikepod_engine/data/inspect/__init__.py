@@ -1,0 +1,1 @@
+"""Describes a source to its user."""

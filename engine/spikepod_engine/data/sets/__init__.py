@@ -1,0 +1,1 @@
+"""Splits a source into sets, and cuts batches from them."""

@@ -1,0 +1,123 @@
+"""Warnings about data that trains, but perhaps not as the user meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikepod.spec import Data
+from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.encoding import Encoding
+from spikepod_engine.data.sets.defaults import TIMED, covering_dt_us
+from spikepod_engine.data.sets.samples import Samples
+from spikepod_engine.data.sets.splits import Part, groups_of
+
+_DISTINCTIVE_EVENTS = 20  # samples with fewer may be equal by chance
+
+
+def warnings_for(
+    data: Data,
+    parts: dict[str, Part],
+    sets: dict[str, Samples],
+    encoding: Encoding,
+    classes: list[str],
+) -> list[str]:
+    """Sentences that say what is doubtful and what to change."""
+    return [
+        *dict.fromkeys(note for part in parts.values() for note in reading_notes(part.recordings)),
+        *_timing_warnings(parts, sets, encoding),
+        *_class_warnings(classes, sets["train"].labels),
+        *_split_warnings(data, parts),
+        *_copy_warnings(parts),
+    ]
+
+
+def reading_notes(recordings: Recordings) -> Iterator[str]:
+    """What had to be inferred to read a source."""
+    yield from recordings.notes
+    if columns := recordings.layout.get("columns"):
+        yield (
+            f"The columns have no names, and are read as {', '.join(columns)}. "
+            "Set data.columns to confirm or change that."
+        )
+    if end := recordings.layout.get("label_column"):
+        yield (
+            f"No column is named label, so the {end} one is taken for it. "
+            "Set data.label_column to confirm or change that."
+        )
+
+
+def _copy_warnings(parts: dict[str, Part]) -> Iterator[str]:
+    source, training, _ = parts["train"]
+    for role, (whole, indices, _) in parts.items():
+        judged = indices[whole.events[indices] >= _DISTINCTIVE_EVENTS]
+        if role == "train" or len(judged) == 0:
+            continue
+        known = set(source.digests[training].tolist())
+        if copies := [i for i in judged.tolist() if int(whole.digests[i]) in known]:
+            yield (
+                f"{len(copies):,} of the {len(indices):,} {role} samples, such as "
+                f"{whole.names[copies[0]]}, are copies of training samples, so the {role} "
+                "accuracy is too high. Remove the copies."
+            )
+
+
+def _timing_warnings(
+    parts: dict[str, Part], sets: dict[str, Samples], encoding: Encoding
+) -> Iterator[str]:
+    steps, dt_us = encoding.steps, encoding.dt_us
+    if late := sum(samples.late_events for samples in sets.values()):
+        events = sum(samples.events for samples in sets.values())
+        last = max(int(whole.last_times[indices].max()) for whole, indices, _ in parts.values())
+        remedy = f"{last + 1}"
+        if encoding.kind in TIMED:
+            remedy = f"{last // dt_us + 1} or data.dt to {covering_dt_us(last, steps) / 1e6:g}"
+        share = f"{late / events:.2%}" if late >= events / 10_000 else "under 0.01%"
+        yield (
+            f"{late:,} of {events:,} events ({share}) come after the last of the {steps} steps "
+            f"and are left out. To keep them all, raise data.steps to {remedy}."
+            + (" Or is data.time_unit wrong?" if late > 0.9 * events else "")
+        )
+    source, training, _ = parts["train"]
+    if source.kind not in TIMED:
+        return
+    filled = training[source.events[training] > 0]
+    firsts, lasts = source.first_times[filled] // dt_us, source.last_times[filled] // dt_us
+    if np.median(firsts) > steps / 2:
+        yield (
+            f"Most recordings are silent for the first {int(np.median(firsts))} of {steps} steps. "
+            "If their clock did not start with them, set data.time_zero to first_event."
+        )
+    elif lasts.max() + 1 < steps / 4:
+        yield (
+            f"Every training recording is over after {lasts.max() + 1} of the {steps} steps. "
+            "Lower data.steps or data.dt, or check data.time_unit."
+        )
+
+
+def _class_warnings(classes: list[str], labels: NDArray[np.int32]) -> Iterator[str]:
+    sizes = np.bincount(labels, minlength=len(classes))
+    if empty := [name for name, size in zip(classes, sizes, strict=True) if size == 0]:
+        yield f"The source names classes that have no training sample: {some(empty)}."
+
+
+def _split_warnings(data: Data, parts: dict[str, Part]) -> Iterator[str]:
+    if isinstance(data.test, float) and "test" in parts and parts["test"].origin == "source":
+        yield "The source has a test split of its own, so the share in data.test is not used."
+    for role, setting in (("validation", data.validation), ("test", data.test)):
+        if setting and role not in parts:
+            yield f"No class has a sample to spare, so there is no {role} set. Add samples."
+        if data.group_by and role in parts:
+            whole, indices, _ = parts[role]
+            column = whole.groups.get(data.group_by.casefold(), [""] * len(whole))
+            trained = groups_of(parts["train"].recordings, data.group_by, parts["train"].indices)
+            if shared := sorted({column[i] for i in indices} & set(trained)):
+                yield (
+                    f"The {role} set shares {data.group_by} {some(shared)} with training, so its "
+                    f"accuracy is not that on a new {data.group_by}."
+                )
+
+
+def some(names: list[str]) -> str:
+    """The first few names of a list."""
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -1,0 +1,1 @@
+"""Finds a source's files, unpacks them, and tells each sample's label."""

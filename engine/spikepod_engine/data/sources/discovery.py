@@ -1,0 +1,129 @@
+"""Opens a source that is not in the cache: from its files to the tasks that read them."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from spikepod.sources.columns import split_within
+from spikepod.sources.faults import naming_file, quoted, refusal
+from spikepod.sources.listing import find_manifests, is_data, is_litter
+from spikepod.sources.text import naturally
+from spikepod_engine.data.events import Sample, Shape, Task
+from spikepod_engine.data.readers.context import Context
+from spikepod_engine.data.sources import built_in, folders, manifest, randman
+from spikepod_engine.data.sources.entries import Entry, tasks_of
+from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.locate import Source
+from spikepod_engine.data.sources.unpacking import Unpacker, is_archive
+
+Members = Mapping[str, File | None]  # None for a folder
+_ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
+
+
+class Contents(NamedTuple):
+    """A source that has been opened."""
+
+    file_bytes: int
+    tasks: Iterator[Task]
+    notes: Sequence[str] = ()
+    shape: Shape | None = None  # where it is known beforehand
+    classes: Sequence[str] = ()
+
+
+def open_source(source: Source, context: Context) -> Contents:
+    """Unpack what has to be, and work out each file's class and split."""
+    if source.title == "randman":
+        return Contents(randman.SIZE, randman.tasks())
+    if source.title in built_in.SETS:
+        return _open_built_in(source.title, source.files, context)
+    if "" in source.files:
+        return _open_file(File(source.files[""], source.title), context)
+    files = {name: File(path, str(path)) for name, path in source.files.items()}
+    return _open_members({**dict.fromkeys(source.folders), **files}, source.title, context)
+
+
+def _open_file(file: File, context: Context) -> Contents:
+    if is_archive(file):
+        return _open_members(context.unpacker.members(file), file.title, context)
+    return _contents([Entry(file, Sample(""))], file.title, context)
+
+
+def _open_built_in(name: str, paths: Mapping[str, Path], context: Context) -> Contents:
+    shape, downloads = built_in.SETS[name]
+    entries, is_gestures = [], name == "dvs_gesture"
+    for download in downloads:
+        built_in.verify(download, paths[download.name])
+    for download in downloads:
+        members = _data(context.unpacker.members(File(paths[download.name], download.name)))
+        if is_gestures:
+            entries += _gesture_entries(members, download.split)
+        else:
+            for file, about, _ in folders.entries_of(members)[0]:
+                entries.append(Entry(file, about._replace(split=download.split)))
+    # The spec's keys for reading are about the user's own files, such as a test set.
+    reading = type(context.reading).model_validate(built_in.GESTURE_READING if is_gestures else {})
+    contents = _contents(entries, name, replace(context, reading=reading))
+    return contents._replace(shape=shape, classes=built_in.GESTURES if is_gestures else ())
+
+
+def _gesture_entries(members: Members, split: str) -> list[Entry]:
+    """The recordings in an archive of DVS-Gesture."""
+    entries = []
+    for name in sorted(members, key=naturally):
+        found = re.search(r"user0*(\d+)_([^/]+)/(\d|10)\.npy$", name)
+        if found and (file := members[name]):
+            groups = {"user": found[1], "lighting": found[2]}
+            entries.append(
+                Entry(file, Sample(name, built_in.GESTURES[int(found[3])], split, groups))
+            )
+    return entries
+
+
+def _open_members(members: Members, title: str, context: Context) -> Contents:
+    files = {name: file for name, file in members.items() if file}
+    if names := find_manifests({name: file.path for name, file in files.items()}, title):
+        entries = []
+        for name in names:
+            split = split_within(name) if len(names) > 1 else None
+            entries += manifest.entries_of(name, files, context.reading, split)
+        return _contents(entries, title, context)
+    members = _with_archives_unpacked(_data(members), title, context.unpacker)
+    with naming_file(title):
+        entries, notes = folders.entries_of(members)
+    return _contents(entries, title, context)._replace(notes=notes)
+
+
+def _contents(entries: list[Entry], title: str, context: Context) -> Contents:
+    return Contents(sum(entry.file.size for entry in entries), tasks_of(entries, context, title))
+
+
+def _data(members: Members) -> Members:
+    """The files that may be recordings, and the folders that hold nothing but litter."""
+    visible = [name for name in members if not is_litter(name)]
+    parents = {posixpath.dirname(name) for name in visible}
+    return {
+        name: members[name]
+        for name in visible
+        if (is_data(name) if members[name] else name not in parents)
+    }
+
+
+def _with_archives_unpacked(members: Members, title: str, unpacker: Unpacker) -> Members:
+    """A folder of archives, such as train.zip and test.zip, reads as one of their folders."""
+    archives = {name: file for name, file in members.items() if file and _ARCHIVE.search(name)}
+    if not archives:
+        return members
+    if len(archives) < sum(file is not None for file in members.values()):
+        raise refusal(
+            title,
+            f"holds the archive {quoted(min(archives))} beside other recordings, which may be the "
+            "same ones. Name the archive itself, or move it away.",
+        )
+    return {
+        f"{_ARCHIVE.sub('', name)}/{inner}": member
+        for name, file in archives.items()
+        for inner, member in _data(unpacker.members(file)).items()
+    }

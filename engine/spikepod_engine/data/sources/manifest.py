@@ -1,0 +1,88 @@
+"""Reads a manifest: `path,label[,group,split,start,end]`, with any further columns as groups."""
+
+from collections.abc import Mapping
+
+from spikepod.sources.faults import BadData, naming_file, printable, quoted
+from spikepod.sources.listing import listed_name, read_manifest
+from spikepod.sources.table import Table
+from spikepod.sources.text import tidy
+from spikepod.spec.data import Reading
+from spikepod_engine.data.events import MAX_MICROSECONDS, Sample
+from spikepod_engine.data.readers.context import label_text
+from spikepod_engine.data.readers.tables import split_of
+from spikepod_engine.data.sources.entries import Entry
+from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.segments import Segment
+
+_OPTIONAL = ("split", "start", "end")
+_ROLES = ("path", "label", *_OPTIONAL)
+_MISSING = ("NA", "NaN")  # as R and MATLAB write an empty cell
+
+
+def entries_of(
+    name: str, files: Mapping[str, File], reading: Reading, split: str | None
+) -> list[Entry]:
+    """The entries of the manifest `name`. It can name nothing but `files`."""
+    entries: list[Entry] = []
+    segments: dict[File, list[Segment]] = {}
+    with naming_file(files[name].title):
+        table = read_manifest(files[name].path)
+        roles = _roles(table, reading)
+        groups = {
+            tidy(column.name).casefold(): n
+            for n, column in enumerate(table.columns)
+            if column.name and n not in roles.values()
+        }
+        for line, cells in table.rows():
+            try:
+                row = {role: cells[n] for role, n in roles.items()}
+                row |= {role: "" for role in _OPTIONAL if row.get(role) in _MISSING}
+                if (file := files.get(listed_name(name, row["path"]))) is None:
+                    raise BadData(f"there is no file {quoted(row['path'])} in the archive")
+                sample = Sample(
+                    printable(row["path"].replace("\\", "/")),
+                    label_text(row.get("label", "")) or None,
+                    split_of(row.get("split", "")) or split,
+                    {key: label_text(cells[n]) for key, n in groups.items()},
+                )
+                if not (row.get("start") or row.get("end")):
+                    entries.append(Entry(file, sample))
+                    continue
+                if file not in segments:  # read it once, however many segments it has
+                    entries.append(Entry(file, sample, segments.setdefault(file, [])))
+                segments[file].append(_segment(table, roles, cells, sample))
+            except BadData as error:
+                raise BadData(f"line {line}: {error}") from None
+        if not entries:
+            raise BadData("lists no files")
+    return entries
+
+
+def _roles(table: Table, reading: Reading) -> dict[str, int]:
+    label = table.named(reading.label_column) if reading.label_column else None
+    if reading.label_column and label is None and "label" not in table.roles:
+        raise BadData(f"has no column {quoted(reading.label_column)}, as data.label_column says")
+    found = {
+        role: label if role == "label" and label is not None else table.find(role)
+        for role in _ROLES
+    }
+    if (found["start"] is None) != (found["end"] is None):
+        raise BadData("needs both a start and an end column, or neither")
+    return {role: n for role, n in found.items() if n is not None}
+
+
+def _segment(table: Table, roles: dict[str, int], cells: list[str], sample: Sample) -> Segment:
+    def microseconds(role: str) -> int:
+        if not (cell := cells[roles[role]]):
+            raise BadData(f"the {role} is missing; give both start and end, or neither")
+        ticks = [table.columns[roles[other]].tick for other in (role, "start", "end")]
+        value = table.number(cell) * (next(filter(None, ticks), 1.0) * 1e6)
+        if not 0 <= value < MAX_MICROSECONDS:
+            raise BadData(f"the {role} {quoted(cell)} is not a time from 0 up")
+        return round(value)
+
+    start, end = microseconds("start"), microseconds("end")
+    if end <= start:
+        raise BadData("the end is not after the start")
+    span = f"{start / 1e6:.16g}-{end / 1e6:.16g}"
+    return Segment(sample._replace(name=f"{sample.name}[{span}]"), start, end)

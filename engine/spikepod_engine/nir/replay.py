@@ -1,0 +1,81 @@
+"""Runs a NIR graph by Euler steps, knowing nothing but what its file says."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import nir
+import numpy as np
+
+from spikepod_engine.backends.reference.formulas import softmax
+from spikepod_engine.model.neurons import Array
+from spikepod_engine.nir.graph import Node
+
+
+def replay(
+    graph: Node, inputs: Iterable[Array], dt: float, follow: Mapping[str, Array] | None = None
+) -> Iterator[dict[str, Array]]:
+    """Every node's output, (samples, size), for each step's input. A cycle takes one step.
+
+    `follow` gives some nodes' spikes, (samples, steps, size). Those nodes report their own spikes,
+    but reset on and pass on the given ones, so that one difference does not breed more.
+    """
+    order = _order(graph)
+    sources = {name: [a for a, b in graph.edges if b == name] for name in order}
+    states: dict[str, dict[str, Any]] = {name: {"v": 0.0, "i": 0.0} for name in order}
+    # Before the first step all is at rest, and a cycle carries only its bias.
+    passed = {name: getattr(node, "bias", 0) for name, node in graph.nodes.items()}
+    for step, x in enumerate(inputs):
+        outputs = {}
+        for name in order:
+            node, state = graph.nodes[name], states[name]
+            arriving = [passed[source] for source in sources[name]] or [x]
+            outputs[name] = _step(node, state, sum(arriving), dt)
+            passed[name] = follow[name][:, step] if follow and name in follow else outputs[name]
+            if hasattr(node, "v_reset"):
+                state["v"] = np.where(passed[name], node.v_reset, state["v"])
+        yield outputs
+
+
+def _order(graph: Node) -> list[str]:
+    """From the input up; a node that closes a cycle comes after the one that it feeds."""
+    order = [name for name, node in graph.nodes.items() if isinstance(node, nir.Input)]
+    for name in order:
+        order += [b for a, b in graph.edges if a == name and b not in order]
+    return order
+
+
+def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
+    match node:
+        case nir.Input() | nir.Output():
+            return np.asarray(x)
+        case nir.Linear() | nir.Affine():
+            return np.asarray(np.asarray(x, np.float64) @ node.weight.T + getattr(node, "bias", 0))
+        case nir.Delay():
+            line = state.setdefault("line", [np.zeros_like(x)] * round(node.delay.max() / dt))
+            line.append(x)
+            return np.asarray(line.pop(0))
+        case nir.I() | nir.IF():
+            state["v"] = state["v"] + dt * node.r * x
+        case nir.LI() | nir.LIF():
+            state["v"] = state["v"] + dt / node.tau * (node.v_leak - state["v"] + node.r * x)
+        case nir.CubaLIF():
+            i = state["i"] = state["i"] + dt / node.tau_syn * (node.w_in * x - state["i"])
+            state["v"] = state["v"] + dt / node.tau_mem * (node.v_leak - state["v"] + node.r * i)
+        case _:
+            raise TypeError(f"cannot replay a {type(node).__name__} node")
+    return np.asarray(state["v"] > node.v_threshold if hasattr(node, "v_threshold") else state["v"])
+
+
+def logits_of(output: Array, metadata: Mapping[str, Any]) -> Array:
+    """Reduce a graph's output, (samples, steps, units), as its metadata says."""
+    output = output[:, metadata["skip_steps"] :]
+    reductions: dict[str, Callable[[], Array]] = {
+        "spike_count": lambda: (
+            output.sum(1).reshape(len(output), -1, metadata["population"]).mean(2)
+        ),
+        "mean": lambda: output.mean(1),
+        "max": lambda: output.max(1),
+        "last": lambda: output[:, -1],
+        "softmax_sum": lambda: softmax(output).sum(1),
+    }
+    return np.asarray(reductions[metadata["reduce"]]())

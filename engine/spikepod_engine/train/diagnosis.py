@@ -1,0 +1,81 @@
+"""Warnings about a run, each saying what to change."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spikepod_engine.backends import Setup
+from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.train.tally import Tally
+
+SILENT_RATE = 1e-4
+SATURATED_RATE = 0.5
+MANY_DROPPED = 0.1  # of a layer's spikes
+
+# What a warning is about, so that each is given once, and its text.
+Finding = tuple[str, str]
+
+
+def _name(index: int) -> str:
+    return f"Hidden layer {index} (model.layers.{index})"
+
+
+def check_given_weights(network: Network, given: Tensors) -> Iterator[Finding]:
+    """Values from `train.init` that overrule the spec."""
+    for index, layer in enumerate(network.model.layers):
+        for key in ("beta", "alpha") if layer.neuron != "adlif" else ():
+            values = given.get(name := f"layers.{index}.{key}")
+            if values is not None and np.ptp(values) == 0:
+                stored, wanted = float(values[0]), getattr(layer, key)
+                if abs(stored - wanted) > 1e-6:
+                    yield (
+                        name,
+                        (
+                            f"train.init sets {name} to {stored:.4g}, so the spec's {wanted:.4g} "
+                            "is not used. Remove that tensor from the file to use the spec's value."
+                        ),
+                    )
+
+
+def check_first_batch(fired: list[int]) -> Iterator[Finding]:
+    """Layers that start silent. The rate penalty may wake them before the epoch ends."""
+    for index, count in enumerate(fired):
+        if count == 0:
+            yield (
+                f"starts silent {index}",
+                (
+                    f"{_name(index)} was silent on the first batch. Check that the samples hold "
+                    "events, and that any weights from train.init suit this data."
+                ),
+            )
+
+
+def check_epoch(setup: Setup, tally: Tally, epoch: int) -> Iterator[Finding]:
+    """Layers that were silent or saturated, or lost many spikes to the cap."""
+    for index, rate in enumerate(tally.rates(setup, tally.fired)):
+        firing = f"it fired on {rate:.3%} of its neuron-steps in epoch {epoch}"
+        if rate < min(SILENT_RATE, setup.train.target_rate / 10):
+            yield (
+                f"silent {index}",
+                (
+                    f"{_name(index)} is silent: {firing}, so little or nothing passes through it. "
+                    "Raise train.rate_penalty, or lower train.lr or the layer's threshold."
+                ),
+            )
+        if rate > max(SATURATED_RATE, setup.train.target_rate):
+            yield (
+                f"saturated {index}",
+                (
+                    f"{_name(index)} is saturated: {firing}, which carries little information and "
+                    "trains slowly. Raise train.rate_penalty, or lower train.lr."
+                ),
+            )
+        if tally.dropped[index] > MANY_DROPPED * tally.fired[index]:
+            yield (
+                f"dropped {index}",
+                (
+                    f"{_name(index)} dropped {tally.dropped[index] / tally.fired[index]:.0%} of "
+                    f"its spikes in epoch {epoch}, for want of slots. Raise sparsity.max_activity "
+                    "or train.rate_penalty."
+                ),
+            )

@@ -1,0 +1,116 @@
+"""Rasters and confusion matrices of a run, within a bound on their size and on their time."""
+
+import base64
+import math
+import time
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikepod.pictures import Confusion, Picture, Raster, Spikes, has_raster
+from spikepod_engine.backends import Backend
+from spikepod_engine.data import TrainingData
+from spikepod_engine.train.confusion import confusion_matrix
+from spikepod_engine.train.tally import Guesses
+
+MAX_ROWS, MAX_ROWS_IN_ALL, MAX_COLUMNS = 128, 1024, 250
+MAX_CLASSES = 40
+MAX_NAME = 100
+FIRST_KEPT, LATER_KEPT = 10, 50
+LIVE_SECONDS = 1  # between pictures of epochs that are not kept
+# Pictures wait while they have taken more than this allowance plus this share of the run's time.
+FREE_SECONDS, TIME_SHARE = 0.5, 0.02
+
+
+def is_kept(epoch: int, epochs: int) -> bool:
+    """The first epochs, in which most changes, and then evenly spaced ones up to the last."""
+    return epoch <= FIRST_KEPT or (epochs - epoch) % math.ceil(epochs / LATER_KEPT) == 0
+
+
+class Painter:
+    """Makes a run's pictures and hands them to `show`. It changes nothing that training uses."""
+
+    def __init__(
+        self, backend: Backend, sets: TrainingData, show: Callable[[Picture], None]
+    ) -> None:
+        self._backend, self._sets, self._show = backend, sets, show
+        self._began = self._shown_at = time.monotonic()
+        self._spent = 0.0
+
+    def after_epoch(self, epoch: int, validation: Guesses) -> None:
+        """Show this epoch, if it is due. Epoch 0 is the network before training."""
+        network, epochs = self._backend.setup.network, self._backend.setup.train.epochs
+        now, kept = time.monotonic(), is_kept(epoch, epochs)
+        affordable = self._spent <= FREE_SECONDS + TIME_SHARE * (now - self._began)
+        if not (affordable and (kept or now - self._shown_at >= LIVE_SECONDS)) and epoch < epochs:
+            return
+        if has_raster(network.steps, (layer.size for layer in network.model.layers)):
+            self._show(self._raster(epoch, kept))
+        self.confusion(epoch, "validation", validation)
+        self._shown_at = time.monotonic()
+        self._spent += self._shown_at - now
+
+    def confusion(self, epoch: int, split: Literal["validation", "test"], guesses: Guesses) -> None:
+        """Show how the weights of an epoch did on a set, if there is such a set."""
+        samples, names = getattr(self._sets, split), self._sets.classes
+        if not guesses:
+            return
+        labels, predicted = samples.labels, np.concatenate(guesses)
+        errors = np.bincount(labels[labels != predicted], minlength=len(names))
+        shown = np.sort(np.argsort(-errors, kind="stable")[:MAX_CLASSES])
+        place = np.full(len(names), len(shown))  # all other classes share a last row and column
+        place[shown] = np.arange(len(shown))
+        counts = confusion_matrix(place[labels], place[predicted], len(shown) + 1)[:-1]
+        self._show(
+            Confusion(
+                epoch=epoch,
+                split=split,
+                all_classes=len(names),
+                classes=[names[index][:MAX_NAME] for index in shown],
+                samples=[sum(row) for row in counts],
+                counts=[row[:-1] for row in counts],
+            )
+        )
+
+    def _raster(self, epoch: int, kept: bool) -> Raster:
+        sets, network = self._sets, self._backend.setup.network
+        samples = sets.validation or sets.train
+        batch = samples.batch(np.zeros(1, np.int64))
+        outputs = self._backend.forward(batch, raster=True)
+        steps, columns = network.steps, min(network.steps, MAX_COLUMNS)
+        rows = min(MAX_ROWS, MAX_ROWS_IN_ALL // (len(network.model.layers) + 1))
+        events = [(np.repeat(np.arange(steps), np.diff(batch.offsets)), batch.channels)]
+        sizes = [network.inputs, *(layer.size for layer in network.model.layers)]
+        for size, spikes in zip(sizes[1:], outputs.raster or [], strict=True):
+            events.append(np.divmod(np.flatnonzero(spikes), size))
+        return Raster(
+            epoch=epoch,
+            kept=kept,
+            sample=samples.names[0][-MAX_NAME:],
+            label=sets.classes[batch.labels[0]][:MAX_NAME],
+            predicted=sets.classes[int(outputs.logits[0].argmax())][:MAX_NAME],
+            steps=steps,
+            columns=columns,
+            layers=[
+                _spikes(times, neurons, (size, steps), (min(size, rows), columns))
+                for size, (times, neurons) in zip(sizes, events, strict=True)
+            ],
+        )
+
+
+def _spikes(
+    times: NDArray[np.integer],
+    neurons: NDArray[np.integer],
+    whole: tuple[int, int],
+    shown: tuple[int, int],
+) -> Spikes:
+    """Row r is neuron ⌈r × size / rows⌉. A column is set if it fired in any of those steps."""
+    (size, steps), (rows, columns) = whole, shown
+    row = neurons.astype(np.int64) * rows // size
+    chosen = -(-row * size // rows) == neurons
+    flags = np.zeros(shown, np.bool_)
+    flags[row[chosen], times[chosen] * columns // steps] = True
+    bits = base64.b64encode(np.packbits(flags).tobytes()).decode()
+    return Spikes(size=size, rows=rows, rate=len(neurons) / (size * steps), bits=bits)

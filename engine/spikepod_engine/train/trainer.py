@@ -1,0 +1,310 @@
+"""The training loop, the same for every back end and with or without the service."""
+
+import json
+import math
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikepod.display import describe_epoch
+from spikepod.errors import InputError, SpikepodError
+from spikepod.pictures import Picture
+from spikepod.results import EpochMetrics, Summary
+from spikepod.spec import JobSpec, dump_spec
+from spikepod_engine import data
+from spikepod_engine.backends import (
+    Backend,
+    Plan,
+    Setup,
+    backend_class,
+    check_spec,
+    plan_setup,
+    resolve,
+)
+from spikepod_engine.model.initialise import given_weights, initial_weights
+from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.system import machine
+from spikepod_engine.system.files import write_atomically
+from spikepod_engine.train import diagnosis, run_folder
+from spikepod_engine.train.checkpoint import Checkpoint, RunState
+from spikepod_engine.train.pictures import Painter
+from spikepod_engine.train.schedule import Schedule
+from spikepod_engine.train.tally import Guesses, Tally, evaluate
+
+
+class Observer:
+    """Follows a run, and may stop it. Every method does nothing unless overridden."""
+
+    wants_pictures = False
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        """Data conversion, and then, labelled "training", the batches of the whole run."""
+
+    def planned(self, plan: Plan) -> None:
+        """The data's sizes are known, and nothing has been allocated yet."""
+
+    def message(self, text: str) -> None:
+        """A line for the log. Epochs and warnings come this way too."""
+
+    def epoch(self, metrics: EpochMetrics) -> None:
+        """An epoch has ended. After a resume, those past the checkpoint come again."""
+
+    def picture(self, picture: Picture) -> None:
+        """A raster or a confusion matrix. None is made unless `wants_pictures` is set."""
+
+    def checkpoint(self, path: Path, epoch: int) -> None:
+        """The checkpoint has been replaced by one that holds `epoch` whole epochs."""
+
+    def should_stop(self) -> bool:
+        """Asked before each batch."""
+        return False
+
+
+def train(
+    spec: JobSpec,
+    out: Path,
+    observer: Observer,
+    *,
+    resume: bool = False,
+    checkpoint_seconds: float = 60,
+) -> Summary | None:
+    """Train, writing the run's files to `out`. If the observer stops it, checkpoint and give None.
+
+    With `resume`, go on from the checkpoint in `out`, if there is one.
+    """
+    check_spec(spec)
+    backend_class(spec.resources.backend).require_device()
+    with run_folder.claim(out, resume=resume) as folder:
+        sets = data.prepare(spec.data, observer.progress)
+        spec = spec.model_copy(update={"data": sets.resolved})
+        setup = setup_for(spec, sets)
+        observer.planned(plan_setup(setup))
+        check_memory(setup)
+        with backend_class(spec.resources.backend)(setup) as backend:
+            run = _Run(spec, sets, backend, folder, observer)
+            run.begin()
+            return run.finish() if run.train(checkpoint_seconds) else None
+
+
+def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
+    """What a back end needs to know to train `spec` on these sets."""
+    network = Network.from_spec(spec, inputs=sets.encoding.inputs, classes=len(sets.classes))
+    busiest = max(s.busiest_step for s in (sets.train, sets.validation, sets.test) if s is not None)
+    return Setup(network, spec.train, spec.resources, busiest)
+
+
+def check_memory(setup: Setup, extra_bytes: int = 0) -> None:
+    """Refuse a job that its back end cannot run, or that this machine cannot hold."""
+    needed, present = plan_setup(setup).memory_bytes + extra_bytes, machine.memory_bytes()
+    if needed > present:
+        raise InputError(
+            f"training {setup.network.parameters:,} parameters needs about {needed / 2**30:.1f} GiB"
+            f" of memory, and this machine has {present / 2**30:.1f}: shrink model.layers, "
+            "train.batch_size or data.steps, or raise data.pool"
+        )
+
+
+class _Run:
+    def __init__(
+        self,
+        spec: JobSpec,
+        sets: data.TrainingData,
+        backend: Backend,
+        folder: run_folder.RunFolder,
+        observer: Observer,
+    ) -> None:
+        self.spec, self.sets, self.backend = spec, sets, backend
+        self.folder, self.observer = folder, observer
+        self.setup = backend.setup
+        self.schedule = Schedule(spec, len(sets.train))
+        self.state = RunState(spec=spec, data_checksum=sets.checksum)
+        self.best: Tensors = {}
+        self.painter = Painter(backend, sets, observer.picture) if observer.wants_pictures else None
+
+    def begin(self) -> None:
+        """Load the checkpoint or the starting weights, and write the files that are known now."""
+        self.observer.message(self._description())
+        if self.folder.checkpoint.exists():
+            self._restore()
+        else:
+            self._initialise()
+        self.folder.restart_metrics(self.state.history)
+        write_atomically(self.folder.spec, dump_spec(self.spec))
+        write_atomically(self.folder.split, json.dumps(self.sets.split))
+        self._warn(*((text, text) for text in self.sets.warnings))
+
+    def _description(self) -> str:
+        network, sets = self.setup.network, self.sets
+        parts = {"training": sets.train, "validation": sets.validation, "test": sets.test}
+        counts = ", ".join(f"{len(s):,} {name}" for name, s in parts.items() if s is not None)
+        return (
+            f"network {network.outline}, {network.parameters:,} parameters, on "
+            f"{resolve(self.spec.resources.backend)}; {counts} samples of {network.steps} steps"
+        )
+
+    def _restore(self) -> None:
+        saved = Checkpoint.load(self.folder.checkpoint)
+        saved.state.check_matches(self.spec, self.sets.checksum)
+        self.state, self.best = saved.state, saved.best
+        self.state.spec = self.spec
+        self.backend.load(saved.weights, saved.moments)
+        for last in self.state.history[-1:]:
+            self.backend.expect_activity(last.firing_rate, last.listed_rate)
+        self.observer.message(
+            f"resuming after {len(self.state.history)} epochs and {self.state.batch} batches"
+        )
+
+    def _initialise(self) -> None:
+        given = given_weights(self.setup)
+        self._warn(*diagnosis.check_given_weights(self.setup.network, given))
+        batch = self.sets.train.batch(self.schedule.scaling_samples())
+        self.backend.load(initial_weights(self.setup, self.spec.seed, batch, given), {})
+        if self.painter:
+            self.painter.after_epoch(0, [])
+
+    def train(self, checkpoint_seconds: float) -> bool:
+        """Run the remaining batches. False if stopped before the end."""
+        state = self.state
+        saved_at = time.monotonic()
+        for epoch in range(len(state.history), self.spec.train.epochs):
+            for indices in self.schedule.order(epoch)[state.batch :]:
+                stop = self.observer.should_stop()
+                if stop or time.monotonic() - saved_at >= checkpoint_seconds:
+                    self._save_checkpoint()
+                    saved_at = time.monotonic()
+                if stop:
+                    return False
+                self._update(epoch * self.schedule.batches + state.batch, indices)
+            self._end_epoch()
+        self._save_checkpoint()
+        return True
+
+    def _update(self, update: int, indices: NDArray[np.int64]) -> None:
+        started, tally = time.perf_counter(), self.state.tally
+        dropout_seed, augment_seed = self.schedule.seeds(update)
+        batch = self.sets.train.batch(indices)
+        if self.spec.data.augment:
+            batch = data.augment(batch, self.spec.data.augment, self.sets.encoding, augment_seed)
+        outputs = self.backend.step(
+            batch,
+            lr=self.schedule.lr(update),
+            grad_threshold=self.schedule.grad_threshold(update),
+            seed=dropout_seed,
+        )
+        tally.add(self.setup, batch, outputs)
+        self._check_finite("loss", tally.loss_sum, update + 1)
+        self._check_finite("gradient", outputs.gradient_norm or 0, update + 1)
+        if update == 0:
+            self._warn(*diagnosis.check_first_batch(outputs.fired))
+        self.state.batch += 1
+        self.observer.progress("training", update + 1, self.schedule.updates)
+        tally.seconds += time.perf_counter() - started
+
+    def _check_finite(self, what: str, value: float, step: int) -> None:
+        if not math.isfinite(value):
+            epoch, batch = divmod(step - 1, self.schedule.batches)
+            clip = "" if self.spec.train.clip else ", or set train.clip"
+            advice = f"lower train.lr{clip}"
+            if what == "gradient":  # it overflowed on its way back through time, before any clip
+                advice = f"raise model.surrogate.slope, lower data.steps, or {advice}"
+            raise SpikepodError(
+                f"the {what} is no longer finite at step {step} (epoch {epoch + 1}, batch "
+                f"{batch + 1}): {advice}"
+            )
+
+    def _end_epoch(self) -> None:
+        state, tally, started = self.state, self.state.tally, time.perf_counter()
+        epoch = len(state.history) + 1
+        validation, guesses = None, Guesses()
+        if self.sets.validation is None:
+            state.best_epoch = epoch
+        else:
+            validation = evaluate(self.backend, self.sets.validation, guesses)
+            self._check_finite("validation loss", validation.loss, epoch * self.schedule.batches)
+            if self._is_best(validation):
+                state.best_epoch, self.best = epoch, self.backend.weights()
+        seconds = tally.seconds + time.perf_counter() - started
+        metrics = EpochMetrics(
+            epoch=epoch,
+            train_loss=tally.loss,
+            train_accuracy=tally.accuracy,
+            val_loss=validation.loss if validation else None,
+            val_accuracy=validation.accuracy if validation else None,
+            seconds=seconds,
+            samples_per_s=tally.samples / seconds,
+            firing_rate=tally.rates(self.setup, tally.fired),
+            listed_rate=tally.rates(self.setup, tally.listed),
+            dropped_spikes=tally.dropped,
+        )
+        state.history.append(metrics)
+        self.backend.expect_activity(metrics.firing_rate, metrics.listed_rate)
+        state.batch, state.tally = 0, Tally()
+        self.folder.add_metrics(metrics)
+        if self.painter:
+            self.painter.after_epoch(epoch, guesses)
+        self.observer.epoch(metrics)
+        self.observer.message(describe_epoch(metrics, self.spec.train.epochs))
+        self._warn(*diagnosis.check_epoch(self.setup, tally, epoch))
+
+    def _is_best(self, validation: Tally) -> bool:
+        """The highest accuracy wins, and among equals the lowest loss."""
+        if not self.best:
+            return True
+        best = self.state.history[self.state.best_epoch - 1]
+        return (validation.accuracy, -validation.loss) > (best.val_accuracy, -(best.val_loss or 0))
+
+    def _warn(self, *findings: diagnosis.Finding) -> None:
+        for subject, text in findings:
+            if subject not in self.state.warnings:
+                self.state.warnings[subject] = text
+                self.observer.message(f"warning: {text}")
+
+    def _save_checkpoint(self) -> None:
+        saved = Checkpoint(self.state, self.backend.weights(), self.backend.moments(), self.best)
+        saved.save(self.folder.checkpoint)
+        self.observer.checkpoint(self.folder.checkpoint, len(self.state.history))
+
+    def finish(self) -> Summary:
+        """Test the best epoch's weights, and write the model and the summary."""
+        state, sets = self.state, self.sets
+        weights = self.best or self.backend.weights()
+        if not all(np.isfinite(tensor).all() for tensor in weights.values()):
+            self._check_finite("model", math.nan, self.schedule.updates)
+        test, guesses = None, Guesses()
+        if sets.test is not None:
+            self.backend.load(weights, {})
+            test = evaluate(self.backend, sets.test, guesses)
+            self._check_finite("test loss", test.loss, self.schedule.updates)
+        elif self.painter and sets.validation is not None:
+            self.backend.load(weights, {})
+            evaluate(self.backend, sets.validation, guesses)
+        if self.painter:
+            self.painter.confusion(state.best_epoch, "test" if test else "validation", guesses)
+        best = state.history[state.best_epoch - 1]
+        summary = Summary(
+            backend=resolve(self.spec.resources.backend),
+            epochs=len(state.history),
+            best_epoch=state.best_epoch,
+            val_accuracy=best.val_accuracy,
+            test_accuracy=test.accuracy if test else None,
+            test_loss=test.loss if test else None,
+            firing_rate=best.firing_rate,
+            seconds=sum(metrics.seconds for metrics in state.history),
+            warnings=list(state.warnings.values()),
+            device=self.backend.facts(),
+            versions={
+                "spikepod": version("spikepod"),
+                "python": platform.python_version(),
+                "numpy": np.__version__,
+            },
+            data_checksum=sets.checksum,
+        )
+        model = TrainedModel(self.setup.network, weights, sets.encoding, sets.classes)
+        model.save(self.folder.model)
+        write_atomically(self.folder.summary, summary.model_dump_json(indent=2) + "\n")
+        return summary

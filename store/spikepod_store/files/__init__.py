@@ -1,0 +1,1 @@
+"""Stored files: uploads, datasets and their removal."""

@@ -1,0 +1,1 @@
+"""Jobs: who runs what, under which lease, and what each has produced."""

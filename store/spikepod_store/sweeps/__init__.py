@@ -1,0 +1,1 @@
+"""Groups of jobs with one table, and their early stopping."""
