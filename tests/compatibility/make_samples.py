@@ -2,14 +2,13 @@
 
     python -m tests.compatibility.make_samples
 
-Run it once for each release. Never change the samples of a version that has been released.
+Run it once for each release. It makes only the samples that are missing, since those of a version
+that has been released must never change.
 """
 
 import json
 import shutil
-import sqlite3
 import tempfile
-from contextlib import closing
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -18,10 +17,10 @@ import numpy as np
 
 from spikepod.packing import packed
 from spikepod_engine import predict
+from tests.compatibility import make_busy_service, make_runs
 from tests.harness.deployment import Deployment, reaches
 
 SAMPLES = Path(__file__).with_name("samples")
-DATABASE = "spikepod.db"
 SPEC = {
     "name": "sample",
     "data": {"source": "dataset:taps", "steps": 12, "dt": 0.001, "validation": 0.25, "pool": 2},
@@ -72,21 +71,33 @@ def fill(service, folder):
     }
 
 
-def main():
-    folder = SAMPLES / version("spikepod")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+def make_service(folder):
     with tempfile.TemporaryDirectory() as scratch, Deployment(Path(scratch)) as service:
         service.serve(worker=True)
         expected = fill(service, folder)
         document = service.http.get(f"{service.url}/openapi.json").json()
         service.api.stop()
-        with closing(sqlite3.connect(service.home / DATABASE)) as database:
-            (folder / "database.sql").write_text("\n".join([*database.iterdump(), ""]))
+        (folder / "database.sql").write_text(make_busy_service.dump(service))
         shutil.make_archive(folder / "storage", "zip", service.home / "storage")
     for name, content in {"expected.json": expected, "openapi.json": document}.items():
         (folder / name).write_text(json.dumps(content, separators=(",", ":")) + "\n")
-    print(f"wrote {folder}")
+
+
+# Each maker, by the file that it writes last.
+MAKERS = {
+    "openapi.json": make_service,
+    "busy.zip": make_busy_service.make,
+    "runs.zip": make_runs.make,
+}
+
+
+def main():
+    folder = SAMPLES / version("spikepod")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, make in MAKERS.items():
+        if not (folder / name).exists():
+            make(folder)
+            print(f"wrote {folder / name}")
 
 
 if __name__ == "__main__":

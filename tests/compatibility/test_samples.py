@@ -2,52 +2,42 @@
 
 import copy
 import json
+import re
 import shutil
-import sqlite3
-from contextlib import closing
 from importlib.metadata import version
 
-import numpy as np
 import pytest
 
 from spikepod.spec import load_spec
-from spikepod_engine import predict
 from spikepod_engine.train import trainer
 from spikepod_engine.train.checkpoint import Checkpoint
-from tests.compatibility.make_samples import DATABASE, SAMPLES, SPEC
+from tests.compatibility.make_samples import MAKERS, SAMPLES, SPEC
 from tests.compatibility.openapi import breaking_changes
+from tests.compatibility.releases import RELEASES, assert_same_predictions, cut_to, git, restore
 from tests.harness.deployment import Deployment, reaches
-
-
-@pytest.fixture(params=sorted(SAMPLES.iterdir()), ids=lambda folder: folder.name)
-def sample(request):
-    return request.param
 
 
 def stored(sample, name):
     return json.loads((sample / f"{name}.json").read_text())
 
 
-def cut_to(new, old):
-    """`new` without the keys that `old` lacks."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return {key: cut_to(value, old[key]) for key, value in new.items() if key in old}
-    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
-        return list(map(cut_to, new, old))
-    return new
+def test_every_release_has_all_its_samples():
+    assert sorted(folder.name for folder in SAMPLES.iterdir()) == sorted(RELEASES)
+    wanted = [SAMPLES / release / name for release in RELEASES for name in [*MAKERS, "networks.pt"]]
+    assert [file for file in wanted if not file.is_file()] == []
 
 
-def test_this_version_has_samples():
-    assert (SAMPLES / version("spikepod")).is_dir(), "run tests.compatibility.make_samples"
+def test_every_earlier_version_is_listed_as_a_release():
+    """A version is raised only after a release, so the history shows any that was left out."""
+    log = git("log", "--format=", "--patch", '-G^version = "', "--", "pyproject.toml").decode()
+    versions = set(re.findall(r'^\+version = "(.+)"$', log, re.MULTILINE))
+    assert "0.1.0" in versions
+    assert versions - {version("spikepod")} <= RELEASES.keys()
 
 
 def test_weights_and_dataset_give_the_same_predictions(sample):
     expected = stored(sample, "expected")["predictions"]
-    found = predict(sample / "model.safetensors", sample / "dataset.zip")
-    assert [(p.sample, p.label) for p in found] == [(p["sample"], p["label"]) for p in expected]
-    logits = np.array([p["logits"] for p in expected])
-    assert np.ptp(logits, axis=0).min() > 0.01
-    assert np.array([p.logits for p in found]) == pytest.approx(logits, abs=1e-4)
+    assert_same_predictions(sample / "model.safetensors", sample / "dataset.zip", expected)
 
 
 def test_a_checkpoint_resumes(sample, tmp_path):
@@ -68,8 +58,7 @@ def test_a_service_takes_over_the_database_and_storage(sample, tmp_path):
     expected = stored(sample, "expected")
     with Deployment(tmp_path) as service:
         shutil.unpack_archive(sample / "storage.zip", service.home / "storage")
-        with closing(sqlite3.connect(service.home / DATABASE)) as database:
-            database.executescript((sample / "database.sql").read_text())
+        restore(service, sample / "database.sql")
         service.serve(worker=True)
         as_user = {"Authorization": f"Bearer {expected['token']}"}
         for route, answer in expected["answers"].items():

@@ -1,0 +1,38 @@
+"""Each release's own client, taken from the history, against today's service."""
+
+import io
+import os
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.compatibility.releases import RELEASES, git
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("part", ["methods", "commands"])
+def test_the_old_client_works(sample, service, part, tmp_path):
+    archive = git("archive", "--format=zip", RELEASES[sample.name], "sdk")
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(tmp_path)
+    sdk, program = tmp_path / "sdk", Path(__file__).with_name("use_client.py")
+    assert f'version = "{sample.name}"' in (sdk / "pyproject.toml").read_text()
+    # -S leaves out the installed packages; these links bring back all but today's spikepod.
+    (libraries := tmp_path / "libraries").mkdir()
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "spikepod" not in entry.name:
+            (libraries / entry.name).symlink_to(entry)
+    path = os.pathsep.join(map(str, (sdk, libraries)))
+    access = {"SPIKEPOD_URL": service.url, "SPIKEPOD_TOKEN": service.token}
+    result = subprocess.run(
+        [sys.executable, "-S", "-P", program, sdk, sample / "dataset.zip", part],
+        env=os.environ | access | {"PYTHONPATH": path, "COLUMNS": "200"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr[-4000:]

@@ -1,0 +1,65 @@
+"""The run folders, weights files and packed uploads of each release. See `make_runs`."""
+
+import json
+import shutil
+
+import pytest
+
+from spikepod.spec import load_spec
+from spikepod_engine.train import trainer
+from tests.compatibility.make_runs import CASES, PACKED
+from tests.compatibility.releases import assert_same_predictions, cut_to
+
+
+@pytest.fixture(scope="module")
+def cases(sample, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    shutil.unpack_archive(sample / "runs.zip", folder)
+    return folder
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def epochs(run):
+    return list(map(json.loads, (run / "metrics.jsonl").read_text().splitlines()))
+
+
+def resume(case, run, tmp_path):
+    """Go on with a copy of a run, by the spec that the finished one stored."""
+    spec = load_spec(case / "run/spec.yaml", [f"data.source={case / 'inputs'}"])
+    copy = shutil.copytree(case / run, tmp_path / "run")
+    trainer.train(spec, copy, trainer.Observer(), resume=True)
+    return copy
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_weights_read_their_inputs_and_predict_as_they_did(cases, name):
+    case = cases / name
+    assert_same_predictions(case / "run", case / "inputs", read(case / "predictions.json"))
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_a_packed_upload_reads_as_its_source_did(cases, name):
+    case = cases / name
+    assert_same_predictions(case / "run", case / "packed.zip", read(case / "predictions.json"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_finished_run_finds_its_data_and_split_unchanged(cases, name, tmp_path):
+    case, run = cases / name, resume(cases / name, "run", tmp_path)
+    split, summary = read(case / "run/split.json"), read(case / "run/summary.json")
+    assert cut_to(read(run / "split.json"), split) == split
+    for key in ("epochs", "best_epoch", "val_accuracy", "data_checksum"):
+        assert read(run / "summary.json")[key] == summary[key]
+    assert cut_to(epochs(run), epochs(case / "run")) == epochs(case / "run")
+
+
+def test_a_run_stopped_within_an_epoch_ends_as_the_release_ended_it(cases, tmp_path):
+    case = cases / "stopped"
+    run = resume(case, "stopped", tmp_path)
+    assert len(epochs(run)) == len(epochs(case / "stopped")) + 1
+    for key in ("train_loss", "train_accuracy", "val_loss", "firing_rate"):
+        assert epochs(run)[-1][key] == pytest.approx(epochs(case / "run")[-1][key], rel=1e-3)
+    assert_same_predictions(run, case / "inputs", read(case / "predictions.json"), 1e-3)
