@@ -1,5 +1,6 @@
 """The `data` section: which recordings, and how they become steps."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -12,7 +13,12 @@ MAX_CHANNELS = 2**24
 MAX_SIDE = 2**15
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
-Column = Literal["time", "channel", "x", "y", "polarity", "value", "sample", "label", "skip"]
+PATTERN_FIELD = re.compile(r"(\{\w+(?::d)?\}|\*)")
+
+Column = Literal[
+    "time", "channel", "x", "y", "polarity", "value", "sample", "label", "split", "group", "skip"
+]
+Axis = Literal["sample", "time", "channel", "polarity", "y", "x"]
 
 
 def names_a_path(source: str) -> bool:
@@ -63,12 +69,27 @@ class Reading(Section):
 
     time_unit: Literal["s", "ms", "us", "ns"] | float | None = None
     """The unit of times in files that state none: s, ms, us, ns, or seconds a tick."""
-    time_zero: Literal["auto", "clock", "first_event"] = "auto"
-    """Where time starts. auto: at the first event in AEDAT, EVT and DAT, else at the clock's 0."""
-    columns: Annotated[list[Column], Field(max_length=64)] | None = None
-    """What the columns hold, in event tables and arrays that have no header."""
+    time_zero: Literal["auto", "clock", "first_event"] | float = "auto"
+    """Where time starts: clock, first_event, or a time in seconds, such as -0.2. auto: at the
+    first event in AEDAT, EVT and DAT, else at the clock's 0."""
+    sample_rate: float | None = Field(None, ge=1e-6, le=1e9)
+    """Rows a second in a log or an array, or ticks a second in a spike sorter's times. Default:
+    what the file states."""
+    columns: Annotated[list[Column], Field(max_length=4096)] | None = None
+    """What each column or sound channel holds, in order, as in [time, channel]. It wins over a
+    header."""
+    roles: Annotated[dict[str, Column], Field(max_length=256)] | None = None
+    """What some columns, arrays or variables hold, by name, as in {sweep: sample, depth: skip}."""
     label_column: str | None = Field(None, min_length=1, max_length=200)
-    """The label's column in rows of features or a manifest: its name, `first` or `last`."""
+    """The label's column or variable: its name, `first` or `last`."""
+    axes: Annotated[list[Axis], Field(min_length=1, max_length=5)] | None = None
+    """The order of a dense array's axes, as in [sample, channel, time]. Default: time before
+    channels."""
+    pattern: str | None = Field(None, min_length=1, max_length=200)
+    """Labels, splits and groups from file names, as in "{label}_{speaker}_{take}.wav"."""
+    chip: Literal["dvs128", "davis", "channels"] | None = None
+    """What the addresses of an AEDAT 2.0 or N-MNIST file mean. channels: each address is one, as
+    in a cochlea. Default: what the file states."""
     audio: Audio = Audio()
     """How sound becomes spikes."""
 
@@ -82,6 +103,41 @@ class Reading(Section):
         if (tick := _number(value)) is None or not 1e-12 <= tick <= 3600:
             raise ValueError("should be s, ms, us, ns, or the seconds that one tick lasts")
         return tick
+
+    @field_validator("time_zero", mode="before")
+    @classmethod
+    def _check_zero(cls, value: Any) -> Any:
+        if value in ("auto", "clock", "first_event"):
+            return value
+        if (seconds := _number(value)) is None or not abs(seconds) < 1e12:
+            raise ValueError("should be auto, clock, first_event, or a time in seconds")
+        return seconds
+
+    @field_validator("axes")
+    @classmethod
+    def _check_axes(cls, axes: list[Axis] | None) -> list[Axis] | None:
+        if axes is None:
+            return None
+        place = set(axes) - {"sample", "time"}
+        if len(set(axes)) < len(axes):
+            raise ValueError("names an axis twice")
+        if place not in (set(), {"channel"}, {"y", "x"}, {"polarity", "y", "x"}):
+            raise ValueError("should have either channel, or y and x with an optional polarity")
+        return axes
+
+    @field_validator("pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
+        pieces = PATTERN_FIELD.split(pattern)
+        names = [field.strip("{}").partition(":")[0].casefold() for field in pieces[1::2]]
+        names = [name for name in names if name != "*"]
+        if not names or set("{}") & set("".join(pieces[::2])):
+            raise ValueError('should name parts of a file\'s name, as in "{label}_{speaker}.wav"')
+        if len(set(names)) < len(names):
+            raise ValueError("names a part twice")
+        return pattern
 
 
 class Data(Reading):
@@ -101,6 +157,8 @@ class Data(Reading):
     """Time steps a sample."""
     dt: float | None = Field(None, ge=1e-6, le=1e6)
     """Seconds a step, rounded to microseconds. Default: one that covers the training recordings."""
+    resample: bool = False
+    """Resample logs and arrays whose rate is known to steps of `dt`. Default: a row is a step."""
     channels: int | None = Field(None, ge=1, le=MAX_CHANNELS)
     """Input channels before cropping and pooling. Default: from the data."""
     sensor: Sensor | None = None
