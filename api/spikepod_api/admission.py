@@ -7,6 +7,7 @@ from spikepod.errors import NotFound, Problem, SpecError
 from spikepod.records import NAME_PATTERN, State
 from spikepod.spec import JobSpec
 from spikepod.spec.data import BUILT_IN
+from spikepod_api import named_data
 from spikepod_api.dependencies import DIGEST_PATTERN
 from spikepod_engine import backends
 from spikepod_engine.model import weights
@@ -28,7 +29,8 @@ def admit(
         user.require_admin("set resources.priority above 0")
     resources = spec.resources.model_copy(update={"backend": _backend(store, spec)})
     spec = spec.model_copy(update={"resources": resources})
-    plan = backends.plan(_with_known_channels(store, spec))
+    spec, sized = named_data.apply(store, named_data.as_written(spec))
+    plan = backends.plan(sized)
     if plan.parameters > MAX_PARAMETERS:
         message = f"has {plan.parameters:,} parameters or more; the limit is {MAX_PARAMETERS:,}"
         raise SpecError(Problem("model", message))
@@ -48,18 +50,6 @@ def _backend(store: Store, spec: JobSpec) -> str:
     online = [p for p in known if p.worker.status != "offline"]
     kinds = {p.offer.backends[0] for p in online or known}
     return "ipu" if "ipu" in kinds and kinds.isdisjoint(AUTOMATIC) else "auto"
-
-
-def _with_known_channels(store: Store, spec: JobSpec) -> JobSpec:
-    """A named dataset has been read, so the plan need not take its input at its smallest."""
-    if spec.data.channels or spec.data.crop or not spec.data.source.startswith("dataset:"):
-        return spec
-    try:
-        report = uploads.find_dataset(store, spec.data.source.removeprefix("dataset:")).report
-    except NotFound:
-        return spec  # pinning it will say so
-    data = spec.data.model_copy(update={"channels": report["channels"]})
-    return spec.model_copy(update={"data": data})
 
 
 def _pin(store: Store, dry_run: bool, key: str, source: str) -> str:

@@ -14,7 +14,7 @@ MAX_MEMORY = 4 * 2**30
 _running = threading.BoundedSemaphore(2)
 
 
-def inspect_upload(store: Store, blob: uploads.Blob, reading: Reading) -> dict[str, Any]:
+def inspect_upload(store: Store, blob: uploads.Blob, reading: dict[str, Any]) -> dict[str, Any]:
     """The report of `spikepod data inspect`. Raises `InputError` if the upload cannot be read."""
     # Waiting here without end would, in a burst, take every thread that serves requests.
     if not _running.acquire(timeout=5):
@@ -22,10 +22,9 @@ def inspect_upload(store: Store, blob: uploads.Blob, reading: Reading) -> dict[s
     try:
         path = uploads.local_copy(store, blob)
         limits: dict[str, Any] = {"seconds": MAX_SECONDS, "memory_bytes": MAX_MEMORY}
-        settings = reading.model_dump(mode="json")
         return dict(
             call_in_child(
-                _inspect, str(path), blob.label, settings, home=store.settings.home, **limits
+                _inspect, str(path), blob.label, reading, home=store.settings.home, **limits
             )
         )
     except ChildDied as error:

@@ -6,6 +6,7 @@ from spikepod.errors import Problem, SpecError
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod.sweeps.table import value_text
 from spikepod_api.admission import admit
+from spikepod_api.named_data import as_written
 from spikepod_store.accounts.users import User
 from spikepod_store.queue.jobs import Submission
 from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
@@ -18,6 +19,8 @@ _MAX_NAME = 200
 def admit_sweep(store: Store, user: User, sweep: SweepSpec, *, dry_run: bool = False) -> Planned:
     """Check every setting. Raises `SpecError` or `Forbidden`."""
     settings = sweep.settings()
+    # Before the settings go in, so that a value which is varied counts even if it is the default.
+    sweep = sweep.model_copy(update={"spec": as_written(sweep.spec)})
 
     def admit_setting(setting: Setting, backend: str | None) -> Submission:
         """With no back end yet, it only plans."""

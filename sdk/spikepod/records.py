@@ -117,6 +117,8 @@ class Dataset(Record):
     created_at: datetime
     report: dict[str, Any]
     """What `spikepod data inspect --json` says of it."""
+    reading: dict[str, Any] = {}
+    """How it is read, such as `time_unit`: defaults for the `data` of each spec that names it."""
 
 
 class Worker(Record):

@@ -5,15 +5,23 @@ import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import fastapi
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
 from spikepod.display import printable, size_text
-from spikepod.errors import InputError, NotFound, Problem, SpecError, TooLarge, Unavailable
+from spikepod.errors import (
+    Conflict,
+    InputError,
+    NotFound,
+    Problem,
+    SpecError,
+    TooLarge,
+    Unavailable,
+)
 from spikepod.records import NAME_PATTERN, Dataset, Page
 from spikepod.spec.data import Reading
 from spikepod_api.dependencies import DIGEST_PATTERN, Caller, Name, Paging, TheStore
@@ -36,7 +44,7 @@ class NewDataset(BaseModel):
     name: str = Field(pattern=NAME_PATTERN)
     sha256: str = Field(pattern=DIGEST_PATTERN)
     reading: Reading = Reading()
-    """How to read it for the report. A job's spec says this for itself."""
+    """How to read it. The keys that are given become defaults for each spec that names it."""
 
 
 @router.head("/blobs/{sha256}", response_class=Response, responses=documented(404))
@@ -100,16 +108,49 @@ async def _receive(request: Request, path: Path, limit: int) -> str:
 
 @router.post("/datasets", status_code=201, responses=documented(404, 409, 413, 415))
 def add_dataset(new: NewDataset, store: TheStore, user: Caller) -> Dataset:
-    """Read an upload through, and give it a name. One that cannot be read is refused and freed."""
+    """Read an upload through, and give it a name.
+
+    One that cannot be read is refused and freed, unless the refusal asks for a key of `reading`.
+    """
+    reading = _keys_set(new.reading)
+    with suppress(NotFound):
+        known = uploads.find_dataset(store, new.name)
+        if known.sha256 != new.sha256:
+            raise uploads.name_taken(new.name)
+        reading = reading or known.reading
+        if known.owner != user.name and known.reading not in ({}, reading):
+            raise Conflict(
+                f"{known.owner}'s dataset '{new.name}' holds this data, but reads it in another "
+                "way: choose another name"
+            )
+    blob = uploads.find_blob(store, new.sha256)
     try:
-        with suppress(NotFound):
-            if uploads.find_dataset(store, new.name).sha256 != new.sha256:
-                raise uploads.name_taken(new.name)
-        report = inspect_upload(store, uploads.find_blob(store, new.sha256), new.reading)
-    except InputError:
-        uploads.drop_unused_blob(store, new.sha256)
+        report = inspect_upload(store, blob, reading)
+    except InputError as error:
+        if not any(f"data.{key}" in str(error) for key in Reading.model_fields):
+            uploads.drop_unused_blob(store, new.sha256)
         raise
-    return uploads.add_dataset(store, user, new.name, new.sha256, report)
+    return uploads.add_dataset(store, user, new.name, new.sha256, report, reading)
+
+
+def _keys_set(reading: Reading) -> dict[str, Any]:
+    return reading.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def _own_dataset(name: Name, store: TheStore, user: Caller) -> Dataset:
+    dataset = uploads.find_dataset(store, name)
+    user.require_owner(dataset.owner, f"the dataset '{name}'")
+    return dataset
+
+
+@router.post("/datasets/{name}/reading", responses=documented(403, 404, 409, 413, 415))
+def set_dataset_reading(
+    reading: Reading, dataset: Annotated[Dataset, Depends(_own_dataset)], store: TheStore
+) -> Dataset:
+    """Read it through again in this way, which replaces the old. Earlier jobs keep their own."""
+    keys = _keys_set(reading)
+    report = inspect_upload(store, uploads.find_blob(store, dataset.sha256), keys)
+    return uploads.set_reading(store, dataset, report, keys)
 
 
 @router.get("/datasets")

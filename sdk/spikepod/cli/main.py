@@ -29,6 +29,7 @@ _COMMANDS = {
     "sweep.cancel": "sweeps:cancel",
     "sweep.rm": "sweeps:rm",
     "data.add": "datasets:add",
+    "data.set": "datasets:set_reading",
     "data.list": "datasets:list_datasets",
     "data.rm": "datasets:rm",
     "workers.": "admin:workers",

@@ -179,13 +179,22 @@ class Client:
         """Upload a file, a folder, a manifest or a sequence of (events, label), and name it.
 
         The service reads it through first; `reading` takes the keys of `data` that say how, such
-        as `time_unit`. A spec then refers to it as `dataset:<name>`.
+        as `time_unit`. A spec then refers to it as `dataset:<name>`, and has those as defaults.
         """
-        body = {"name": _checked(name, "a dataset's name"), "reading": reading}
+        body = {"name": _checked(name, "a dataset's name"), "reading": _plain(reading)}
         body["sha256"] = self._upload(source)
         return self._connection.ask(
             Dataset, "POST", "/datasets", json=body, repeatable=True, timeout=_INSPECTION_SECONDS
         )
+
+    def dataset(self, name: str) -> Dataset:
+        """The dataset of that name."""
+        return self._connection.ask(Dataset, "GET", _dataset_path(name))
+
+    def set_dataset_reading(self, name: str, **reading: Any) -> Dataset:
+        """Replace all that `add_dataset` was told of how to read a dataset, and read it again."""
+        options = {"json": _plain(reading), "repeatable": True, "timeout": _INSPECTION_SECONDS}
+        return self._connection.ask(Dataset, "POST", f"{_dataset_path(name)}/reading", **options)
 
     def datasets(self) -> list[Dataset]:
         """Everyone's datasets."""
@@ -193,8 +202,7 @@ class Client:
 
     def remove_dataset(self, name: str) -> None:
         """Drop a dataset. Jobs that were submitted with it keep their data."""
-        name = _checked(name.removeprefix("dataset:"), "a dataset's name")
-        self._connection.send("DELETE", f"/datasets/{name}")
+        self._connection.send("DELETE", _dataset_path(name))
 
     def workers(self) -> list[Worker]:
         """The workers and their partitions."""
@@ -247,6 +255,10 @@ def _number(given: int | str, what: str, listing: str) -> str:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", number := str(given).strip().removeprefix(f"{what}:")):
         raise InputError(f"a {what}'s id is a number, as `{listing}` shows it, not {given!r}")
     return number
+
+
+def _dataset_path(name: str) -> str:
+    return "/datasets/" + _checked(name.removeprefix("dataset:"), "a dataset's name")
 
 
 def _checked(name: str, what: str) -> str:

@@ -77,6 +77,7 @@ datasets = Table(
     _required("owner", Text),
     _required("report", Json),
     _required("created_at", Double),
+    Column("reading", Json),  # the keys of `Reading` that were set
 )
 
 jobs = Table(

@@ -123,21 +123,39 @@ def list_datasets(store: Store, window: Window) -> Page[Dataset]:
 
 
 def add_dataset(
-    store: Store, user: User, name: str, sha256: str, report: dict[str, Any]
+    store: Store,
+    user: User,
+    name: str,
+    sha256: str,
+    report: dict[str, Any],
+    reading: dict[str, Any] | None = None,
 ) -> Dataset:
     """Name an upload. Naming the same content again is harmless; other content is refused."""
-    values = {"name": name, "sha256": sha256, "owner": user.name, "report": report}
+    values = {"name": name, "sha256": sha256, "owner": user.name, "created_at": now()}
+    findings = {"report": report, "reading": reading or {}}
     same = (datasets.c.name == name) & (datasets.c.sha256 == sha256)
     with store.db.write() as connection:
         hold_blobs(connection, [sha256])
-        connection.execute(insert_new(connection, datasets).values(**values, created_at=now()))
+        connection.execute(insert_new(connection, datasets).values(values | findings))
         connection.execute(
-            update(datasets).where(same, datasets.c.owner == user.name).values(report=report)
+            update(datasets).where(same, datasets.c.owner == user.name).values(findings)
         )
         row = connection.execute(_DATASETS.where(same)).mappings().first()
     if row is None:
         raise name_taken(name)
     return Dataset.model_validate(row)
+
+
+def set_reading(
+    store: Store, dataset: Dataset, report: dict[str, Any], reading: dict[str, Any]
+) -> Dataset:
+    """Replace how a dataset is read, and the report that follows from that."""
+    same = (datasets.c[key] == getattr(dataset, key) for key in ("name", "sha256", "owner"))
+    statement = update(datasets).where(*same).values(report=report, reading=reading)
+    with store.db.write() as connection:
+        if not connection.execute(statement).rowcount:
+            raise Conflict(f"the dataset '{dataset.name}' was removed while it was being read")
+    return dataset.model_copy(update={"report": report, "reading": reading})
 
 
 def name_taken(name: str) -> Conflict:

@@ -34,6 +34,8 @@ class Inspection(BaseModel):
     samples: int
     classes: list[str]
     channels: int
+    picture: tuple[int, int, int] | None
+    """For a camera or images: the planes, height and width."""
     events: int
     """For frames, images and features: the values that are not 0."""
     duration: float | None
@@ -71,6 +73,7 @@ def inspect_recordings(recordings: Recordings) -> Inspection:
         samples=len(recordings),
         classes=classes,
         channels=channels,
+        picture=recordings.shape if recordings.spatial else None,
         events=events,
         duration=recordings.last_times.max() / 1e6 if kind in TIMED else None,
         median_duration=float(np.median(recordings.last_times)) / 1e6 if kind in TIMED else None,
