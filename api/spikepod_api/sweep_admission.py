@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from spikepod.errors import Problem, SpecError
+from spikepod.spec.job import INPUT_KEYS
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod.sweeps.table import value_text
 from spikepod_api.admission import admit
 from spikepod_api.named_data import as_written
 from spikepod_store.accounts.users import User
+from spikepod_store.files import uploads
 from spikepod_store.queue.jobs import Submission
 from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
 from spikepod_store.store import Store
@@ -35,9 +37,10 @@ def admit_sweep(store: Store, user: User, sweep: SweepSpec, *, dry_run: bool = F
 
     backend = _one_backend(store, [admit_setting(setting, None).needs for setting in settings])
     firsts = [admit_setting(setting, backend) for setting in settings]
+    shown = [_with_file_names(store, setting) for setting in settings]
     # Seed by seed, so that every setting has a first result early on.
     runs = [
-        (index, _run(first, settings[index], first.spec.seed + offset))
+        (index, _run(first, shown[index], first.spec.seed + offset))
         for offset in range(sweep.seeds)
         for index, first in enumerate(firsts)
     ]
@@ -68,6 +71,15 @@ def _in_setting(error: SpecError, setting: Setting) -> SpecError:
     if not where:
         return error
     return SpecError(*(Problem(p.field, f"{p.message} [with {where}]") for p in error.problems))
+
+
+def _with_file_names(store: Store, setting: Setting) -> Setting:
+    """An admitted setting, with each upload called what its uploader called it."""
+    return setting | {
+        key: uploads.find_blob(store, value.removeprefix("sha256:")).label
+        for key in map(".".join, INPUT_KEYS)
+        if isinstance(value := setting.get(key), str) and value.startswith("sha256:")
+    }
 
 
 def _run(first: Submission, setting: Setting, seed: int) -> Submission:
