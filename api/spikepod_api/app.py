@@ -51,7 +51,7 @@ def create_app(store: Store) -> FastAPI:
     )
     app.state.store, app.state.hub = store, Hub(store)
     app.state.registry = make_registry(store, app.state.hub)
-    problems.install(app)
+    problems.install(app, dashboard.page_for_status)
     app.add_middleware(BodyGuard, prefix=PREFIX)
     app.add_middleware(BodyGuard, prefix="/new/")
     app.add_middleware(RequestMonitor, registry=app.state.registry)

@@ -1,11 +1,11 @@
 """Every error leaves as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
@@ -49,8 +49,8 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {s: {"description": HTTPStatus(s).phrase, "content": content} for s in statuses}
 
 
-def install(app: FastAPI) -> None:
-    """Answer exceptions with problem documents."""
+def install(app: FastAPI, page: Callable[[Request, int], Awaitable[Response | None]]) -> None:
+    """Answer exceptions with problem documents, unless `page` has one for a person's browser."""
 
     @app.exception_handler(SpikepodError)
     async def ours(request: Request, error: SpikepodError) -> JSONResponse:
@@ -67,16 +67,18 @@ def install(app: FastAPI) -> None:
         return problem(422, "\n".join(map(str, problems)), problems)
 
     @app.exception_handler(HTTPException)
-    async def routing(request: Request, error: HTTPException) -> JSONResponse:
-        return problem(error.status_code, error.detail, headers=error.headers)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        shown = await page(request, error.status_code)
+        return shown or problem(error.status_code, error.detail, headers=error.headers)
 
     @app.exception_handler(ClientDisconnect)
     async def gone(request: Request, error: ClientDisconnect) -> JSONResponse:
         return problem(400, "the body ended early")
 
     @app.exception_handler(Exception)
-    async def bug(request: Request, error: Exception) -> JSONResponse:
-        return problem(500, "the service went wrong; its log has the details")
+    async def bug(request: Request, error: Exception) -> Response:
+        shown = await page(request, 500)
+        return shown or problem(500, "the service went wrong; its log has the details")
 
 
 def _explain(error: Any, is_spec: bool) -> Problem:

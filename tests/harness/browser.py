@@ -28,12 +28,17 @@ class Tab:
 
     def __init__(self, browser, url, **options):
         self.url, self.errors, self.strangers, self.loads = url, [], [], 0
+        self.refusals = []  # statuses that the test provokes, which Chromium itself logs
         self.context = browser.new_context(base_url=url, **options)
         self.context.set_default_timeout(PATIENCE_MS)
         self.page = self.context.new_page()
         self.page.on("console", self._logged)
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("request", self._requested)
+
+    def unexpected_errors(self):
+        expected = [f"responded with a status of {status} " for status in self.refusals]
+        return [error for error in self.errors if not any(text in error for text in expected)]
 
     def _logged(self, message):
         if message.type == "error":

@@ -62,6 +62,36 @@ def test_jobs_are_searched_sorted_and_paged(store, lab):
     assert queries.mean_curves(store, [1, 2], 10)["val_accuracy"] == [pytest.approx(0.55)]
 
 
+def test_search_ignores_case_in_any_script_and_reads_tags_as_text(store):
+    named = [
+        ("ÄRGER İzmir", ["one", "two"]),
+        ("Οδός Maße", ['a"b', "c\\d"]),
+        ("x.y", ["Größe", "Ж"]),
+    ]
+    for name, tags in [*named, (None, [])]:
+        spec = parse_spec({"name": name, "tags": tags, "data": {"source": "shd"}})
+        jobs.submit(store, User("ann"), jobs.Submission(spec, Needs("cpu", 1, 1, None)))
+    wanted = {"ärger": [1], "a\u0308rger": [1], "İZMIR": [1], "ΟΔΌΣ": [2], "MASSE": [2], "ж": [3]}
+    wanted |= {"GRÖẞE": [3], '"': [2], "\\": [2], ".": [3]}
+    wanted |= {text: [] for text in ("[", "]", ",", "u00", "(", ".*", 'one",')}
+    found = {t: [j.id for j in queries.find_jobs(store, Search(text=t), 0, 10)] for t in wanted}
+    assert found == wanted
+
+
+def test_a_jobs_time_leaves_out_pauses_and_waits(store, lab):
+    job, worker = lab.submit(), lab.worker()
+    assert queries.run_times(store, [lab.job(job)]) == {}
+    lease = leases.claim(store, worker)
+    leases.renew(store, lease, 4000)
+    jobs.pause(store, User("ann"), job)
+    leases.release(store, lease, "on request")
+    assert queries.run_times(store, [lab.job(job)]) == {job: 4000}
+    jobs.resume(store, User("ann"), job)
+    assert queries.run_times(store, [lab.job(job)]) == {job: 4000}
+    leases.claim(store, worker)
+    assert queries.run_times(store, [lab.job(job)]) == {job: 4000}
+
+
 def test_what_a_page_reads_of_a_long_job_has_a_bound(store, lab):
     job_id, count = lab.submit(), 10_001
     lines = [(n + 1, "warning: silent" if n in (5, 9) else f"line {n}") for n in range(1, count)]

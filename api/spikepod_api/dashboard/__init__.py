@@ -18,6 +18,9 @@ from spikepod_api.dashboard import (
     signing_in,
     sweeps,
 )
+from spikepod_api.dashboard.pages import page_for_status
+
+__all__ = ["page_for_status", "router"]
 
 router = APIRouter(include_in_schema=False)
 for _pages in (assets, signing_in, job_list, job, compare, new, sweeps, datasets, service):

@@ -7,9 +7,7 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
-
-from spikepod.errors import NotFound
+from fastapi import APIRouter, HTTPException, Request, Response
 
 router = APIRouter()
 _FOLDER = Path(__file__).with_name("static")
@@ -56,7 +54,7 @@ def takes_gzip(request: Request) -> bool:
 def asset(version: str, name: str, request: Request) -> Response:
     """One file. It needs no sign-in."""
     if (file := _files().get(name)) is None:
-        raise NotFound("the dashboard has no such file")
+        raise HTTPException(404, "the dashboard has no such file")
     current = f"/static/{version}" == prefix()
     headers = {
         "Cache-Control": "public, max-age=31536000, immutable" if current else "no-store",

@@ -10,8 +10,9 @@ from pydantic import Field
 from spikepod.errors import NotFound
 from spikepod.records import JobRecord
 from spikepod.sweeps.table import value_text
+from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.form import flatten
-from spikepod_api.dashboard.job import curves_of, source_names
+from spikepod_api.dashboard.job import curves_of, distinct_names
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_store.db.paging import MAX_ID
 from spikepod_store.queue import jobs
@@ -32,15 +33,14 @@ def _existing(store: Store, ids: list[int]) -> Iterator[JobRecord]:
 def _differences(store: Store, records: list[JobRecord]) -> dict[str, list[str | None]]:
     """For each key on which the specs disagree, each job's value; None if it has no such key."""
     specs = [flatten(job.spec) for job in records]
-    names = source_names(store, *(value for spec in specs for value in spec.values()))
+    names = distinct_names(store, *(value for spec in specs for value in spec.values()))
     sections = list(records[0].spec) if records else []
     keys = dict.fromkeys(key for spec in specs for key in spec if key != "name")
     rows = {}
     for key in sorted(keys, key=lambda key: sections.index(key.partition(".")[0])):
         texts = [value_text(spec[key]) if key in spec else None for spec in specs]
         if len(set(texts)) > 1:
-            shown = [text and names.get(text, text) for text in texts]
-            rows[key] = shown if len(set(shown)) == len(set(texts)) else texts
+            rows[key] = [text and names.get(text, text) for text in texts]
     return rows
 
 
@@ -52,8 +52,15 @@ def compare_page(job: Chosen, visit: Visitor) -> Response:
         "compare.html",
         jobs=records,
         left_out=max(0, len(set(job)) - MAX_JOBS),
+        deleted=min(len(set(job)), MAX_JOBS) - len(records),
         differences=_differences(visit.store, records),
     )
+
+
+@router.get("/compare/existing")
+def existing_jobs(job: Chosen, visit: Visitor) -> Response:
+    """For the list's ticks, which may be on jobs that it does not show."""
+    return visit.data(queries.existing(visit.store, job[:MAX_JOBS]))
 
 
 @router.get("/compare/curves")

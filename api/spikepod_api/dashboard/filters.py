@@ -1,14 +1,14 @@
 """How the templates write figures."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 from markupsafe import Markup
 
 from spikepod.display import ago, size_text
-from spikepod.records import JobRecord
+from spikepod.records import JobRecord, State
 from spikepod.sweeps import table
+from spikepod.sweeps.records import SweepRecord
 
 _STOPPING = {"pause": "pausing", "cancel": "cancelling", "preempt": "giving way"}
 
@@ -31,10 +31,16 @@ def _count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{ending}".strip()
 
 
-def _elapsed(job: JobRecord) -> float | None:
-    if job.started_at is None:
-        return None
-    return max(0, ((job.finished_at or datetime.now(UTC)) - job.started_at).total_seconds())
+def _outcome(sweep: SweepRecord) -> tuple[str, str]:
+    """A sweep's tone and word. Its own `state` is `finished` whatever became of its runs."""
+    runs = sweep.runs
+    if sweep.state == "running" and not (runs[State.RUNNING] or runs[State.QUEUED]):
+        return "paused", "paused"
+    if sweep.state != "finished":
+        return sweep.state, sweep.state
+    if runs[State.FAILED]:
+        return ("warning", "partly failed") if runs[State.SUCCEEDED] else ("failed", "failed")
+    return ("finished", "finished") if runs[State.SUCCEEDED] else ("cancelled", "no results")
 
 
 def _share_done(job: JobRecord) -> float:
@@ -74,8 +80,8 @@ ALL: dict[str, Callable[..., Any]] = {
     "code": _code,
     "count": _count,
     "duration": _duration,
-    "elapsed": _elapsed,
     "network": _network,
+    "outcome": _outcome,
     "percent": _percent,
     "sentence": _sentence,
     "share_done": _share_done,
@@ -83,5 +89,4 @@ ALL: dict[str, Callable[..., Any]] = {
     "sparkline": _sparkline,
     "spread": lambda spread: table.spread_text(spread) if spread else "–",
     "status": lambda job: _STOPPING.get(job.stop_request, job.state),
-    "value": table.value_text,
 }

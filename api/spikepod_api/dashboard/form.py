@@ -1,18 +1,21 @@
 """The spec as a form: its inputs come from the spec's own model, so they cannot fall behind it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from spikepod.errors import InputError, Problem, SpecError
-from spikepod.spec import JobSpec, Layer, Model
+from spikepod.spec import JobSpec, Layer, Model, parse_spec
 from spikepod.spec.document import parse_value
 from spikepod.spec.section import Section
 from spikepod.sweeps.table import value_text
 
 LAYERS = "model.layers"
+_FLAG = TypeAdapter(bool)
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,12 @@ def _inputs(section: type[Section], prefix: str) -> Iterator[Input]:
 INPUTS = {each.key: each for each in _inputs(JobSpec, "")}
 
 
+def _pattern(key: str) -> str:
+    return ".".join("*" if part.isdecimal() else part for part in key.split("."))
+
+
 def _find(key: str) -> Input | None:
-    return INPUTS.get(".".join("*" if part.isdecimal() else part for part in key.split(".")))
+    return INPUTS.get(_pattern(key))
 
 
 def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
@@ -70,17 +77,34 @@ def to_texts(document: dict[str, Any]) -> tuple[dict[str, str], int] | None:
     texts = {}
     for key, value in flatten(document).items():
         field = _find(key)
+        if field and field.choices == ("false", "true"):
+            with suppress(ValidationError):
+                value = _FLAG.validate_python(value)  # yes, on, 1…
         if (key, value) == ("version", 1) or (value is None and field is None and _is_section(key)):
             continue
         if field is None or (field.choices and value_text(value) not in field.choices):
             return None
         texts[key] = "" if value is None and not field.default else _text(key, value)
     layers = (document.get("model") or {}).get("layers", Model().layers)
-    return (texts, len(layers)) if isinstance(layers, list) else None
+    if not isinstance(layers, list):
+        return None
+    return (texts, len(layers)) if _keeps(document, texts, len(layers)) else None
+
+
+def _keeps(document: dict[str, Any], texts: dict[str, str], layers: int) -> bool:
+    """Whether a form gives a valid spec back as it was. An input holds no line break."""
+    try:
+        spec = parse_spec(document)
+    except SpecError:
+        return True
+    with suppress(SpecError):
+        typed = {key: "".join(text.splitlines()) for key, text in texts.items()}
+        return parse_spec(to_document(typed, layers)) == spec
+    return False
 
 
 def _is_section(key: str) -> bool:
-    return any(known.startswith(f"{key}.") for known in INPUTS)
+    return any(known.startswith(f"{_pattern(key)}.") for known in INPUTS)
 
 
 def _text(key: str, value: object) -> str:

@@ -1,14 +1,16 @@
 """`/jobs/{id}`: one job's page, and the data of its charts."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-import yaml
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from spikepod.pictures import has_raster
 from spikepod.records import JobRecord
+from spikepod.spec.document import dump_document
 from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id
@@ -29,6 +31,16 @@ def source_names(store: Store, *values: object) -> dict[str, str]:
     return queries.input_names(store, {value.removeprefix("sha256:") for value in pinned})
 
 
+def distinct_names(store: Store, *values: object) -> dict[str, str]:
+    """As `source_names`, with the start of the digest where files have the same name."""
+    names = source_names(store, *values)
+    uses = Counter(names.values())
+    return {
+        source: name if uses[name] == 1 else f"{name} ({source.removeprefix('sha256:'):.8})"
+        for source, name in names.items()
+    }
+
+
 @router.get("/jobs/{id}")
 def job_page(id: Id, visit: Visitor) -> Response:
     """Its size does not depend on the number of epochs."""
@@ -45,6 +57,7 @@ def job_page(id: Id, visit: Visitor) -> Response:
         ),
         stride=queries.stride(job.epoch, CURVE_POINTS),
         warnings=queries.warnings(store, job),
+        max_warnings=queries.MAX_WARNINGS,
         confusion=pictures.confusion(store, id),
         log=queries.last_lines(store, id, LOG_LINES),
         files=history.list_artifacts(store, id),
@@ -64,8 +77,14 @@ def _spec_lines(node: dict[str, Any], indent: str = "") -> Iterator[tuple[str, s
                 (start, text), *rest = _spec_lines(layer, f"{indent}  ")
                 yield from [(f"{indent}- {start.lstrip()}", text), *rest]
         else:
-            text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6)
-            yield f"{indent}{key}: ", text.strip()[1:-1]
+            yield f"{indent}{key}: ", _one_line(value)
+
+
+def _one_line(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(json.dumps(item, ensure_ascii=False) for item in value)}]"
+    text = dump_document({"key": value}).removeprefix("key: ").strip()
+    return json.dumps(value, ensure_ascii=False) if "\n" in text else text
 
 
 def curves_of(store: Store, job: JobRecord, points: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from spikepod.records import State
@@ -34,7 +35,8 @@ def jobs_page(
 ) -> Response:
     """Filtered, sorted and paged. With `?token=`, this is the link that `serve` prints."""
     if choice.token is not None:
-        return signing_in.enter(request, store, choice.token)
+        view = request.url.remove_query_params("token").query
+        return signing_in.enter(request, store, choice.token, f"/?{view}".removesuffix("?"))
     visit = Visit(request, store, signed_in(request, store, bearer))
     search = Search(
         choice.state, choice.owner, choice.sweep, choice.q, choice.sort, choice.dir == "desc"
@@ -50,6 +52,13 @@ def jobs_page(
         counts=counts,
         jobs=jobs,
         lines=queries.sparklines(store, jobs),
-        owners=queries.owners(store),
+        times=queries.run_times(store, jobs),
+        owners=sorted({*queries.owners(store), choice.owner} - {""}),
         paging={"page": page, "pages": pages, "total": total, "skipped": (page - 1) * PAGE_SIZE},
     )
+
+
+@router.get("/jobs")
+def jobs_alias() -> Response:
+    """What is left when somebody shortens a job's address."""
+    return RedirectResponse("/", 303)

@@ -4,14 +4,14 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from spikepod.errors import Forbidden, InputError, Problem, SpecError
+from spikepod.errors import Forbidden, InputError, NotFound, Problem, SpecError
+from spikepod.records import NAME_PATTERN
 from spikepod.spec import JobSpec, parse_spec
 from spikepod.spec.data import BUILT_IN
-from spikepod.spec.document import parse_value
+from spikepod.spec.document import dump_document, parse_value
 from spikepod.sweeps.search import parse_axes, parse_sweep
 from spikepod_api.admission import admit
 from spikepod_api.dashboard import form
@@ -40,8 +40,8 @@ def examples() -> dict[str, dict[str, str]]:
     return found
 
 
-def _yaml(document: object) -> str:
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True) if document else ""
+def _yaml(document: dict[str, Any]) -> str:
+    return dump_document(document) if document else ""
 
 
 def _clone(store: Store, job_id: int) -> str:
@@ -60,7 +60,7 @@ def new_page(
     visit: Visitor,
     example: str = "",
     clone: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
-    dataset: str = "",
+    dataset: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
     sweep: bool = False,
 ) -> Response:
     """Starts from another job, from a dataset, or from an example."""
@@ -68,12 +68,14 @@ def new_page(
     datasets = uploads.list_datasets(store, Window(limit=MAX_PAGE)).items
     if clone:
         example, text = "", _clone(store, clone)
-    elif chosen := next((each for each in datasets if each.name == dataset), None):
+    elif dataset:
+        chosen = uploads.find_dataset(store, dataset)
         suggested = {k: v for k, v in (chosen.report["suggested"] or {}).items() if v}
         data = {"source": f"dataset:{dataset}", **suggested}
         example, text = "", _yaml({"name": dataset, "data": data})
     else:
-        example = example if example in examples() else next(iter(examples()))
+        if (example := example or next(iter(examples()))) not in examples():
+            raise NotFound("there is no such example")
         text = examples()[example]["text"]
     return visit.page(
         "new.html",

@@ -2,13 +2,15 @@
 
 import gzip
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import jinja2
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
@@ -18,6 +20,7 @@ from spikepod.errors import HTTP_STATUS, SpikepodError, Unauthorized
 from spikepod_api import cookies
 from spikepod_api.dashboard import assets, filters
 from spikepod_api.dependencies import Caller, TheStore
+from spikepod_store.accounts import sessions
 from spikepod_store.accounts.users import User
 from spikepod_store.store import Store
 
@@ -30,6 +33,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_NO_PAGE = "There is no page at this address"
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__ or ""),
     autoescape=True,
@@ -108,19 +112,39 @@ async def _answer(handle: Callable[[Request], Awaitable[Response]], request: Req
     except (SpikepodError, RequestValidationError) as error:
         if scripted or request.method != "GET":
             raise
-        response = _error_page(request, error)
+        response = await _refusal(request, error)
     response.headers.update(_HEADERS)
     return response
 
 
-def _error_page(request: Request, error: Exception) -> Response:
+async def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, Unauthorized):
-        here = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        here = f"{quote(request.url.path)}?{request.url.query}".removesuffix("?")
         return RedirectResponse("/sign-in" + f"?{urlencode({'next': here})}" * (here != "/"), 303)
     if isinstance(error, RequestValidationError):
-        return render(request, "error.html", 404, message="There is no page at this address")
+        return await _error_page(request, 404, _NO_PAGE)
     status = next((s for kind, s in HTTP_STATUS.items() if isinstance(error, kind)), 503)
-    return render(request, "error.html", status, message=str(error), retry=status == 503)
+    return await _error_page(request, status, str(error))
+
+
+async def page_for_status(request: Request, status: int) -> Response | None:
+    """For an unknown address or a bug: a page if a person went there, and None for a program."""
+    person = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+    if not person or request.url.path.startswith("/api/"):
+        return None
+    message = _NO_PAGE if status < 500 else "The service went wrong; its log has the details"
+    response = await _error_page(request, status, message)
+    response.headers.update(_HEADERS)
+    return response
+
+
+async def _error_page(request: Request, status: int, message: str) -> Response:
+    user = None
+    # Where the service is at fault, asking the database again may only mean a second wait.
+    if status < 500 and (secret := cookies.session_of(request)):
+        with suppress(SpikepodError):
+            user = await run_in_threadpool(sessions.authenticate, request.app.state.store, secret)
+    return render(request, "error.html", status, user=user, message=message, retry=status >= 500)
 
 
 def page_router() -> APIRouter:

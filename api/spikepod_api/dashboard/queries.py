@@ -1,15 +1,18 @@
 """The dashboard's queries. What each gives has a bound, whatever the number of jobs or epochs."""
 
-import json
 import math
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Text, cast, func, or_, select
+from sqlalchemy import ColumnElement, Text, case, cast, func, or_, select
 
 from spikepod.records import JobRecord, LogLine, State
+from spikepod_store.db.database import now
 from spikepod_store.db.tables import blobs, datasets, jobs, logs, metrics, sweep_runs
 from spikepod_store.queue.jobs import to_records
 from spikepod_store.store import Store
@@ -17,7 +20,7 @@ from spikepod_store.store import Store
 Order = Literal["id", "name", "owner", "state", "validation", "test", "queue"]
 _SPARK_POINTS = 20
 _AVERAGED = ("val_accuracy", "val_loss", "train_loss")
-_MAX_WARNINGS = 20
+MAX_WARNINGS = 20
 _WARNING = "warning: "
 _VALIDATION = func.coalesce(
     jobs.c.summary["val_accuracy"].as_float(), jobs.c.latest["val_accuracy"].as_float()
@@ -45,24 +48,50 @@ class Search:
     descending: bool = True
 
 
-def _filters(search: Search) -> list[ColumnElement[bool]]:
+@cache
+def _cased_letters() -> dict[str, list[str]]:
+    """The letters that fold to each text, other than that text itself."""
+    letters = defaultdict(list)
+    for letter in map(chr, range(0x20000)):  # the higher planes have no case
+        if letter.casefold() != letter:
+            letters[letter.casefold()].append(letter)
+    return dict(letters)
+
+
+def _in_any_case(word: str) -> str:
+    """A pattern with each case spelt out: SQLite folds only ASCII, and PostgreSQL by its locale."""
+
+    def spellings(folded: str) -> str:
+        plain = re.escape(folded) if len(folded) == 1 else "".join(map(spellings, folded))
+        return f"(?:{'|'.join([plain, *_cased_letters().get(folded, ())])})"
+
+    return "".join(spellings(part.casefold()) for part in re.findall("(?i)ss|.", word))  # ss is ß
+
+
+def _has_tag(store: Store, pattern: str) -> ColumnElement[bool]:
+    each = func.json_each if store.db.embedded else func.json_array_elements_text
+    tags = each(jobs.c.spec["tags"]).table_valued("value")
+    return select(tags).where(tags.c.value.regexp_match(pattern)).exists()
+
+
+def _filters(store: Store, search: Search) -> list[ColumnElement[bool]]:
     filters = []
     if search.owner:
         filters.append(jobs.c.owner == search.owner)
     if search.sweep:
         runs = select(sweep_runs.c.job_id).where(sweep_runs.c.sweep_id == search.sweep)
         filters.append(jobs.c.id.in_(runs))
-    for word in search.text.split():
-        # The tags are searched as the JSON that they are stored in.
-        tags = cast(jobs.c.spec["tags"], Text).icontains(json.dumps(word)[1:-1], autoescape=True)
-        places = [c.icontains(word, autoescape=True) for c in (jobs.c.name, jobs.c.owner)]
-        filters.append(or_(*places, tags, cast(jobs.c.id, Text) == word.removeprefix("#")))
+    for word in dict.fromkeys(unicodedata.normalize("NFC", search.text).split()):
+        pattern, number = _in_any_case(word), cast(jobs.c.id, Text) == word.removeprefix("#")
+        places = [column.regexp_match(pattern) for column in (jobs.c.name, jobs.c.owner)]
+        filters.append(or_(*places, _has_tag(store, pattern), number))
     return filters
 
 
 def count_jobs(store: Store, search: Search) -> dict[State, int]:
     """How many jobs in each state match all of a search but its `state`."""
-    query = select(jobs.c.state, func.count()).where(*_filters(search)).group_by(jobs.c.state)
+    query = select(jobs.c.state, func.count()).group_by(jobs.c.state)
+    query = query.where(*_filters(store, search))
     with store.db.read() as connection:
         return dict.fromkeys(State, 0) | {State(s): n for s, n in connection.execute(query)}
 
@@ -73,13 +102,30 @@ def find_jobs(store: Store, search: Search, skip: int, limit: int) -> list[JobRe
     order = (
         [] if search.order == "id" else [(key.desc() if search.descending else key).nulls_last()]
     )
-    query = select(jobs.c.id).where(*_filters(search))
+    query = select(jobs.c.id).where(*_filters(store, search))
     if search.state:
         query = query.where(jobs.c.state == search.state)
     page = query.order_by(*order, number).offset(skip).limit(limit)  # sorts keys, not whole rows
     with store.db.read() as connection:
         rows = connection.execute(select(jobs).where(jobs.c.id.in_(page)).order_by(*order, number))
         return to_records(connection, rows.mappings().all())
+
+
+def existing(store: Store, job_ids: Sequence[int]) -> Sequence[int]:
+    """Those of some jobs that have not been deleted."""
+    with store.db.read() as connection:
+        return connection.scalars(select(jobs.c.id).where(jobs.c.id.in_(job_ids))).all()
+
+
+def run_times(store: Store, records: Sequence[JobRecord]) -> dict[int, float]:
+    """For each job that has started, the seconds that it has spent on workers."""
+    # `run_seconds` is only as new as the last heartbeat, which a first attempt can better.
+    first = (jobs.c.state == State.RUNNING) & (jobs.c.attempt == 1)
+    seconds = case((first, now() - jobs.c.started_at), else_=jobs.c.run_seconds)
+    started = [job.id for job in records if job.started_at]
+    with store.db.read() as connection:
+        rows = connection.execute(select(jobs.c.id, seconds).where(jobs.c.id.in_(started)))
+        return {job_id: max(0, spent) for job_id, spent in rows}
 
 
 def owners(store: Store) -> Sequence[str]:
@@ -151,10 +197,10 @@ def last_lines(store: Store, job_id: int, count: int) -> list[LogLine]:
 def warnings(store: Store, job: JobRecord) -> list[str]:
     """Until a job has its summary, its warnings are only in its log."""
     if job.summary:
-        return job.summary.warnings[:_MAX_WARNINGS]
+        return job.summary.warnings[:MAX_WARNINGS]
     query = select(logs.c.text).where(logs.c.job_id == job.id, logs.c.text.startswith(_WARNING))
     with store.db.read() as connection:
-        lines = connection.scalars(query.order_by(logs.c.number).limit(_MAX_WARNINGS))
+        lines = connection.scalars(query.order_by(logs.c.number).limit(MAX_WARNINGS))
         return [line.removeprefix(_WARNING) for line in dict.fromkeys(lines)]
 
 

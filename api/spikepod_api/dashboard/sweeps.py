@@ -8,9 +8,10 @@ from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepReport
 from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.compare import MAX_JOBS
-from spikepod_api.dashboard.job import source_names
+from spikepod_api.dashboard.job import distinct_names
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id, Paging
+from spikepod_store.store import Store
 from spikepod_store.sweeps import sweeps
 
 router = page_router()
@@ -28,18 +29,24 @@ def sweeps_page(visit: Visitor, window: Paging) -> Response:
 def sweep_page(id: Id, visit: Visitor) -> Response:
     """A row for each setting."""
     sweep = sweeps.report(visit.store, id)
-    values = (value for setting in sweep.settings for value in setting.values.values())
     return visit.page(
         "sweep.html",
         sweep=sweep,
         best=table.best(sweep),
         note=table.note,
         failures=table.failures(sweep),
-        names=source_names(visit.store, *values),
+        texts=_texts(visit.store, sweep),
         drawn=_drawn(sweep),
         revision=time.time() // _CURVE_SECONDS if sweep.state == "running" else 0,
         axis=_axis(sweep),
     )
+
+
+def _texts(store: Store, sweep: SweepReport) -> list[list[str]]:
+    """Each setting's values, with uploads by their names."""
+    rows = [[table.value_text(s.values[key]) for key in sweep.keys] for s in sweep.settings]
+    names = distinct_names(store, *(text for row in rows for text in row))
+    return [[names.get(text, text) for text in row] for row in rows]
 
 
 def _drawn(sweep: SweepReport) -> list[int]:
@@ -52,11 +59,12 @@ def _drawn(sweep: SweepReport) -> list[int]:
 def sweep_curves(id: Id, visit: Visitor) -> Response:
     """For the charts: each setting's mean over its seeds."""
     sweep = sweeps.report(visit.store, id)
+    texts = _texts(visit.store, sweep)
     return visit.data(
         [
-            queries.mean_curves(visit.store, [run.job for run in setting.runs], _POINTS)
-            | {"name": ", ".join(f"{table.value_text(v):.20}" for v in setting.values.values())}
-            for setting in (sweep.settings[at] for at in _drawn(sweep))
+            queries.mean_curves(visit.store, [run.job for run in sweep.settings[at].runs], _POINTS)
+            | {"name": ", ".join(f"{text:.32}" for text in texts[at])}
+            for at in _drawn(sweep)
         ]
     )
 

@@ -3,16 +3,29 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.harness.browser import PATIENCE_MS, Tab, chromium, find_chromium
+from tests.harness.deployment import Deployment
 
 
-# Playwright runs an event loop in this thread, which other modules' tests must not find there.
-@pytest.fixture(scope="module")
+# Playwright runs an event loop in this thread, which other packages' tests must not find there.
+@pytest.fixture(scope="package")
 def browser():
     if not find_chromium():
         pytest.skip("Chromium is not installed: see .ci/setup/browser.sh")
     expect.set_options(timeout=PATIENCE_MS)
     with chromium() as started:
         yield started
+
+
+@pytest.fixture(scope="package")
+def site(either_cluster, request, tmp_path_factory):
+    """The shared service; and then one on PostgreSQL, Redis and S3, with two workers."""
+    if either_cluster is None:
+        yield request.getfixturevalue("service")
+        return
+    with Deployment(tmp_path_factory.mktemp("site"), either_cluster).serve() as deployment:
+        for name in ("one", "two"):
+            deployment.worker(name)
+        yield deployment
 
 
 @pytest.fixture
@@ -27,7 +40,7 @@ def open_tab(browser):
         return tab
 
     yield open_
-    found = [(tab.errors[:], tab.strangers[:]) for tab in tabs]
+    found = [(tab.unexpected_errors(), tab.strangers[:]) for tab in tabs]
     for tab in tabs:
         tab.context.close()
     assert found == [([], [])] * len(tabs)

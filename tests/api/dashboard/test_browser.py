@@ -2,13 +2,11 @@
 
 import hashlib
 import re
-import shutil
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from spikepod.packing import packed
+from tests.api.dashboard.actions import field, press, submitted, taps
 from tests.harness.deployment import Deployment, model_digest, reaches, tiny_spec
 
 pytestmark = pytest.mark.slow
@@ -17,116 +15,86 @@ LAST_EPOCH = "() => document.querySelector('.plot').data?.[0].x.at(-1) ?? 0"
 RASTER = "() => [...document.querySelectorAll('#raster canvas')].map((c) => c.toDataURL())"
 
 
-def taps(folder, labels=("left", "right")):
-    """A zip of two classes, which tap different channels."""
-    rng = np.random.default_rng(0)
-    events = [
-        {"time_us": np.sort(rng.integers(20_000, size=60)), "channel": rng.integers(8, size=60)}
-        for _ in range(60)
-    ]
-    samples = [
-        (each | {"channel": each["channel"] + 4 * (n % 2)}, labels[n % 2])
-        for n, each in enumerate(events)
-    ]
-    with packed(samples) as file:
-        return shutil.copy(file, folder / "My taps.zip")
-
-
-def field(page, key):
-    return page.locator(f'#editor [name="{key}"]')
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
 def curve_passes(page, epoch):
     page.wait_for_function(f"() => ({LAST_EPOCH})() > {epoch}")
     return page.evaluate(LAST_EPOCH)
 
 
-def submitted(page, kind="jobs"):
-    press(page, "Submit")
-    page.wait_for_url(re.compile(rf"/{kind}/\d+$"))
-    return page.url.rpartition("/")[2]
+def test_from_signing_in_to_a_downloaded_model(site, tmp_path, open_tab):
+    tab = open_tab(site, signed_in=False)
+    page = tab.page
+    page.goto("/datasets")
+    page.get_by_label("Access token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("The token is unknown")).to_be_visible()
+    page.get_by_label("Access token").fill(site.client.create_token("ada").token)
+    page.keyboard.press("Enter")
 
+    press(page, "Upload a dataset")
+    page.locator("[type=file]").set_input_files(taps(tmp_path))
+    page.locator("#upload").get_by_role("button", name="Upload", exact=True).click()
+    page.wait_for_url("**/datasets/My-taps")
+    expect(page.locator("sample-preview canvas")).to_have_count(2)
 
-def test_from_signing_in_to_a_downloaded_model(tmp_path, open_tab):
-    with Deployment(tmp_path).serve(worker=True) as service:
-        tab = open_tab(service, signed_in=False)
-        page = tab.page
-        page.goto("/datasets")
-        page.get_by_label("Access token").fill("wrong")
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("The token is unknown")).to_be_visible()
-        page.get_by_label("Access token").fill(service.client.create_token("ada").token)
-        page.keyboard.press("Enter")
+    page.get_by_role("link", name="Train on it").click()
+    field(page, "train.epochs").fill("many")
+    expect(page.locator('label:has([name="train.epochs"]) .error')).to_contain_text("integer")
+    for key, text in {"train.epochs": "1000000", "model.layers.0.size": "24"}.items():
+        field(page, key).fill(text)
+    page.get_by_role("button", name="Remove this layer").last.click()
+    expect(page.locator("#plan")).to_contain_text("12-24-2")
+    job = site.client.job(submitted(page))
+    assert (job.record.owner, len(job.record.spec["model"]["layers"])) == ("ada", 1)
 
-        press(page, "Upload a dataset")
-        page.locator("[type=file]").set_input_files(taps(tmp_path))
-        page.locator("#upload").get_by_role("button", name="Upload", exact=True).click()
-        page.wait_for_url("**/datasets/My-taps")
-        expect(page.locator("sample-preview canvas")).to_have_count(2)
+    loads = tab.loads
+    seen = curve_passes(page, 0)
+    caption = page.locator("#raster output")
+    expect(caption).to_contain_text("Epoch")
+    shown = caption.inner_text()
+    curve_passes(page, seen)
+    expect(caption).not_to_have_text(shown)
 
-        page.get_by_role("link", name="Train on it").click()
-        field(page, "train.epochs").fill("many")
-        expect(page.locator('label:has([name="train.epochs"]) .error')).to_contain_text("integer")
-        for key, text in {"train.epochs": "1000000", "model.layers.0.size": "24"}.items():
-            field(page, key).fill(text)
-        page.get_by_role("button", name="Remove this layer").last.click()
-        expect(page.locator("#plan")).to_contain_text("12-24-2")
-        job = service.client.job(submitted(page))
-        assert (job.record.owner, len(job.record.spec["model"]["layers"])) == ("ada", 1)
+    press(page, "Pause")
+    expect(page.locator("#state")).to_have_text("paused")
+    paused_at = job.refresh().record.epoch
+    assert curve_passes(page, paused_at - 1) == paused_at
+    trained_input, trained_layer = page.evaluate(RASTER)
+    page.get_by_label("Epoch of the raster").press("Home")
+    expect(caption).to_have_text("Untrained")
+    untrained_input, untrained_layer = page.evaluate(RASTER)
+    assert (untrained_input == trained_input, untrained_layer == trained_layer) == (True, False)
+    press(page, "Resume")
+    curve_passes(page, paused_at)
+    expect(caption).to_have_text("Untrained")  # the user's choice outlasts new epochs
+    press(page, "Cancel")
+    press(page, "Cancel the job")
+    expect(page.locator("#state")).to_have_text("cancelled")
+    assert tab.loads == loads
 
-        loads = tab.loads
-        seen = curve_passes(page, 0)
-        caption = page.locator("#raster output")
-        expect(caption).to_contain_text("Epoch")
-        shown = caption.inner_text()
-        curve_passes(page, seen)
-        expect(caption).not_to_have_text(shown)
+    page.get_by_role("link", name="Clone and edit").click()
+    press(page, "YAML")
+    editor = page.get_by_label("The spec as YAML")
+    expect(editor).to_be_visible()
+    assert "source: dataset:My-taps" in editor.input_value()
+    editor.fill(editor.input_value().replace("epochs: 1000000", "epochs: 3"))
+    clone = site.client.job(submitted(page))
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download model").click()
+    content = download.value.path().read_bytes()
+    assert hashlib.sha256(content).hexdigest() == model_digest(clone)
+    expect(page.locator("#confusion tbody th")).to_have_text(["left", "right"])
 
-        press(page, "Pause")
-        expect(page.locator("#state")).to_have_text("paused")
-        paused_at = job.refresh().record.epoch
-        assert curve_passes(page, paused_at - 1) == paused_at
-        trained_input, trained_layer = page.evaluate(RASTER)
-        page.get_by_label("Epoch of the raster").press("Home")
-        expect(caption).to_have_text("Untrained")
-        untrained_input, untrained_layer = page.evaluate(RASTER)
-        assert (untrained_input == trained_input, untrained_layer == trained_layer) == (True, False)
-        press(page, "Resume")
-        curve_passes(page, paused_at)
-        expect(caption).to_have_text("Untrained")  # the user's choice outlasts new epochs
-        press(page, "Cancel")
-        press(page, "Cancel the job")
-        expect(page.locator("#state")).to_have_text("cancelled")
-        assert tab.loads == loads
+    page.get_by_role("link", name="Jobs", exact=True).click()
+    for each in (job, clone):
+        page.get_by_label(f"Compare job {each.id}").check()
+    press(page, "Compare 2")
+    expect(page.locator(".keys tr")).to_have_text([re.compile(r"train.epochs\s*1000000\s*3")])
+    expect(page.locator("[data-metric=train_loss] .scatterlayer .trace")).to_have_count(2)
+    page.locator("[data-metric=train_loss] .plot").hover()
+    expect(page.locator("[data-metric=train_loss] .tip")).to_contain_text(f"#{job.id}")
 
-        page.get_by_role("link", name="Clone and edit").click()
-        press(page, "YAML")
-        editor = page.get_by_label("The spec as YAML")
-        expect(editor).to_be_visible()
-        assert "source: dataset:My-taps" in editor.input_value()
-        editor.fill(editor.input_value().replace("epochs: 1000000", "epochs: 3"))
-        clone = service.client.job(submitted(page))
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Download model").click()
-        content = download.value.path().read_bytes()
-        assert hashlib.sha256(content).hexdigest() == model_digest(clone)
-        expect(page.locator("#confusion tbody th")).to_have_text(["left", "right"])
-
-        page.get_by_role("link", name="Jobs", exact=True).click()
-        for each in (job, clone):
-            page.get_by_label(f"Compare job {each.id}").check()
-        press(page, "Compare 2")
-        expect(page.locator(".keys tr")).to_have_text([re.compile(r"train.epochs\s*1000000\s*3")])
-        expect(page.locator("[data-metric=train_loss] .scatterlayer .trace")).to_have_count(2)
-        page.locator("[data-metric=train_loss] .plot").hover()
-        expect(page.locator("[data-metric=train_loss] .tip")).to_contain_text(f"#{job.id}")
-
-        press(page, "Sign out")
-        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    press(page, "Sign out")
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
 def test_a_page_catches_up_after_the_api_restarts(tmp_path, open_tab):
@@ -150,12 +118,12 @@ def test_a_page_catches_up_after_the_api_restarts(tmp_path, open_tab):
         tab.errors[:] = [error for error in tab.errors if "net::ERR_" not in error]
 
 
-def test_html_stays_text_and_every_page_fits_a_phone(service, open_tab, tmp_path):
-    service.client.add_dataset("marked-up", taps(tmp_path, (HTML, "plain")))
+def test_html_stays_text_and_every_page_fits_a_phone(site, open_tab, tmp_path):
+    site.client.add_dataset("marked-up", taps(tmp_path, (HTML, "plain")))
     spec = tiny_spec(name=HTML) | {"tags": [HTML], "data": {"source": "dataset:marked-up"}}
-    sweep = service.client.submit_sweep(spec, grid={"data.group_by": [None, HTML]}).wait()
+    sweep = site.client.submit_sweep(spec, grid={"data.group_by": [None, HTML]}).wait()
     good, failed = (job.id for job in sweep.jobs())
-    page = open_tab(service, viewport={"width": 360, "height": 700}).page
+    page = open_tab(site, viewport={"width": 360, "height": 700}).page
     places = {
         f"/?sweep={sweep.id}": [".name", ".tag", ".why"],
         f"/jobs/{good}": ["h1", ".tag", "#confusion th", ".verdict", ".spec"],
@@ -179,16 +147,16 @@ def test_html_stays_text_and_every_page_fits_a_phone(service, open_tab, tmp_path
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 360, path
 
 
-def test_the_list_is_live_and_keeps_ticks_and_focus(idle_service, open_tab):
+def test_the_list_is_live_and_keeps_ticks_and_focus(site, open_tab):
     def submit(name):
-        return idle_service.client.submit(tiny_spec(name=f"listed {name}"))
+        return site.client.submit(tiny_spec(name=f"listed {name}", partition="absent"))
 
     first, second = submit("b"), submit("a")
-    page = open_tab(idle_service).page
+    page = open_tab(site).page
     page.keyboard.press("/")
     page.keyboard.type("listed")
     page.wait_for_url("**/?q=listed")
-    expect(page.locator(f"#job-{first.id} .why")).to_contain_text("No CPU worker is running")
+    expect(page.locator(f"#job-{first.id} .why")).to_contain_text("absent")
     page.get_by_label(f"Compare job {first.id}").check()
     third = submit("c")
     names = page.locator(".name bdi")
@@ -206,8 +174,8 @@ def test_the_list_is_live_and_keeps_ticks_and_focus(idle_service, open_tab):
     expect(page.get_by_text("No jobs match")).to_be_visible()
 
 
-def test_a_sweep_from_the_form_to_its_csv(service, open_tab):
-    page = open_tab(service).page
+def test_a_sweep_from_the_form_to_its_csv(site, open_tab):
+    page = open_tab(site).page
     page.goto("/new?sweep=1")
     field(page, "grid").fill("model.layers.*.sise=8")
     expect(page.locator("#problems")).to_contain_text("did you mean 'size'")
@@ -224,19 +192,19 @@ def test_a_sweep_from_the_form_to_its_csv(service, open_tab):
     assert download.value.path().read_text().startswith("model.layers.*.size,n,val_accuracy_mean")
 
 
-def test_an_admin_makes_and_revokes_a_token_and_the_theme_is_kept(idle_service, open_tab):
-    page = open_tab(idle_service, color_scheme="light").page
+def test_an_admin_makes_and_revokes_a_token_and_the_theme_is_kept(site, open_tab):
+    page = open_tab(site, color_scheme="light").page
     page.get_by_role("link", name="Tokens").click()
     page.get_by_label("User's name").fill("grace")
     page.keyboard.press("Enter")
     expect(page.get_by_label("New token")).to_have_value(re.compile("^spk_"))
     headers = {"Authorization": f"Bearer {page.get_by_label('New token').input_value()}"}
-    assert idle_service.http.get("/jobs", headers=headers).status_code == 200
+    assert site.http.get("/jobs", headers=headers).status_code == 200
     row = page.get_by_role("row").filter(has_text="grace")
     row.get_by_role("button", name="Revoke").click()
     press(page, "Revoke the token")
     expect(row).to_contain_text("revoked")
-    assert idle_service.http.get("/jobs", headers=headers).status_code == 401
+    assert site.http.get("/jobs", headers=headers).status_code == 401
     press(page, "Switch between light and dark")
     page.reload()
     expect(page.locator("html")).to_have_css("color-scheme", "dark")

@@ -10,9 +10,10 @@ from spikepod_api.dashboard import form
 from spikepod_api.dashboard.new import examples
 from tests.harness.deployment import tiny_spec
 
+BROWSER = {"Accept": "text/html,*/*;q=0.8"}
 PAGES = ["/", "/compare", "/new", "/sweeps", "/datasets", "/workers", "/tokens"]
 DATA = ["/jobs/1", "/jobs/1/curves", "/jobs/1/rasters", "/jobs/1/log.txt", "/compare/curves"]
-DATA += ["/sweeps/1", "/sweeps/1/curves", "/datasets/any"]
+DATA += ["/sweeps/1", "/sweeps/1/curves", "/datasets/any", "/session", "/compare/existing"]
 
 
 def sign_in(visitor, token):
@@ -61,7 +62,13 @@ def test_another_site_cannot_post_the_sign_in_form(service, visitor, headers):
 
 @pytest.mark.parametrize(
     ("wanted", "given"),
-    [("/jobs/7?a=b", "/jobs/7?a=b"), ("//elsewhere.invalid", "/"), ("/\\elsewhere.invalid", "/")],
+    [
+        ("/jobs/7?a=b", "/jobs/7?a=b"),
+        ("/?state=failed", "/?state=failed"),
+        ("/\t/elsewhere.invalid", "/"),
+        ("//elsewhere.invalid", "/"),
+        ("/\\elsewhere.invalid", "/"),
+    ],
 )
 def test_signing_in_leads_only_to_our_own_pages(service, visitor, wanted, given):
     answer = visitor.post("/sign-in", params={"next": wanted}, data={"token": service.token})
@@ -83,10 +90,37 @@ def test_a_session_ends_with_its_token_or_on_signing_out(service, visitor):
 
 def test_wrong_addresses_give_a_page_that_says_so(service, visitor):
     sign_in(visitor, service.token)
-    for path in ("/jobs/999999", "/jobs/x", "/?state=x", "/?q=%00", "/new?clone=999999"):
-        answer = visitor.get(path)
+    paths = [
+        "/jobs/999999",
+        "/jobs/x",
+        "/?state=x",
+        "/?q=%00",
+        "/nowhere",
+        "/jobs/1/x",
+        "/static/0/x",
+    ]
+    paths += [
+        f"/new?{query}" for query in ("clone=999999", "dataset=gone", "dataset=%00", "example=x")
+    ]
+    for path in paths:
+        answer = visitor.get(path, headers=BROWSER)
         assert (answer.status_code, "Go to the jobs" in answer.text) == (404, True), path
+        assert 'href="/tokens"' in answer.text, path
+        assert "default-src 'none'" in answer.headers["content-security-policy"]
+    assert "Go to the jobs" in visitor.get("/sign-out", headers=BROWSER).text
+    assert visitor.get("/jobs").headers["location"] == "/"
     assert visitor.get("/static/0/%2e%2e/pages.py").status_code == 404
+
+
+def test_programs_still_get_a_problem_document(visitor):
+    for path, headers in (("/nowhere", {}), ("/api/v1/nowhere", BROWSER)):
+        assert visitor.get(path, headers=headers).json()["status"] == 404
+
+
+def test_a_link_with_a_token_keeps_its_view(service, visitor):
+    assert (
+        visitor.get(f"/?state=failed&token={service.token}").headers["location"] == "/?state=failed"
+    )
 
 
 def test_a_jobs_pictures_reach_its_page(service, visitor):
@@ -139,6 +173,12 @@ def test_a_spec_survives_the_form():
         assert parse_spec(form.to_document(*form.to_texts(document))) == parse_spec(document)
     assert form.to_texts({"train": {"optimizer": "lion"}}) is None
     assert form.to_texts({"train": {"lrr": 1}}) is None
+
+
+@pytest.mark.parametrize(("word", "text"), [("yes", "true"), ("Off", "false"), (1, "true")])
+def test_a_flag_in_any_spelling_enters_the_form(word, text):
+    document = {"model": {"layers": [{"learn_dynamics": word}]}}
+    assert form.to_texts(document) == ({"model.layers.0.learn_dynamics": text}, 1)
 
 
 def test_the_form_has_an_input_for_every_key(service, visitor):

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { debounced, element, onClick, sentence, toast } from "./dom.js";
+import * as drafts from "./drafts.js";
 import * as specForm from "./spec_form.js";
 import { offerUpload } from "./upload.js";
 
@@ -10,12 +11,40 @@ const [editor, yaml, search, submit] = ["editor", "yaml", "search", "submit"].ma
 const FIELD_OF = { "halving.epoch": "halving" };
 let latest = 0;
 let requestKey;
+let edited = false;
 let yamlIsCurrent = true; // until the form changes, the YAML keeps its comments
 
+const searchTexts = () =>
+  Object.fromEntries([...search.elements].map((input) => [input.name, input.value]));
+
 function draft() {
-  const texts = [...search.elements].map((input) => [input.name, input.value]);
-  const sweep = search.hidden ? null : Object.fromEntries(texts);
+  const sweep = search.hidden ? null : searchTexts();
   return { sweep, ...(yaml.hidden ? specForm.read() : { yaml: yaml.value }) };
+}
+
+/** All that the user has entered, whether it is in view or not. */
+const snapshot = () => ({
+  ...specForm.read(),
+  mode: yaml.hidden ? "form" : "yaml",
+  yaml: yaml.value,
+  yamlIsCurrent,
+  search: searchTexts(),
+  asSweep: !search.hidden,
+});
+
+function restore(kept) {
+  specForm.fill([kept.texts, kept.layers]);
+  [yaml.value, yamlIsCurrent] = [kept.yaml, kept.yamlIsCurrent];
+  for (const input of search.elements) input.value = kept.search[input.name] ?? "";
+  [byId("as-sweep").checked, search.hidden] = [kept.asSweep, !kept.asSweep];
+  showMode(kept.mode);
+}
+
+function showMode(mode) {
+  [yaml.hidden, byId("form").hidden] = [mode === "form", mode !== "form"];
+  for (const tab of document.querySelectorAll("[data-mode]")) {
+    tab.ariaPressed = tab.dataset.mode === mode;
+  }
 }
 
 /** The input that a problem is about: that of its key, or of the nearest key above. */
@@ -55,6 +84,12 @@ async function check() {
 const checkSoon = debounced(check, 250);
 
 function changed() {
+  edited = true;
+  begin();
+  drafts.keep(snapshot());
+}
+
+function begin() {
   // The same draft sent twice is one job, even if the first answer was lost.
   requestKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
   checkSoon();
@@ -64,15 +99,14 @@ async function switchTo(mode) {
   if ((mode === "form") === yaml.hidden) return;
   const answer = await check();
   if (mode === "form" ? !answer.form : typeof answer.yaml !== "string") {
+    if (answer.body) return toast("The form cannot hold this spec exactly. Go on in YAML.");
     return toast("Mend the problem first, so that nothing is lost in the switch.");
   }
   if (mode === "form") specForm.fill(answer.form);
   else if (!yamlIsCurrent) yaml.value = answer.yaml;
   yamlIsCurrent = true;
-  [yaml.hidden, byId("form").hidden] = [mode === "form", mode !== "form"];
-  for (const tab of document.querySelectorAll("[data-mode]")) {
-    tab.ariaPressed = tab.dataset.mode === mode;
-  }
+  showMode(mode);
+  if (edited) drafts.keep(snapshot());
   showProblems(answer.problems);
 }
 
@@ -104,6 +138,7 @@ editor.addEventListener("submit", async (event) => {
     if (!body) return (editor.querySelector("[aria-invalid]") ?? yaml).focus();
     const headers = { "Idempotency-Key": requestKey };
     const { id } = await call("POST", `/api/v1/${things}`, { body, headers });
+    if (edited) drafts.keep({ ...snapshot(), submitted: true });
     location.assign(`/${things}/${id}`);
   } catch (refusal) {
     toast(sentence(refusal.message));
@@ -125,5 +160,15 @@ offerUpload(({ name, report }) => {
   changed();
 });
 
-specForm.fill(JSON.parse(editor.dataset.start));
-addEventListener("pageshow", changed);
+onClick("#discard", () => {
+  drafts.discard();
+  location.reload();
+});
+
+const [kept, start] = [drafts.recall(), JSON.parse(editor.dataset.start)];
+if (kept) restore(kept);
+else if (start) specForm.fill(start);
+else showMode("yaml");
+[edited, byId("restored").hidden] = [Boolean(kept), !kept];
+addEventListener("pageshow", begin);
+addEventListener("focus", checkSoon); // another tab may have signed in, or added a dataset

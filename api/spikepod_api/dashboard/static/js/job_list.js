@@ -2,20 +2,9 @@
 
 import { debounced, onClick } from "./dom.js";
 import { refresh } from "./live.js";
+import "./ticks.js";
 
-const MAX_COMPARED = 10;
-const ticked = new Set();
-const compare = document.getElementById("compare");
 const filters = () => document.getElementById("filters");
-
-function showTicks() {
-  for (const box of document.querySelectorAll(".tick input")) {
-    box.checked = ticked.has(box.value);
-    box.disabled = !box.checked && ticked.size >= MAX_COMPARED;
-  }
-  compare.disabled = ticked.size < 2;
-  compare.textContent = ticked.size ? `Compare ${ticked.size}` : "Compare";
-}
 
 function applyFilters() {
   const url = new URL(location);
@@ -24,21 +13,18 @@ function applyFilters() {
     if (value) url.searchParams.set(key, value);
     else url.searchParams.delete(key);
   }
-  history.replaceState(null, "", url);
+  history.replaceState(history.state, "", url);
   refresh();
 }
 
 const applySoon = debounced(applyFilters, 200);
 
 document.addEventListener("input", ({ target }) => {
-  if (target.closest("#filters")) return applySoon();
-  ticked[target.checked ? "add" : "delete"](target.value);
-  showTicks();
+  if (target.closest("#filters")) applySoon();
 });
 document.addEventListener("submit", (event) => {
   if (event.target === filters()) event.preventDefault();
 });
-document.addEventListener("refreshed", showTicks);
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.closest("#filters") || !filters()) return;
   event.preventDefault();
@@ -48,7 +34,7 @@ document.addEventListener("keydown", (event) => {
 onClick("a[data-in-place]", async (link, event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  history.pushState(null, "", link.href);
+  history.pushState(history.state, "", link.href);
   const paged = link.closest(".pager");
   await refresh();
   if (paged) scrollTo(0, 0);
@@ -58,8 +44,3 @@ addEventListener("popstate", () => {
   for (const input of filters()?.elements ?? []) input.value = query.get(input.name) ?? "";
   refresh();
 });
-
-compare.addEventListener("click", () => {
-  location.assign(`/compare?${new URLSearchParams([...ticked].map((id) => ["job", id]))}`);
-});
-showTicks();

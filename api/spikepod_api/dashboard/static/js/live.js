@@ -7,7 +7,9 @@ import { patch } from "./patch.js";
 const RETRY_SECONDS = 2;
 const main = document.getElementById("main");
 const offline = document.getElementById("offline");
-const release = (page) => page.querySelector("link[rel=icon]")?.getAttribute("href");
+// What a patch of the page's middle cannot change: the release, and who is signed in.
+const identity = (page) =>
+  page.querySelector("link[rel=icon]")?.getAttribute("href") + page.querySelector(".who")?.textContent;
 let timer;
 let latest = 0;
 
@@ -24,7 +26,7 @@ export async function refresh() {
 }
 
 function show(page) {
-  if (release(page) !== release(document)) return location.reload();
+  if (identity(page) !== identity(document)) return location.reload();
   patch(document.querySelector("meta[name=csrf]"), page.querySelector("meta[name=csrf]"));
   patch(main, page.getElementById("main"));
   document.dispatchEvent(new Event("refreshed"));
@@ -38,4 +40,5 @@ function schedule() {
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden && main.dataset.refresh) refresh();
 });
+addEventListener("pageshow", ({ persisted }) => persisted && main.dataset.refresh && refresh());
 schedule();

@@ -15,7 +15,19 @@ function confirmed(question, yes) {
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
+// A button may change or move under the pointer, as Resume becomes Pause. So the second click of
+// a double click presses nothing, nor does a key that is held down.
+function pressOnce(event) {
+  const again = event.type === "click" ? event.detail > 1 : event.repeat && event.key === "Enter";
+  if (!again || !event.target.closest("button:not([data-repeats]), th a")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+for (const type of ["click", "keydown"]) addEventListener(type, pressOnce, { capture: true });
+
 let busy = false;
+addEventListener("pageshow", () => (busy = false));
 
 onClick("[data-call]", async (button) => {
   const { call: action, confirm, yes, then } = button.dataset;
