@@ -2,10 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find kernels ipu_kernels -type f \( -name '*.?pp' -o -name '*.cu*' -o -name '*.py' -o -name CMakeLists.txt \) 2>/dev/null)
 CXX_SOURCES := $(shell find kernels ipu_kernels tests benchmarks \( -name '*.?pp' -o -name '*.cu' -o -name '*.cuh' \) 2>/dev/null)
+BUILT_FROM := pyproject.toml CMakeLists.txt $(NATIVE)
+PIP := $(BIN)/pip --disable-pip-version-check
 
 .PHONY: run test lint format install
 
-run: install
+run: .venv/runnable
 	$(BIN)/spikepod demo
 
 test: install
@@ -25,9 +27,19 @@ format: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml CMakeLists.txt $(NATIVE)
+.venv/runnable: $(BUILT_FROM)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"spikepod needs Python 3.11 or newer. Name one with: make PYTHON=python3.12")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "==> Compiling the kernels. The first time, this takes a few minutes."
+	@$(PIP) install --no-deps --editable .
+	@echo "==> Installing the libraries that spikepod runs on."
+	@$(PIP) install --quiet spikepod
+	@touch $@
+
+# Asked for by name, pip reads the needs of the spikepod that is installed, and builds nothing.
+.venv/installed: $(BUILT_FROM)
+	@$(MAKE) --no-print-directory --silent .venv/runnable
+	@echo "==> Installing the test tools and the linters."
+	@$(PIP) install --quiet 'spikepod[dev]'
+	@touch $@
