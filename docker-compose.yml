@@ -31,8 +31,9 @@ x-worker: &worker
     api: {condition: service_healthy}  # which has then migrated the database
   healthcheck:
     <<: *checked
-    # A worker touches its lock at each heartbeat that reaches the database.
-    test: [CMD-SHELL, 'find "$$SPIKEPOD_HOME/partitions" -name lock -mmin -1 | grep -q .']
+    start_period: 30m  # the most that the check of its device may take
+    # After that check, a worker touches this file at each heartbeat that reaches the database.
+    test: [CMD-SHELL, 'find "$$SPIKEPOD_HOME/partitions" -name heartbeat -mmin -1 | grep -q .']
 
 services:
   api:
@@ -136,6 +137,9 @@ services:
     environment:
       AWS_ACCESS_KEY_ID: spikepod
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY}
+      # The image's filer.toml puts the index of the files in /data, which is not ours to write
+      # and would not outlive the container.
+      WEED_LEVELDB2_DIR: /objects/filerldb2
     ports: ["${SERVERS_ADDRESS:-127.0.0.1}:18333:8333"]
     volumes: [storage:/objects]
     healthcheck:

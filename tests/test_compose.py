@@ -64,45 +64,81 @@ def test_every_service_is_checked_unprivileged_and_on_loopback(services):
             assert Path(build["context"], build["dockerfile"]).is_file()
 
 
-def test_its_commands_and_health_checks_train_a_job(services, postgres, tmp_path):
-    ports = {"8470": free_port(), "6379": free_port(), "8333": free_port(), "5432": postgres.port}
-    database = postgres.new_database().rpartition("/")[2]
+class Containers:
+    """Runs each service's command and health check, in a folder of its own."""
 
-    def here(text):
+    def __init__(self, services, postgres, folder, stack):
+        self.services, self.folder, self.stack = services, folder, stack
+        self.ports = {port: free_port() for port in ("8470", "6379", "8333")}
+        self.ports["5432"] = postgres.port
+        self.database = postgres.new_database().rpartition("/")[2]
+        self.flags = {"broker": ["--bind", "127.0.0.1"], "storage": servers.inner_s3_ports()}
+        (folder / "objects").mkdir()
+        # SeaweedFS's image has this file, which names a folder that our user cannot write.
+        (folder / ".seaweedfs").mkdir()
+        (folder / ".seaweedfs/filer.toml").write_text(
+            f'[leveldb2]\nenabled = true\ndir = "{os.devnull}/filerldb2"\n'
+        )
+
+    def here(self, text):
         text = re.sub(r"\b(database|broker|storage)(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
-        text = text.replace("5432/spikepod", f"5432/{database}").replace("$$", "$")
-        text = text.replace("=/objects", "=.")
-        return re.sub(r"\b(8470|6379|8333|5432)\b", lambda port: str(ports[port[1]]), text)
+        text = text.replace("5432/spikepod", f"5432/{self.database}").replace("$$", "$")
+        text = re.sub(r"\b(8470|6379|8333|5432)\b", lambda port: str(self.ports[port[1]]), text)
+        return text.replace("/objects", str(self.folder / "objects"))
 
-    folders = [
-        Path(sys.executable).parent,
-        *(Path(program(x)).parent for x in ("weed", "pg_isready")),
-    ]
-    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    def environment(self, name):
+        folders = [Path(x).parent for x in (sys.executable, program("weed"), program("pg_isready"))]
+        return {
+            "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
+            "HOME": str(self.folder),
+            "SPIKEPOD_HOME": str(self.folder / name),
+            "CUDA_VISIBLE_DEVICES": "",
+            **{key: self.here(value) for key, value in self.services[name]["environment"].items()},
+        }
 
-    def environment(name):
-        settings = {key: here(value) for key, value in services[name]["environment"].items()}
-        return {"PATH": path, "SPIKEPOD_HOME": str(tmp_path / name), **settings}
-
-    def healthy(name):
-        kind, *words = map(here, services[name]["healthcheck"]["test"])
+    def healthy(self, name):
+        kind, *words = map(self.here, self.services[name]["healthcheck"]["test"])
         command = ["sh", "-c", *words] if kind == "CMD-SHELL" else words
-        return not subprocess.run(command, env=environment(name), capture_output=True).returncode
+        check = subprocess.run(command, env=self.environment(name), capture_output=True)
+        return check.returncode == 0
 
-    own = {"broker": ["--bind", "127.0.0.1"], "storage": servers.inner_s3_ports()}
-    assert healthy("database")
+    def start(self, name):
+        (self.folder / name).mkdir()
+        assert not self.healthy(name)
+        command = [*map(self.here, self.services[name]["command"]), *self.flags.get(name, ())]
+        options = {"env": self.environment(name), "cwd": self.folder / name}
+        process = Process(command, self.folder / f"{name}.log", **options).start()
+        self.stack.callback(process.kill_all)
+        return process
+
+    def up(self, name):
+        process = self.start(name)
+        process.wait_for(lambda: self.healthy(name))
+        return process
+
+
+@pytest.fixture
+def containers(services, postgres, tmp_path):
     with ExitStack() as stack:
-        for name in ("broker", "storage", "api", "worker"):
-            (tmp_path / name).mkdir()
-            assert not healthy(name)
-            command = [*map(here, services[name]["command"]), *own.get(name, ())]
-            options = {"env": environment(name), "cwd": tmp_path / name}
-            process = Process(command, tmp_path / f"{name}.log", **options).start()
-            stack.callback(process.kill_all)
-            process.wait_for(lambda name=name: healthy(name))
-        token = services["api"]["environment"]["SPIKEPOD_ADMIN_TOKEN"]
-        job = spikepod.Client(f"127.0.0.1:{ports['8470']}", token).submit(tiny_spec()).wait()
-        assert (job.download(tmp_path / "run") / "model.safetensors").is_file()
-        stranger = httpx.get(f"http://127.0.0.1:{ports['8333']}/spikepod", trust_env=False)
-        assert stranger.status_code == 403
-        assert process.stop() == 0
+        yield Containers(services, postgres, tmp_path, stack)
+
+
+def test_its_commands_and_health_checks_train_a_job(services, containers, tmp_path):
+    assert containers.healthy("database")
+    running = {name: containers.up(name) for name in ("broker", "storage", "api", "worker")}
+    token = services["api"]["environment"]["SPIKEPOD_ADMIN_TOKEN"]
+    job = spikepod.Client(f"127.0.0.1:{containers.ports['8470']}", token).submit(tiny_spec()).wait()
+    stranger = httpx.get(f"http://127.0.0.1:{containers.ports['8333']}/spikepod", trust_env=False)
+    assert stranger.status_code == 403
+    assert (job.download(tmp_path / "run") / "model.safetensors").is_file()
+    assert running["worker"].stop() == 0
+    # The index of the files must lie in the volume, as they do, to outlive the container.
+    assert [volume["target"] for volume in services["storage"]["volumes"]] == ["/objects"]
+    assert any((tmp_path / "objects/filerldb2").rglob("CURRENT"))
+
+
+def test_a_worker_is_not_healthy_before_its_device_has_passed(containers):
+    worker = containers.start("worker-gpu")
+    assert worker.popen.wait(120) != 0
+    assert re.search("cuda|GPU", worker.output())
+    assert not containers.healthy("worker-gpu")

@@ -58,6 +58,7 @@ class Binding:
     environment: dict[str, str]  # binds a child to the device
     scratch: Path
     lock: int  # a descriptor. The training process shares it, so the lock lasts as long as either
+    heartbeat: Path  # a container's health check reads this file's age
 
 
 @contextmanager
@@ -70,9 +71,11 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
     for name, backends, exact in _candidates(request, host, gpu):
         folder = store.settings.home / "partitions" / name
         folder.mkdir(parents=True, exist_ok=True)
+        scratch, heartbeat = folder / "scratch", folder / "heartbeat"
         with (folder / "lock").open("a") as lock:
             try:
                 _take_lock(lock.fileno(), name, _ORPHAN_SECONDS if exact else 0)
+                heartbeat.unlink(missing_ok=True)  # an earlier worker's
                 device = examine(backends[0])
                 memory = request.memory_bytes or machine.memory_bytes()
                 offer = Offer(name, backends, device["devices"], machine.cores(), memory)
@@ -82,7 +85,7 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
                 refusal = error
                 continue
             try:
-                yield Binding(session, device["environment"], folder / "scratch", lock.fileno())
+                yield Binding(session, device["environment"], scratch, lock.fileno(), heartbeat)
             finally:
                 with surviving("signing off"):
                     partitions.sign_off(store, session)

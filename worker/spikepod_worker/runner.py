@@ -1,6 +1,5 @@
 """A worker's two loops: one claims and runs jobs, the other renews what the worker holds."""
 
-import os
 import threading
 
 from spikepod_store.queue import leases, partitions
@@ -69,5 +68,5 @@ class Runner:
                 if not partitions.heartbeat(self._store, self._binding.session):
                     self.displaced = True
                     self.stop()
-                os.utime(self._binding.lock)  # for a container's health check
+                self._binding.heartbeat.touch()
             self._beat.wait(self._interval)
