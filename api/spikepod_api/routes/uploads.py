@@ -27,6 +27,7 @@ from spikepod.spec.data import Reading
 from spikepod_api.dependencies import DIGEST_PATTERN, Caller, Name, Paging, TheStore
 from spikepod_api.inspection import inspect_upload
 from spikepod_api.problems import documented, problem
+from spikepod_store.accounts.users import User
 from spikepod_store.files import uploads
 from spikepod_store.store import Store
 
@@ -110,8 +111,15 @@ async def _receive(request: Request, path: Path, limit: int) -> str:
 def add_dataset(new: NewDataset, store: TheStore, user: Caller) -> Dataset:
     """Read an upload through, and give it a name.
 
-    One that cannot be read is refused and freed, unless the refusal asks for a key of `reading`.
+    One that cannot be read is refused and freed, unless another `reading` might mend that.
     """
+    return uploads.add_dataset(store, user, new.name, new.sha256, *read_dataset(new, store, user))
+
+
+def read_dataset(
+    new: NewDataset, store: Store, user: User
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The report and the reading settings of a dataset that is to be added."""
     reading = _keys_set(new.reading)
     with suppress(NotFound):
         known = uploads.find_dataset(store, new.name)
@@ -127,10 +135,10 @@ def add_dataset(new: NewDataset, store: TheStore, user: Caller) -> Dataset:
     try:
         report = inspect_upload(store, blob, reading)
     except InputError as error:
-        if not any(f"data.{key}" in str(error) for key in Reading.model_fields):
+        if not reading and not any(f"data.{key}" in str(error) for key in Reading.model_fields):
             uploads.drop_unused_blob(store, new.sha256)
         raise
-    return uploads.add_dataset(store, user, new.name, new.sha256, report, reading)
+    return report, reading
 
 
 def _keys_set(reading: Reading) -> dict[str, Any]:
