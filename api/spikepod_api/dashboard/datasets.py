@@ -1,10 +1,13 @@
 """`/datasets`: the list, one dataset's preview, and uploads from a browser."""
 
 from fastapi import Response
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
+from spikepod_api.dashboard import form
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Name, Paging
-from spikepod_api.routes.uploads import FileName, receive_blob
+from spikepod_api.routes.uploads import FileName, NewDataset, read_dataset, receive_blob
 from spikepod_store.files import uploads
 
 router = page_router()
@@ -20,7 +23,26 @@ def datasets_page(visit: Visitor, window: Paging) -> Response:
 @router.get("/datasets/{name}")
 def dataset_page(name: Name, visit: Visitor) -> Response:
     """What the service found in it."""
-    return visit.page("dataset.html", dataset=uploads.find_dataset(visit.store, name))
+    dataset = uploads.find_dataset(visit.store, name)
+    return visit.page("dataset.html", dataset=dataset, reading=form.reading_texts(dataset.reading))
+
+
+@router.post("/new/reading")
+def check_reading(texts: dict[str, str], visit: Visitor) -> Response:
+    """The inputs' texts, as the API takes them."""
+    return visit.data(form.to_reading(texts))
+
+
+@router.post("/new/dataset")
+async def add_dataset(new: NewDataset, visit: Visitor) -> Response:
+    """As in the API, but a user who gives up during the reading is left with no dataset."""
+    store, user = visit.store, visit.user
+    findings = await run_in_threadpool(read_dataset, new, store, user)
+    if await visit.request.is_disconnected():
+        raise ClientDisconnect
+    named = (store, user, new.name, new.sha256)
+    dataset = await run_in_threadpool(uploads.add_dataset, *named, *findings)
+    return visit.data(dataset.model_dump() | {"texts": form.reading_texts(dataset.reading)})
 
 
 @router.put("/uploads")

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from spikepod.errors import InputError, Problem, SpecError
 from spikepod.spec import JobSpec, Layer, Model, parse_spec
+from spikepod.spec.data import Reading
 from spikepod.spec.document import parse_value
 from spikepod.spec.section import Section
 from spikepod.sweeps.table import value_text
@@ -26,18 +27,28 @@ class Input:
     help: str
     default: str
     choices: tuple[str, ...]
+    suggestions: tuple[str, ...]  # words that it takes, among other things
     verbatim: bool  # text, which is not read as YAML
+
+
+def _is_reading(key: str) -> bool:
+    section, _, below = key.partition(".")
+    return section == "data" and below.partition(".")[0] in Reading.model_fields
 
 
 def _input(key: str, field: FieldInfo) -> Input:
     kind = field.annotation
     choices = get_args(kind) if get_origin(kind) is Literal else (False, True) * (kind is bool)
+    words = [w for k in get_args(kind) if get_origin(k) is Literal for w in get_args(k)]
+    if _is_reading(key):  # left empty it is the dataset's, so a list could not tell its default
+        choices, words = (), [*choices, *words]
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     return Input(
         key,
         help=(field.description or "").replace("`", ""),
         default="" if default in (None, []) else value_text(default),
         choices=tuple(map(value_text, choices)),
+        suggestions=tuple(map(value_text, words)),
         verbatim=kind in (str, str | None),
     )
 
@@ -51,6 +62,7 @@ def _inputs(section: type[Section], prefix: str) -> Iterator[Input]:
 
 
 INPUTS = {each.key: each for each in _inputs(JobSpec, "")}
+READING_INPUTS = [each for each in INPUTS.values() if _is_reading(each.key)]
 
 
 def _pattern(key: str) -> str:
@@ -65,7 +77,7 @@ def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
     """Each value of a spec under its dotted key. Of the lists, only the layers are opened."""
     if prefix == f"{LAYERS}." and isinstance(node, list):
         node = dict(enumerate(node))
-    if not isinstance(node, dict):
+    if not isinstance(node, dict) or _find(prefix.removesuffix(".")):
         return {prefix.removesuffix("."): node}
     return {
         k: v for key, below in node.items() for k, v in flatten(below, f"{prefix}{key}.").items()
@@ -137,6 +149,18 @@ def to_document(texts: dict[str, str], layers: int) -> dict[str, Any]:
     if any(rows) or layers != len(Model().layers):
         document.setdefault("model", {})["layers"] = rows
     return {key: document[key] for key in JobSpec.model_fields if key in document}
+
+
+def reading_texts(reading: dict[str, Any]) -> dict[str, str]:
+    """What goes in the inputs for a dataset's reading settings."""
+    return {key: value_text(value) for key, value in flatten(reading, "data.").items()}
+
+
+def to_reading(texts: dict[str, str]) -> dict[str, Any]:
+    """The reading settings that those inputs hold. Raises `SpecError`."""
+    written = to_document(texts, len(Model().layers)).get("data", {})
+    data = parse_spec({"data": written | {"source": "upload"}}).data
+    return data.model_dump(mode="json", include=set(Reading.model_fields), exclude_unset=True)
 
 
 def _value(key: str, field: Input, text: str) -> object:

@@ -1,5 +1,6 @@
 """`/new`: write a job or a sweep, in a form or as YAML, and see it checked as it changes."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,9 +11,10 @@ from pydantic import BaseModel, Field
 from spikepod.errors import Forbidden, InputError, NotFound, Problem, SpecError
 from spikepod.records import NAME_PATTERN
 from spikepod.spec import JobSpec, parse_spec
-from spikepod.spec.data import BUILT_IN
+from spikepod.spec.data import BUILT_IN, Reading
 from spikepod.spec.document import dump_document, parse_value
 from spikepod.sweeps.search import parse_axes, parse_sweep
+from spikepod_api import named_data
 from spikepod_api.admission import admit
 from spikepod_api.dashboard import form
 from spikepod_api.dashboard.job import source_names
@@ -44,15 +46,30 @@ def _yaml(document: dict[str, Any]) -> str:
     return dump_document(document) if document else ""
 
 
-def _clone(store: Store, job_id: int) -> str:
-    """A job's spec as its owner might have written it: no defaults, and datasets by name."""
+def _clone(store: Store, job_id: int) -> tuple[str, bool]:
+    """A job's spec as its owner might have written it: no defaults, and datasets by name.
+
+    And whether it keeps digests instead, since the datasets' settings would make it another job.
+    """
 
     def named(key: str, source: str) -> str:
         name = source_names(store, source).get(source, "")
         return name if name.startswith("dataset:") and key != "train.init" else source
 
-    spec = parse_spec(jobs.get(store, job_id).spec).map_inputs(named)
-    return _yaml(spec.model_dump(mode="json", exclude_defaults=True))
+    whole = parse_spec(jobs.get(store, job_id).spec)
+    pinned = parse_spec(whole.model_dump(mode="json", exclude_defaults=True))
+    spec = pinned.map_inputs(named)
+    read_otherwise = False
+    with suppress(SpecError):  # the check will show it
+        read_otherwise = _reading(named_data.apply(store, spec)[0]) != _reading(pinned)
+    chosen = pinned if read_otherwise else spec
+    return _yaml(chosen.model_dump(mode="json", exclude_defaults=True)), read_otherwise
+
+
+def _reading(spec: JobSpec) -> dict[str, Any]:
+    return spec.data.model_dump(
+        mode="json", include=set(Reading.model_fields), exclude_defaults=True
+    )
 
 
 @router.get("/new")
@@ -66,8 +83,9 @@ def new_page(
     """Starts from another job, from a dataset, or from an example."""
     store = visit.store
     datasets = uploads.list_datasets(store, Window(limit=MAX_PAGE)).items
+    read_otherwise = False
     if clone:
-        example, text = "", _clone(store, clone)
+        example, (text, read_otherwise) = "", _clone(store, clone)
     elif dataset:
         chosen = uploads.find_dataset(store, dataset)
         suggested = {k: v for k, v in (chosen.report["suggested"] or {}).items() if v}
@@ -85,9 +103,11 @@ def new_page(
         examples=examples(),
         example=example,
         clone=clone,
+        read_otherwise=read_otherwise,
         sweep=sweep,
         built_in=BUILT_IN,
         datasets=datasets,
+        readings={f"dataset:{d.name}": form.reading_texts(d.reading) for d in datasets},
     )
 
 
@@ -131,6 +151,7 @@ def _read(text: str) -> dict[str, Any]:
 def _plan(visit: Visit, spec: JobSpec, search: dict[str, str] | None) -> tuple[object, str]:
     store = visit.store
     submission, plan = admit(store, visit.user, spec, dry_run=True)
+    reading = _reading(submission.spec)
     body, planned = spec.model_dump(mode="json", exclude_unset=True), None
     if search is not None:
         body = {"spec": body, **_search(search)}
@@ -140,6 +161,7 @@ def _plan(visit: Visit, spec: JobSpec, search: dict[str, str] | None) -> tuple[o
         waiting = scheduling.why_waiting(submission.needs, read_partitions(connection))
     values = {"plan": plan, "spec": spec, "waiting": waiting, "sweep": planned}
     values["backend"] = submission.needs.backend
+    values["reading"] = form.reading_texts(reading)
     return body, fragment("plan.html", network=_network(store, spec), **values)
 
 
@@ -150,7 +172,7 @@ def _network(store: Store, spec: JobSpec) -> Network | None:
         return None
     report = uploads.find_dataset(store, data.source.removeprefix("dataset:")).report
     inputs, classes = data.channels or report["channels"], len(report["classes"])
-    known = classes > 1 and "audio" not in data.model_fields_set
+    known = classes > 1 and data.model_fields_set.isdisjoint(Reading.model_fields)
     return Network.from_spec(spec, inputs=inputs, classes=classes) if known else None
 
 

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from spikepod.errors import HTTP_STATUS, SpikepodError, Unauthorized
 from spikepod_api import cookies
-from spikepod_api.dashboard import assets, filters
+from spikepod_api.dashboard import assets, filters, form
 from spikepod_api.dependencies import Caller, TheStore
 from spikepod_store.accounts import sessions
 from spikepod_store.accounts.users import User
@@ -43,6 +43,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= filters.ALL
 _templates.globals |= {"assets": assets.prefix, "plotly_style_ids": assets.plotly_style_ids}
+_templates.globals["reading_inputs"] = form.READING_INPUTS
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from spikepod.spec import JobSpec, parse_spec
+from spikepod.spec.data import Reading
 from spikepod_api.dashboard import form
 from spikepod_api.dashboard.new import examples
 from tests.harness.deployment import tiny_spec
@@ -25,7 +26,8 @@ def sign_in(visitor, token):
 def test_a_stranger_is_sent_to_sign_in(visitor):
     for path in PAGES + DATA:
         assert visitor.get(path).headers["location"].startswith("/sign-in"), path
-    assert visitor.post("/new/check", json={}).status_code == 401
+    for path in ("/new/check", "/new/reading", "/new/dataset"):
+        assert visitor.post(path, json={}).status_code == 401
     assert visitor.put("/uploads", content=b"x").status_code == 401
 
 
@@ -162,7 +164,14 @@ def test_a_spec_survives_the_form():
     unusual = {
         "name": "007",
         "tags": ["a, b", "c"],
-        "data": {"source": "shd", "test": 0.2, "columns": ["time", "x"], "augment": {"drop": 0.1}},
+        "data": {
+            "source": "shd",
+            "test": 0.2,
+            "columns": ["time", "x"],
+            "augment": {"drop": 0.1},
+            "roles": {"a.b": "time"},
+            "pattern": "{label}_*",
+        },
         "model": {"layers": [{}, {"tau": [2, 3], "bias": False}, {}], "layer_delay": 1},
         "sparsity": {"grad_threshold": None},
         "train": {"lr": 1e-5},
@@ -179,6 +188,13 @@ def test_a_spec_survives_the_form():
 def test_a_flag_in_any_spelling_enters_the_form(word, text):
     document = {"model": {"layers": [{"learn_dynamics": word}]}}
     assert form.to_texts(document) == ({"model.layers.0.learn_dynamics": text}, 1)
+
+
+def test_the_upload_dialog_has_an_input_for_every_reading_key(service, visitor):
+    sign_in(visitor, service.token)
+    names = set(re.findall(r' name="data\.([^"]+)"', visitor.get("/datasets").text))
+    paths = Reading.key_paths()
+    assert names == {path for path in paths if not any(p.startswith(f"{path}.") for p in paths)}
 
 
 def test_the_form_has_an_input_for_every_key(service, visitor):

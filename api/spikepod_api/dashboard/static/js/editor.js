@@ -9,6 +9,10 @@ import { offerUpload } from "./upload.js";
 const byId = (id) => document.getElementById(id);
 const [editor, yaml, search, submit] = ["editor", "yaml", "search", "submit"].map(byId);
 const FIELD_OF = { "halving.epoch": "halving" };
+const readings = JSON.parse(editor.dataset.readings);
+const readingInputs = [...byId("upload").querySelectorAll("[name^='data.']")].map(
+  ({ name }) => editor.elements[name],
+);
 let latest = 0;
 let requestKey;
 let edited = false;
@@ -69,7 +73,17 @@ function showProblems(problems) {
   byId("problems").replaceChildren(...entries);
 }
 
+/** An empty field shows what it stands for: the dataset's setting, or else the default. */
+function showInherited() {
+  const inherited = readings[editor.elements["data.source"].value] ?? {};
+  for (const input of readingInputs) {
+    input.dataset.default ??= input.placeholder;
+    input.placeholder = inherited[input.name] ?? input.dataset.default;
+  }
+}
+
 async function check() {
+  showInherited();
   const turn = ++latest;
   const answer = await call("POST", "/new/check", { body: draft() }).catch((refusal) => ({
     problems: [{ field: "", message: sentence(refusal.message) }],
@@ -106,6 +120,7 @@ async function switchTo(mode) {
   else if (!yamlIsCurrent) yaml.value = answer.yaml;
   yamlIsCurrent = true;
   showMode(mode);
+  showInherited();
   if (edited) drafts.keep(snapshot());
   showProblems(answer.problems);
 }
@@ -149,11 +164,12 @@ editor.addEventListener("submit", async (event) => {
 
 onClick("[data-mode]", (tab) => switchTo(tab.dataset.mode));
 
-offerUpload(({ name, report }) => {
+offerUpload(({ name, report, texts }) => {
   const { steps, dt } = report.suggested ?? {};
-  const texts = { source: `dataset:${name}`, steps, dt };
-  texts.time_unit = byId("upload").querySelector("[name=unit]").value;
-  for (const [key, text] of Object.entries(texts)) {
+  const source = `dataset:${name}`;
+  readings[source] = texts;
+  for (const input of readingInputs) input.value = ""; // they were for other data
+  for (const [key, text] of Object.entries({ source, steps, dt })) {
     specForm.set(editor.elements[`data.${key}`], String(text ?? ""));
   }
   yamlIsCurrent = false;

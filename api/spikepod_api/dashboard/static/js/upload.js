@@ -2,12 +2,14 @@
 
 import { call, sendFile } from "./api.js";
 import { onClick } from "./dom.js";
+import { ReadingForm } from "./reading.js";
 
 const dialog = document.getElementById("upload");
 const form = dialog.querySelector("form");
 const bar = form.querySelector("progress");
-const status = form.querySelector("[role=status]");
-const { file, dataset, unit, send, close } = form.elements;
+const reading = new ReadingForm(form);
+const { file, dataset, send, close } = form.elements;
+const digests = new WeakMap(); // of the chosen files that have been sent
 
 const nameFor = (fileName) =>
   fileName
@@ -16,27 +18,43 @@ const nameFor = (fileName) =>
     .replace(/^[._@-]+/, "")
     .slice(0, 100);
 
-function say(text, className = "muted") {
-  Object.assign(status, { textContent: text, className });
+async function upload(signal) {
+  const [chosen, name] = [file.files[0], dataset.value];
+  const settings = await reading.settings(signal);
+  const add = () => {
+    bar.removeAttribute("value");
+    reading.say("Reading the recordings…");
+    const body = { name, sha256: digests.get(chosen), reading: settings };
+    return call("POST", "/new/dataset", { body, signal });
+  };
+  try {
+    if (digests.has(chosen)) return await add();
+  } catch (refusal) {
+    if (refusal.status !== 404) throw refusal; // the service no longer has the file
+  }
+  reading.say("Uploading…");
+  digests.set(chosen, await sendFile(chosen, (share) => (bar.value = share), signal));
+  return add();
 }
 
-async function upload(signal) {
-  say("Uploading…");
-  const sha256 = await sendFile(file.files[0], (share) => (bar.value = share), signal);
-  say("Reading the recordings…");
-  const reading = unit.value ? { time_unit: unit.value } : {};
-  return call("POST", "/api/v1/datasets", { body: { name: dataset.value, sha256, reading } });
+function showBusy(busy) {
+  [send.disabled, bar.hidden, bar.value] = [busy, !busy, 0];
+  close.textContent = busy ? "Stop" : "Close";
 }
 
 /** Makes the page's upload buttons work. `done` is given the new dataset. */
 export function offerUpload(done) {
   let suggested = "";
+  let stop;
   onClick("[data-action=upload]", () => {
+    stop?.abort();
     form.reset();
-    say("");
+    reading.say("");
+    showBusy(false);
     dialog.showModal();
   });
   close.addEventListener("click", () => dialog.close());
+  dialog.addEventListener("close", () => stop?.abort());
   file.addEventListener("change", () => {
     if (["", suggested].includes(dataset.value)) {
       dataset.value = suggested = nameFor(file.files[0]?.name ?? "");
@@ -44,16 +62,17 @@ export function offerUpload(done) {
   });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const stop = new AbortController();
-    dialog.onclose = () => stop.abort();
-    [send.disabled, bar.hidden, bar.value] = [true, false, 0];
+    const { signal } = (stop = new AbortController());
+    showBusy(true);
     try {
-      const added = await upload(stop.signal);
-      if (!stop.signal.aborted) done(added);
+      const added = await upload(signal);
+      if (signal.aborted) return;
       dialog.close();
+      done(added);
     } catch (refusal) {
-      say(refusal.message, "error");
+      if (signal.aborted) return; // the dialog may be busy with another file by now
+      showBusy(false);
+      reading.refuse(refusal);
     }
-    [send.disabled, bar.hidden] = [false, true];
   });
 }

@@ -1,0 +1,94 @@
+"""The upload dialog and a dataset's reading settings, in Chromium."""
+
+import zipfile
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.api.dashboard.actions import field, press, submitted, taps
+from tests.harness.processes import until
+
+pytestmark = pytest.mark.slow
+
+
+def bare_tables(folder):
+    """Events in two classes, with no header: a channel, and a time in ms."""
+    rng = np.random.default_rng(0)
+    with zipfile.ZipFile(file := folder / "bare.zip", "w") as archive:
+        for n in range(20):
+            rows = zip(rng.integers(8, size=30), np.sort(rng.integers(200, size=30)), strict=True)
+            archive.writestr(f"{'ab'[n % 2]}/{n}.csv", "".join(f"{c},{t}\n" for c, t in rows))
+    return file
+
+
+def upload(page, file=None):
+    if file:
+        page.locator("[data-action=upload]").first.click()
+        page.locator("[type=file]").set_input_files(file)
+    page.locator("#upload").get_by_role("button", name="Upload", exact=True).click()
+
+
+def test_a_refused_upload_is_mended_in_place_and_its_settings_reach_the_job(
+    site, open_tab, tmp_path
+):
+    tab = open_tab(site)
+    page, tab.refusals, sent = tab.page, [422], []
+    page.on("request", lambda request: request.method == "PUT" and sent.append(request.url))
+    page.goto("/datasets")
+    upload(page, bare_tables(tmp_path))
+    status, columns = page.locator("#upload [role=status]"), page.locator('[name="data.columns"]')
+    expect(status).to_contain_text("data.columns")
+    expect(columns).to_have_attribute("aria-invalid", "true")
+    columns.fill("[channel, tiem]")
+    upload(page)
+    expect(status).to_contain_text("tiem")
+    columns.fill("[channel, time]")
+    upload(page)
+    page.wait_for_url("**/datasets/bare")
+    assert len(sent) == 1
+
+    expect(page.get_by_label("Warnings")).to_contain_text("data.time_unit")
+    expect(columns).to_have_value('["channel", "time"]')
+    page.locator('[name="data.time_unit"]').fill("ms")
+    press(page, "Save and read again")
+    expect(page.locator(".stats")).to_contain_text("longest 199 ms")
+
+    page.get_by_role("link", name="Train on it").click()
+    expect(page.locator("#plan")).to_contain_text("time_unit: ms")
+    expect(field(page, "data.time_unit")).to_have_attribute("placeholder", "ms")
+    field(page, "train.epochs").fill("1")
+    job = site.client.job(submitted(page)).wait()
+    data = job.record.spec["data"]
+    assert (job.record.state, data["time_unit"], data["dt"]) == ("succeeded", "ms", 0.002)
+
+    site.client.set_dataset_reading("bare", columns=data["columns"], time_zero="first_event")
+    page.get_by_role("link", name="Clone and edit").click()
+    expect(page.get_by_text("read as that job read it")).to_be_visible()
+    assert site.client.job(submitted(page)).wait().record.spec["data"] == data
+
+
+def test_closing_the_dialog_stops_its_upload_and_spares_the_next(site, open_tab, tmp_path):
+    def readings():
+        return site.api.output().count("POST /new/dataset")
+
+    page, before = open_tab(site).page, readings()
+    page.goto("/new")
+    page.locator("[data-action=upload]").click()
+    page.locator("[type=file]").set_input_files(taps(tmp_path, ("x", "y"), "dropped.zip"))
+    # Closed by the page itself, a moment into the reading, however slow the test is.
+    page.evaluate("""() => new MutationObserver((_, watch) => {
+        if (!upload.textContent.includes("Reading")) return;
+        watch.disconnect();
+        setTimeout(() => upload.close(), 100);
+    }).observe(upload, { childList: true, subtree: true })""")
+    with page.expect_event("requestfailed"):
+        upload(page)
+    page.locator("[data-action=upload]").click()
+    until(lambda: readings() > before, "the service to give the dataset up")
+    assert site.http.get("/datasets/dropped").status_code == 404
+
+    page.locator("[type=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
+    upload(page)
+    expect(field(page, "data.source")).to_have_value("dataset:wanted")
+    expect(page.locator("#upload")).to_be_hidden()
