@@ -160,9 +160,8 @@ def _plan(visit: Visit, spec: JobSpec, search: dict[str, str] | None) -> tuple[o
     with store.db.read() as connection:
         waiting = scheduling.why_waiting(submission.needs, read_partitions(connection))
     values = {"plan": plan, "spec": spec, "waiting": waiting, "sweep": planned}
-    values["backend"] = submission.needs.backend
-    values["reading"] = form.reading_texts(reading)
-    return body, fragment("plan.html", network=_network(store, spec), **values)
+    settled = {"backend": submission.needs.backend, "reading": form.reading_texts(reading)}
+    return body, fragment("plan.html", network=_network(store, spec), **values, **settled)
 
 
 def _network(store: Store, spec: JobSpec) -> Network | None:

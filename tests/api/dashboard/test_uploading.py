@@ -1,8 +1,10 @@
 """The upload dialog and a dataset's reading settings, in Chromium."""
 
 import zipfile
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -68,27 +70,46 @@ def test_a_refused_upload_is_mended_in_place_and_its_settings_reach_the_job(
     assert site.client.job(submitted(page)).wait().record.spec["data"] == data
 
 
+def reader_of(site):
+    """The child that reads an upload, if there is one at this moment."""
+    for child in site.api.descendants():
+        with suppress(psutil.Error):
+            if "spikepod_store.isolation" in child.cmdline():
+                return child
+    return None
+
+
 def test_closing_the_dialog_stops_its_upload_and_spares_the_next(site, open_tab, tmp_path):
-    def readings():
+    def answered():
         return site.api.output().count("POST /new/dataset")
 
-    page, before = open_tab(site).page, readings()
+    page, before = open_tab(site).page, answered()
     page.goto("/new")
-    page.locator("[data-action=upload]").click()
-    page.locator("[type=file]").set_input_files(taps(tmp_path, ("x", "y"), "dropped.zip"))
-    # Closed by the page itself, a moment into the reading, however slow the test is.
-    page.evaluate("""() => new MutationObserver((_, watch) => {
-        if (!upload.textContent.includes("Reading")) return;
-        watch.disconnect();
-        setTimeout(() => upload.close(), 100);
-    }).observe(upload, { childList: true, subtree: true })""")
-    with page.expect_event("requestfailed"):
-        upload(page)
-    page.locator("[data-action=upload]").click()
-    until(lambda: readings() > before, "the service to give the dataset up")
+    upload(page, taps(tmp_path, ("x", "y"), "dropped.zip"))
+    reader = until(lambda: reader_of(site), "the reading to start")
+    reader.suspend()
+    try:
+        with page.expect_event("requestfailed"):
+            page.keyboard.press("Escape")
+        page.locator("[data-action=upload]").click()
+        page.locator("[type=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
+    finally:
+        reader.resume()
+    until(lambda: answered() > before, "the reading to end")
     assert site.http.get("/datasets/dropped").status_code == 404
-
-    page.locator("[type=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
     upload(page)
     expect(field(page, "data.source")).to_have_value("dataset:wanted")
     expect(page.locator("#upload")).to_be_hidden()
+
+
+def test_closing_the_dialog_while_it_sends_ends_there(site, open_tab, tmp_path):
+    page, held = open_tab(site).page, []
+    page.route("**/uploads?*", lambda route: held.append(route))
+    page.goto("/datasets")
+    with page.expect_request("**/uploads?*"):
+        upload(page, taps(tmp_path))
+    with page.expect_event("requestfailed"):
+        press(page, "Stop")
+    page.locator("[data-action=upload]").first.click()
+    expect(page.locator("#upload [role=status]")).to_be_empty()
+    expect(page.locator("#upload [name=send]")).to_be_enabled()
