@@ -1,8 +1,12 @@
 """Turns a sweep into its runs, each of which passes the checks of any other job."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from spikepod.errors import Problem, SpecError
+from spikepod.spec import JobSpec
 from spikepod.spec.job import INPUT_KEYS
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod.sweeps.table import value_text
@@ -15,6 +19,7 @@ from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
 from spikepod_store.store import Store
 from spikepod_store.sweeps.sweeps import Planned
 
+MAX_SECONDS = 15  # of the processor. Placing a deep network on IPUs takes a tenth of a second
 _MAX_NAME = 200
 
 
@@ -24,19 +29,35 @@ def admit_sweep(store: Store, user: User, sweep: SweepSpec, *, dry_run: bool = F
     # Before the settings go in, so that a value which is varied counts even if it is the default.
     sweep = sweep.model_copy(update={"spec": as_written(sweep.spec)})
 
-    def admit_setting(setting: Setting, backend: str | None) -> Submission:
-        """With no back end yet, it only plans."""
+    deadline = time.thread_time() + MAX_SECONDS
+
+    @contextmanager
+    def checking(setting: Setting) -> Iterator[None]:
+        if time.thread_time() > deadline:
+            message = f"takes more than {MAX_SECONDS} s to check: split it into smaller sweeps"
+            raise SpecError(Problem("the sweep", message))
         try:
-            spec = sweep.spec_for(setting)
-            if backend:
-                resources = spec.resources.model_copy(update={"backend": backend})
-                spec = spec.model_copy(update={"resources": resources})
-            return admit(store, user, spec, dry_run=dry_run or not backend)[0]
+            yield
         except SpecError as error:
             raise _in_setting(error, setting) from None
 
-    backend = _one_backend(store, [admit_setting(setting, None).needs for setting in settings])
-    firsts = [admit_setting(setting, backend) for setting in settings]
+    def plan(setting: Setting) -> tuple[JobSpec, Submission]:
+        with checking(setting):
+            spec = sweep.spec_for(setting)
+            return spec, admit(store, user, spec, dry_run=True)[0]
+
+    def settle(setting: Setting, spec: JobSpec, planned: Submission) -> Submission:
+        """A plan stands, unless its back end was open or it has yet to copy a job's model."""
+        if planned.needs.backend == backend and not spec.train.init:
+            return planned
+        resources = spec.resources.model_copy(update={"backend": backend})
+        spec = spec.model_copy(update={"resources": resources})
+        with checking(setting):
+            return admit(store, user, spec, dry_run=dry_run)[0]
+
+    plans = list(map(plan, settings))
+    backend = _one_backend(store, [planned.needs for _, planned in plans])
+    firsts = [settle(setting, *each) for setting, each in zip(settings, plans, strict=True)]
     shown = [_with_file_names(store, setting) for setting in settings]
     # Seed by seed, so that every setting has a first result early on.
     runs = [

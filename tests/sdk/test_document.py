@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from spikepod.errors import InputError
-from spikepod.spec import load_spec
+from spikepod.spec import dump_spec, load_spec, parse_spec
 
 YAML = "name: café\ndata:\n  source: shd\n  dt: 1e-3\n  binary: true\n"
 DOCUMENT = {"name": "café", "data": {"source": "shd", "dt": 0.001, "binary": True}}
@@ -73,15 +75,62 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n 
         (b"\x89HDF\r\n\x1a\n\0\0\0\0\0\x08\x08\0", "is not a spec"),
         ("#" * 2_000_000, "at most 1 MiB"),
         ("a: !!python/name:os.getcwd", "line 1"),
-        (LAUGHS, "more than 20,000 values"),
+        (LAUGHS, "aliases repeat more than 64 KiB"),
         ("a: &a [*a]", "nested too deeply"),
         ("[" * 5000, "nested too deeply"),
+        ("a: &a {<<: *a}", "nested too deeply"),
+        ('{"name": "' + '\\"' * 400_000, "unterminated string"),
+        (f"name: &a {'x' * 30_000}\ntags: [{'*a,' * 3000}]", "aliases repeat more than"),
+        (f"tags: [{'1,' * 500_000}]", "more than 20,000 values"),
+        (json.dumps({"tags": [1] * 30_000}), "more than 20,000 values"),
+        (json.dumps({"k" * 300: 1}), "longer than 256 characters"),
+        ("seed: !!bool maybe", "line 1, column 7: this is no !!bool"),
+        ("seed: !!int ''", "this is no !!int"),
+        (f"seed: !!float {'1:' * 400}1", "this is no !!float"),
+        (f"seed: !!int {'1:' * 400_000}1", "this number is too long"),
+        (f'{{"seed": {"9" * 5000}}}', "a number or an escape that is too large"),
+        (r'name: "\UFFFFFFFF"', "a number or an escape that is too large"),
+        (r'name: "\ud83d"', "half of a surrogate pair"),
+        ("name: !!timestamp soon", "no use for the tag '!!timestamp'"),
+        ("name: !!binary /w==", "no use for the tag '!!binary'"),
+        (f"name: *{'a' * 100_000}", "undefined alias 'a{1,200}$"),
     ],
     ids=lambda _: "",
 )
 def test_a_fault_is_named(tmp_path, content, cause):
     with pytest.raises(InputError, match=f"spec: .*{cause}"):
         load(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        (f"tags.{'9' * 5000}=a", "should be . or a position from 0 to 49"),
+        (f"tags.*=[{'1,' * 1000}]", "would set more than 20,000 values"),
+        ("a." * 100 + "a=1", "nested too deeply"),
+        ("seed=!!bool maybe", "this is no !!bool"),
+    ],
+    ids=lambda _: "",
+)
+def test_a_fault_in_an_override_is_named_briefly(tmp_path, override, cause):
+    with pytest.raises(InputError, match=cause) as raised:
+        load(tmp_path, YAML + f"tags: [{'a,' * 50}]", override)
+    assert len(str(raised.value)) < 500
+
+
+# What YAML, or our reading of it, could take for something other than text.
+SIGNS = [*"0123456789eE+-._:~#'\"\\%&*!|>=<?[]{},` \t\n\r\0\x1a\x85\xa0\u0301\u2028\ufeff\ufffd😀"]
+SIGNS += ["null", "None", "true", "no", "0x", ".inf", "---", "```", "<<", "// ", "a" * 40]
+TEXTS = st.text(max_size=100) | st.lists(st.sampled_from(SIGNS), max_size=8).map("".join)
+
+
+@given(TEXTS.filter(lambda text: len(text) <= 100))
+@example("1e-3")
+@example(" e\u0301\xa0\ufffd\x85")
+@example(" a ")
+def test_any_name_or_tag_reads_back_as_it_was_dumped(tmp_path_factory, text):
+    spec = parse_spec({"name": text, "tags": [text], "data": {"source": "shd"}})
+    assert load(tmp_path_factory.getbasetemp(), dump_spec(spec)) == spec
 
 
 def test_a_missing_file(tmp_path):

@@ -1,6 +1,6 @@
 """The spec as a form: its inputs come from the spec's own model, so they cannot fall behind it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
@@ -16,6 +16,7 @@ from spikepod.spec.section import Section
 from spikepod.sweeps.table import value_text
 
 LAYERS = "model.layers"
+MAX_DRAFT = 2**16
 _FLAG = TypeAdapter(bool)
 
 
@@ -131,6 +132,12 @@ def _tags(text: str) -> list[str]:
     return [tag.strip() for tag in text.split(",") if tag.strip()]
 
 
+def check_size(texts: Iterable[str]) -> None:
+    """Refuse more text than any spec needs: YAML is slow to read."""
+    if sum(map(len, texts)) > MAX_DRAFT:
+        raise InputError(f"a draft may hold at most {MAX_DRAFT:,} characters")
+
+
 def to_document(texts: dict[str, str], layers: int) -> dict[str, Any]:
     """The spec that a form holds, not yet checked. Raises `SpecError` for unreadable text."""
     document: dict[str, Any] = {}
@@ -158,6 +165,7 @@ def reading_texts(reading: dict[str, Any]) -> dict[str, str]:
 
 def to_reading(texts: dict[str, str]) -> dict[str, Any]:
     """The reading settings that those inputs hold. Raises `SpecError`."""
+    check_size(texts.values())
     written = to_document(texts, len(Model().layers)).get("data", {})
     data = parse_spec({"data": written | {"source": "upload"}}).data
     return data.model_dump(mode="json", include=set(Reading.model_fields), exclude_unset=True)
@@ -167,6 +175,6 @@ def _value(key: str, field: Input, text: str) -> object:
     if key == "tags" and not text.startswith("["):
         return _tags(text)
     try:
-        return text if field.verbatim else parse_value(text, key)
+        return text if field.verbatim else parse_value(text, key, aliases=False)
     except InputError as error:
         raise SpecError(Problem(key, str(error).removeprefix(f"{key}: "))) from None

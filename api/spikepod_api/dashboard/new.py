@@ -125,6 +125,7 @@ def check_draft(draft: Draft, visit: Visitor) -> Response:
     """The draft in its other form, and either its problems or its plan and the body to submit."""
     answer: dict[str, Any] = {"yaml": None, "form": None, "body": None, "problems": [], "plan": ""}
     try:
+        form.check_size([draft.yaml or "", *draft.texts.values(), *(draft.sweep or {}).values()])
         if draft.yaml is None:
             document = form.to_document(draft.texts, draft.layers)
             answer["yaml"] = _yaml(document)

@@ -3,62 +3,31 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from spikepod.sources.faults import BadData, naming_file, quoted, refusal
-from spikepod.sources.text import check_readable, decode, is_text
+from spikepod.sources.text import UNREADABLE, check_readable, decode, is_text
+from spikepod.spec import dialect
+from spikepod.spec.dialect import MAX_DEPTH, MAX_VALUES, check_unique
 
 MAX_BYTES = 1 << 20
-MAX_VALUES = 20_000  # with aliases expanded
-MAX_DEPTH = 20
+MAX_KEY = 256
 
-_JSON_EXTRAS = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|,(?=(?:\s|//[^\n]*\n)*[}\]])')
-# YAML 1.2's plain scalars. PyYAML follows 1.1, where `no` is false, `010` is 8, `1:30` is 90,
-# `2025-01-01` is a date and `1e-3` is text. Pydantic still reads yes and no where a flag belongs.
-_SCALARS = {
-    "null": r"~|null|Null|NULL|None|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9_]{0,30})",
-    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
-    "merge": r"<<",
-}
-
-
-class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"({s})$")) for tag, s in _SCALARS.items()]
-    }
-
-    def fetch_flow_collection_start(self, token: Any) -> None:
-        if self.flow_level > MAX_DEPTH:  # the scanner takes quadratic time over open brackets
-            raise RecursionError
-        super().fetch_flow_collection_start(token)
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        _check_unique(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-        return node
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        _count(node, 0)
-        return super().construct_document(node)
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes text that either version of YAML would read as something else."""
-
-    yaml_implicit_resolvers = (
-        yaml.SafeDumper.yaml_implicit_resolvers | _Loader.yaml_implicit_resolvers
-    )
+# No part of these gives back what it has matched, and a string need not be closed: otherwise the
+# search would start over at each of its escaped quotes.
+_BLANK = r"(?:\s|//[^\n]*+\n)*+"
+_JSON_START = re.compile(_BLANK + r"\{")
+_JSON_EXTRAS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*+|,(?=' + _BLANK + r"[}\]])")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def dump_document(document: dict[str, Any]) -> str:
     """YAML that reads back as the same data."""
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return dialect.dump(document)
 
 
 def read_document(file: Path) -> dict[str, Any]:
@@ -69,30 +38,48 @@ def read_document(file: Path) -> dict[str, Any]:
         content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES or not is_text(content):
         raise refusal(file, "is not a spec, which is YAML or JSON text of at most 1 MiB")
-    document = parse_value(decode(content), str(file))
+    document = parse_value(text := decode(content), str(file))
     if not isinstance(document, dict):
         found = "is empty; " if document is None else ""
         raise refusal(file, f"{found}a spec is a mapping with at least data.source")
-    if isinstance(name := document.get("name"), str):  # a path has to stay as it is spelt
+    # A path has to stay as it is spelt, and so does a name that is quoted or escaped as we would.
+    if isinstance(name := document.get("name"), str) and dump_document({"name": name}) not in text:
         document["name"] = unicodedata.normalize("NFC", name).replace("\u00a0", " ").strip()
     return document
 
 
-def parse_value(text: str, origin: str) -> object:
+def parse_value(text: str, origin: str, *, aliases: bool = True) -> object:
     """The value that `text` spells; `origin` names it in errors."""
     try:
-        return _plain(_parse(text), 0)
+        value = _plain(_parse(text, aliases), 0)
+        for count, part in enumerate(parts(value)):
+            if count == MAX_VALUES:
+                raise BadData(f"holds more than {MAX_VALUES:,} values")
+            if isinstance(part, str):
+                _check_text(part, text)
+        return value
     except BadData as error:
         raise refusal(origin, str(error)) from None
     except RecursionError:
         raise refusal(origin, "is nested too deeply") from None
-    except ValueError as error:
-        raise refusal(origin, str(error)[:200]) from None
+    except (ValueError, OverflowError):  # from Python's own `int` and `chr`
+        raise refusal(origin, "holds a number or an escape that is too large") from None
 
 
-def _parse(text: str) -> object:
+def parts(value: object) -> Iterator[object]:
+    """A value, and every key and value inside it."""
+    waiting = [value]
+    while waiting:
+        yield (part := waiting.pop())
+        if isinstance(part, dict):
+            waiting += [*part, *part.values()]
+        elif isinstance(part, list | tuple):
+            waiting += part
+
+
+def _parse(text: str, aliases: bool) -> object:
     """JSON first, since YAML takes neither its tabs nor its pairs of \\u escapes."""
-    bare = _JSON_EXTRAS.sub(r"\1", text) if re.match(r"(\s|//[^\n]*\n)*\{", text) else ""
+    bare = _JSON_EXTRAS.sub(r"\1", text) if _JSON_START.match(text) else ""
     json_error = None
     try:
         return json.loads(bare, object_pairs_hook=_mapping)
@@ -100,7 +87,7 @@ def _parse(text: str) -> object:
         if re.match(r'\s*\{\s*"', bare):
             json_error = BadData(f"line {error.lineno}, column {error.colno}: {error.msg.lower()}")
     try:
-        return yaml.load(text.replace("\u00a0", " "), _Loader)
+        return dialect.load(text.replace("\u00a0", " "), aliases=aliases)
     except yaml.YAMLError as error:
         raise json_error or BadData(_explain(error)) from None
 
@@ -108,7 +95,7 @@ def _parse(text: str) -> object:
 def _explain(error: yaml.YAMLError) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return " ".join(str(error).split())
-    problem = str(error.problem)
+    problem = str(error.problem)[:200]
     if "'\\t'" in problem:
         problem = "YAML takes no tabs here; use spaces"
     elif "escape" in problem or "hexadecimal" in problem:
@@ -118,29 +105,12 @@ def _explain(error: yaml.YAMLError) -> str:
     return f"line {error.problem_mark.line + 1}, column {error.problem_mark.column + 1}: {problem}"
 
 
-def _check_unique(keys: Iterable[str]) -> None:
-    seen = set()
-    for key in keys:
-        if key in seen:
-            raise BadData(f"the key {quoted(key)} is given twice; the first would be ignored")
-        seen.add(key)
-
-
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _check_unique(key for key, _ in pairs)
+    for key, _ in pairs:
+        if len(key) > MAX_KEY:
+            raise BadData(f"the key {quoted(key)} is longer than {MAX_KEY} characters")
+    check_unique(key for key, _ in pairs)
     return dict(pairs)
-
-
-def _count(node: yaml.Node, depth: int) -> int:
-    """Refuse aliases that refer to themselves, or multiply into more than any spec needs."""
-    if depth > MAX_DEPTH:
-        raise RecursionError
-    total = 1
-    for item in node.value if isinstance(node, yaml.CollectionNode) else ():
-        total += sum(_count(n, depth + 1) for n in (item if isinstance(item, tuple) else (item,)))
-        if total > MAX_VALUES:
-            raise BadData(f"holds more than {MAX_VALUES:,} values")
-    return total
 
 
 def _plain(value: object, depth: int) -> object:
@@ -151,6 +121,11 @@ def _plain(value: object, depth: int) -> object:
         return _mapping([(str(k).strip(), _plain(v, depth + 1)) for k, v in value.items()])
     if isinstance(value, list):
         return [_plain(item, depth + 1) for item in value]
-    if isinstance(value, str):
-        check_readable(value)
     return value
+
+
+def _check_text(text: str, source: str) -> None:
+    if UNREADABLE in text and UNREADABLE in source:  # if not, it was spelt as an escape
+        check_readable(text)
+    if _SURROGATE.search(text):
+        raise BadData(f"{quoted(text)} holds half of a surrogate pair; write the character itself")

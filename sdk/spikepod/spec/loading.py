@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from spikepod.errors import InputError, Problem, SpecError
+from spikepod.errors import Problem, SpecError
+from spikepod.sources.faults import BadData, quoted, refusal
 from spikepod.spec.data import names_a_path
-from spikepod.spec.document import MAX_DEPTH, dump_document, parse_value, read_document
+from spikepod.spec.dialect import MAX_DEPTH, MAX_VALUES
+from spikepod.spec.document import dump_document, parse_value, parts, read_document
 from spikepod.spec.job import JobSpec
 from spikepod.spec.model import Model
 from spikepod.spec.section import Section
@@ -54,19 +56,32 @@ def dump_spec(spec: JobSpec) -> str:
 def apply_override(document: dict[str, Any], override: str) -> str:
     """Apply `key.path=value` to plain data, and give the key."""
     key, equals, text = override.partition("=")
+    title = f"--set {override:.200}"
     if not (equals and key.strip()):
-        raise InputError(f"--set {override}: write it as KEY=VALUE, such as train.lr=0.01")
-    key = re.sub(r"\[(\d+|\*)\]", r".\1", key)  # layers[0] is layers.0
+        raise refusal(title, "write it as KEY=VALUE, such as train.lr=0.01")
+    key = re.sub(r"\[(\d+|\*)\]", r".\1", key).strip()  # layers[0] is layers.0
+    try:
+        assign(document, key, parse_value(text, f"--set {key:.200}"))
+    except BadData as error:
+        raise refusal(title, str(error)) from None
+    return key
+
+
+def assign(document: dict[str, Any], key: str, value: object) -> None:
+    """Set a dotted key, in which `*` stands for every item of a list. Raises `BadData`."""
     if key.count(".") > MAX_DEPTH:
-        raise InputError(f"--set {override:.60}: the key is nested too deeply")
-    if "" in (path := key.strip().split(".")):
-        raise InputError(f"--set {override}: the key has a stray dot")
-    _assign(document, path, parse_value(text, f"--set {key}"), override)
-    return key.strip()
+        raise BadData("the key is nested too deeply")
+    if "" in (path := key.split(".")):
+        raise BadData("the key has a stray dot")
+    places = list(_places(document, path))
+    if len(places) > 1 and len(places) * sum(1 for _ in parts(value)) > MAX_VALUES:
+        raise BadData(f"would set more than {MAX_VALUES:,} values")
+    for node, position in places:
+        node[position] = deepcopy(value)  # a later override must change only its own item
 
 
-def _assign(node: object, path: list[str], value: object, override: str) -> None:
-    """Set `path` below `node`. In a list, `*` stands for every item."""
+def _places(node: object, path: list[str]) -> Iterator[tuple[Any, Any]]:
+    """Each mapping or list that `path` leads to, with the key in it. Missing sections are made."""
     head, *rest = path
     keys: Iterable[Any]
     if isinstance(node, dict):
@@ -74,20 +89,15 @@ def _assign(node: object, path: list[str], value: object, override: str) -> None
         if rest and node.get(head) is None:
             node[head] = [{} for _ in Model().layers] if head == "layers" else {}
     elif not isinstance(node, list):
-        raise InputError(f"--set {override}: {node!r} has no key '{head}'")
+        raise BadData(f"{node!r:.60} has no key {quoted(head)}")
     elif head == "*":
         keys = range(len(node))
-    elif head.isdecimal() and int(head) < len(node):
+    elif re.fullmatch(r"\d{1,9}", head) and int(head) < len(node):
         keys = [int(head)]
     else:
-        raise InputError(
-            f"--set {override}: '{head}' should be * or a position from 0 to {len(node) - 1}"
-        )
+        raise BadData(f"{quoted(head)} should be * or a position from 0 to {len(node) - 1}")
     for key in keys:
-        if rest:
-            _assign(node[key], rest, value, override)
-        else:
-            node[key] = deepcopy(value)  # a later override must change only its own item
+        yield from _places(node[key], rest) if rest else [(node, key)]
 
 
 def explain(error: ErrorDetails) -> Problem:

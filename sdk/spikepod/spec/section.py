@@ -18,9 +18,10 @@ class Section(BaseModel):
     @classmethod
     def _refuse_flag_as_number(cls, value: Any, info: ValidationInfo) -> Any:
         """Pydantic would read `dropout: true` as 1."""
-        kind = cls.model_fields[info.field_name or ""].annotation
-        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
-            raise PydanticCustomError("bool_given", "Input should not be true or false")
+        if isinstance(value, bool):
+            kind = cls.model_fields[info.field_name or ""].annotation
+            if bool not in (kind, *get_args(kind)):
+                raise PydanticCustomError("bool_given", "Input should not be true or false")
         return value
 
     @classmethod

@@ -10,14 +10,16 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
-from spikepod.errors import InputError, Problem, SpecError
+from spikepod.errors import Problem, SpecError
+from spikepod.sources.faults import BadData
 from spikepod.spec import JobSpec, parse_spec
 from spikepod.spec.document import parse_value
-from spikepod.spec.loading import MAX_PROBLEMS, apply_override, explain
+from spikepod.spec.loading import MAX_PROBLEMS, assign, explain
 from spikepod.spec.section import Section
 
 MAX_RUNS = 1000
 MAX_KEYS = 20
+MAX_SETTINGS_BYTES = 2**20  # of all values of all settings, which every report repeats
 _FIXED = {
     "seed": "ask for several seeds instead",
     "resources": "name a key inside it",
@@ -80,22 +82,26 @@ class SweepSpec(Section):
     @classmethod
     def _check_ranges(cls, spaces: Any) -> Any:
         """Left to the union, one wrong range would be reported three times over."""
+        if isinstance(spaces, dict) and len(spaces) > MAX_KEYS:
+            raise _fault("random", f"has {len(spaces):,} keys; the limit is {MAX_KEYS}")
         for key, space in spaces.items() if isinstance(spaces, dict) else ():
+            field = f"random.{key!s:.100}"
             if isinstance(space, list | tuple) and space:
                 continue
             try:
                 span = Range.model_validate(space)
             except ValidationError:
                 message = "should be a list of values, or the numbers low and high"
-                raise _fault(f"random.{key}", message) from None
-            if not span.low < span.high:
-                raise _fault(f"random.{key}", "its low end should be below its high end")
+                raise _fault(field, message) from None
+            if span.high - span.low <= 0:  # not `<`, which tells 1e20 from 10**20 + 1
+                raise _fault(field, "its low end should be below its high end")
             if span.log and span.low < 1e-30:
-                raise _fault(f"random.{key}", "a logarithmic range should start above 0")
+                raise _fault(field, "a logarithmic range should start above 0")
         return spaces
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
+        sizes = []
         for key in self.keys:
             field = f"{'random' if key in self.random else 'grid'}.{key}"
             if key in _FIXED:
@@ -104,17 +110,29 @@ class SweepSpec(Section):
                 raise _fault(field, f"overlaps {other}, so one would undo the other")
             if key in self.grid and key in self.random:
                 raise _fault(field, "is in the grid too")
-            values = [_canonical(value) for value in self.grid.get(key, ())]
-            if len(set(values)) < len(values):
-                raise _fault(field, "lists a value twice")
+            sizes.append(self._check_values(key, field))
         if "samples" in self.model_fields_set and not self.random:
             raise _fault("samples", "counts random draws, and no key is random")
         runs = math.prod(map(len, self.grid.values())) * self.seeds
         if (runs := runs * (self.samples if self.random else 1)) > MAX_RUNS:
             raise _fault("the sweep", f"has {runs:,} runs; the limit is {MAX_RUNS:,}")
+        if (size := sum(sizes) * runs / self.seeds) > MAX_SETTINGS_BYTES:
+            message = f"has settings that come to {size / 2**20:,.1f} MiB of JSON; the limit is 1"
+            raise _fault("the sweep", f"{message}. Put what does not vary in the spec")
         if self.spec.seed + self.seeds > 2**32:
             raise _fault("seeds", "would count past the largest seed: lower the spec's")
         return self
+
+    def _check_values(self, key: str, field: str) -> float:
+        """Gives the mean size of a key's values."""
+        space = self.grid.get(key) or self.random[key]
+        try:
+            values = list(map(_canonical, [space.high] if isinstance(space, Range) else space))
+        except ValueError:
+            raise _fault(field, "should list only finite numbers") from None
+        if key in self.grid and len(set(values)) < len(values):
+            raise _fault(field, "lists a value twice")
+        return sum(map(len, values)) / len(values)
 
     @property
     def keys(self) -> list[str]:
@@ -144,11 +162,10 @@ class SweepSpec(Section):
         """The spec of a setting's first run. Raises `SpecError`."""
         document = self.spec.model_dump(mode="json", exclude_unset=True)
         for key, value in setting.items():
-            override = f"{key}={json.dumps(value, ensure_ascii=False)}"
             try:
-                apply_override(document, override)
-            except InputError as error:
-                raise SpecError(Problem(key, str(error).split(": ", 1)[-1])) from None
+                assign(document, key, value)
+            except BadData as error:
+                raise SpecError(Problem(key, str(error))) from None
         spec = parse_spec(document)
         if self.halving and not spec.data.validation:
             raise SpecError(Problem("halving", "ranks by validation accuracy: set data.validation"))
@@ -164,7 +181,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _canonical(value: object) -> str:
-    return json.dumps(value, sort_keys=True, default=str)
+    return json.dumps(value, sort_keys=True, default=str, allow_nan=False)
 
 
 def parse_sweep(document: dict[str, Any]) -> SweepSpec:
@@ -183,6 +200,8 @@ def parse_axes(lines: Iterable[str], field: str) -> dict[str, Any]:
         if not (key and text):
             message = f"write {line!r:.80} as KEY=A,B, such as train.lr=0.001,0.01"
             raise SpecError(Problem(field, message))
+        if len(axes) == MAX_KEYS:
+            raise SpecError(Problem(field, f"may have at most {MAX_KEYS} keys"))
         if key in axes:
             raise SpecError(Problem(f"{field}.{key}", "is given twice"))
         low, dots, high = text.removeprefix("log:").partition("..")
