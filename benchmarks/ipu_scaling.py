@@ -18,7 +18,7 @@ def row(devices: int, layers: int) -> list[str]:
     """One network's cells."""
     model = Model(layers=[Layer(size=974)] * layers, layer_delay=1)
     network = Network(model=model, inputs=700, classes=20, steps=100, max_activity=0.05)
-    setup = Setup(network, Train(batch_size=48), Resources(devices=devices), busiest_step=48)
+    setup = Setup.of(network, Train(batch_size=48), Resources(devices=devices), busiest_step=48)
     placement = place_to_run(setup)
     planned, memory, exchange = placement.facts(), 0, 0
     for stage in placement.stages:
@@ -28,7 +28,7 @@ def row(devices: int, layers: int) -> list[str]:
     if (memory, exchange) != (planned["tile_bytes"], planned["exchanged_bytes_per_step"]):
         raise SystemExit(f"the plan for {layers} layers disagrees with the simulator")
     return [
-        *(str(devices), str(layers), f"{network.parameters / 1e6:.1f}"),
+        *(str(devices), str(layers), f"{setup.graph.parameters / 1e6:.1f}"),
         *(str(planned["neurons_per_tile"]), f"{planned['tiles']:,}", f"{memory / 1024:.0f}"),
         f"{exchange / MIB:,.0f}",
         f"{int(planned['dense_bytes_per_step']) / MIB:,.0f}",

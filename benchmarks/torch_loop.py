@@ -30,7 +30,7 @@ def loops(spec: JobSpec, activity: float) -> tuple[Step, Step, list[tuple[np.nda
     inputs, classes = workload.HEADLINE_INPUTS, workload.HEADLINE_CLASSES
     network, near = Network.from_spec(spec, inputs=inputs, classes=classes), 0.9
     drawn = [workload.random_batch(network, spec.train.batch_size, activity, n) for n in range(3)]
-    batches = [(b.dense(inputs).astype(np.float32), b.labels.astype(np.int64)) for b in drawn]
+    batches = [(b.dense(inputs).astype(np.float32), b.targets.astype(np.int64)) for b in drawn]
     weights = workload.weights_for(network, drawn[0], activity, near)
 
     peer = Trainer("snntorch", spec.model_dump(), weights)

@@ -8,7 +8,7 @@ target_link_libraries(ipu_sim PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(ipu_op MODULE op/op.cpp graph/stage.cpp graph/builder.cpp graph/forward.cpp
                           graph/backward.cpp)
-target_include_directories(ipu_op PRIVATE ../kernels)
+target_include_directories(ipu_op PRIVATE ../kernels/common)
 target_link_libraries(ipu_op PRIVATE ipu_sim)
 
 # Neither runs for long, and each compiles faster as one unit with less optimisation.
@@ -28,7 +28,7 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/codelets/codelets.cpp vertices.cpp
   DEPENDS sim/popc.py ${codelet_sources})
 add_library(ipu_codelets MODULE ${CMAKE_CURRENT_BINARY_DIR}/vertices.cpp)
-target_include_directories(ipu_codelets PRIVATE sim/include ../kernels)
+target_include_directories(ipu_codelets PRIVATE sim/include ../kernels/common)
 target_compile_options(ipu_codelets PRIVATE -O2 -Wdouble-promotion -Wno-invalid-offsetof)
 set_target_properties(ipu_codelets PROPERTIES CXX_STANDARD 14 OUTPUT_NAME codelets PREFIX ""
                                               SUFFIX .gp)
@@ -36,4 +36,5 @@ set_target_properties(ipu_codelets PROPERTIES CXX_STANDARD 14 OUTPUT_NAME codele
 install(TARGETS ipu_sim ipu_op ipu_codelets LIBRARY DESTINATION ${destination})
 install(DIRECTORY codelets graph op runner DESTINATION ${destination}/ipu_kernels
         PATTERN __pycache__ EXCLUDE)
-install(FILES ../kernels/neurons.hpp ../kernels/regularisers.hpp DESTINATION ${destination}/kernels)
+install(FILES ../kernels/common/neurons.hpp ../kernels/common/regularisers.hpp
+        DESTINATION ${destination}/kernels)

@@ -39,7 +39,10 @@ def admit(
 
 
 def _backend(store: Store, spec: JobSpec) -> str:
-    """`auto` is left to the CPU or GPU worker that comes first, unless there are only IPUs."""
+    """`auto` is left to the CPU or GPU worker that comes first, if both can run the job.
+
+    Where there are only IPUs, it is theirs.
+    """
     if spec.resources.backend != "auto":
         return spec.resources.backend
     with store.db.read() as connection:
@@ -49,7 +52,12 @@ def _backend(store: Store, spec: JobSpec) -> str:
         return "ipu" if any(p.offer.backends[0] == "ipu" for p in known) else "auto"
     online = [p for p in known if p.worker.status != "offline"]
     kinds = {p.offer.backends[0] for p in online or known}
-    return "ipu" if "ipu" in kinds and kinds.isdisjoint(AUTOMATIC) else "auto"
+    setup = backends.least_setup(spec)
+    if "ipu" in kinds and kinds.isdisjoint(AUTOMATIC):
+        no_other = all(p.offer.backends[0] not in AUTOMATIC for p in known)
+        if no_other or backends.can_run("ipu", setup):
+            return "ipu"
+    return "auto" if backends.can_run("cuda", setup) else "cpu"
 
 
 def _pin(store: Store, dry_run: bool, key: str, source: str) -> str:

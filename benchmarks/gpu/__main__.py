@@ -67,12 +67,13 @@ def main() -> int:
     print("|", " | ".join(_COLUMNS), "|\n|---|---|---:|---:|")
     report: dict[str, dict[str, Result]] = {}
     for workload in (w for w in WORKLOADS if w.name in (args.only or names)):
-        bench = workload.prepare(tiny=args.tiny)
+        network, bench = workload.prepare(tiny=args.tiny)
         ours = time_spikepod(bench, args.seconds)
         results = report[workload.name] = {"spikepod": ours}
         for peer in (p for p in workload.peers if p in (args.peer or peers)):
             results[peer] = time_peer(
                 peer,
+                network,
                 bench,
                 ours["loss"],
                 python=args.peers_python,

@@ -12,12 +12,11 @@ from unittest.mock import patch
 import numpy as np
 
 from spikepod.spec import load_spec
-from spikepod_engine.backends import Setup
+from spikepod_engine.backends import Setup, Training
 from spikepod_engine.backends.cuda import CudaBackend
 from spikepod_engine.bench import workload
 from spikepod_engine.bench.throughput import Bench
 from spikepod_engine.model.network import Network
-from spikepod_engine.train.losses import loss_and_gradient
 from tests.harness.cuda_cases import CROSSOVERS
 
 Result = dict[str, Any]
@@ -37,7 +36,7 @@ class Workload:
     overrides: tuple[str, ...] = ()
     peers: tuple[str, ...] = ("snntorch", "compiled", "spikingjelly")
 
-    def prepare(self, *, tiny: bool) -> Bench:
+    def prepare(self, *, tiny: bool) -> tuple[Network, Bench]:
         overrides = [*self.overrides, "resources.backend=cuda"]
         if tiny:
             layers = load_spec(workload.HEADLINE_SPEC, overrides).model.layers
@@ -47,7 +46,9 @@ class Workload:
         network = Network.from_spec(spec, inputs=self.inputs, classes=workload.HEADLINE_CLASSES)
         batch = workload.random_batch(network, spec.train.batch_size, self.activity, seed=0)
         weights = workload.weights_for(network, batch, self.activity, 0.9)
-        return Bench(Setup(network, spec.train, spec.resources), weights, [batch], 0.9, 0)
+        return network, Bench(
+            Setup.of(network, spec.train, spec.resources), weights, [batch], 0.9, 0
+        )
 
 
 WORKLOADS = (
@@ -77,22 +78,29 @@ def time_spikepod(bench: Bench, seconds: float) -> Result:
     (batch,) = bench.batches
     with CudaBackend(bench.setup) as backend:
         backend.load(bench.weights, {})
-        outputs = backend.step(batch, lr=0, grad_threshold=None, seed=0)
-    losses, _ = loss_and_gradient(
-        "cross_entropy", bench.setup.network, outputs.logits, batch.labels
-    )
-    return result | {"loss": losses.mean(), "gradient_norm": outputs.gradient_norm}
+        outputs = backend.step(batch, Training(None), 0)
+    return result | {
+        "loss": (outputs.loss or 0) / len(batch),
+        "gradient_norm": outputs.gradient_norm,
+    }
 
 
 def time_peer(
-    peer: str, bench: Bench, loss: float, *, python: str, device: str, seconds: float
+    peer: str,
+    network: Network,
+    bench: Bench,
+    loss: float,
+    *,
+    python: str,
+    device: str,
+    seconds: float,
 ) -> Result:
     """Has only `error` if the peer failed, or if its loss shows that it ran another model."""
-    (batch,), network = bench.batches, bench.setup.network
+    (batch,) = bench.batches
     x = np.ascontiguousarray(batch.dense(network.inputs).swapaxes(0, 1), np.float32)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "network.json").write_text(network.model_dump_json())
-        np.savez(Path(folder, "arrays.npz"), x=x, labels=np.int64(batch.labels), **bench.weights)
+        np.savez(Path(folder, "arrays.npz"), x=x, labels=np.int64(batch.targets), **bench.weights)
         command = [python, Path(__file__).with_name("peers.py"), peer, folder, device, str(seconds)]
         run = subprocess.run(command, capture_output=True, text=True)
     if run.returncode:

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from benchmarks.speed.jobs import Job, layers, random_job, save_spec
 from benchmarks.speed.runners import Run, Runner
 from spikepod.spec import parse_spec
 from spikepod_engine import data
+from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.model.initialise import given_weights, initial_weights
+from spikepod_engine.model.starting_weights import initial_weights
 from spikepod_engine.system import machine
 from spikepod_engine.train import trainer
 from spikepod_engine.train.schedule import Schedule
@@ -125,10 +126,10 @@ class Experiments:
         sets = data.prepare(job.spec.data, lambda *_: None)
         setup = trainer.setup_for(job.spec, sets)
         batch, backend = sets.train.batch(range(setup.train.batch_size)), CpuBackend(setup)
-        backend.load(given_weights(setup), {})
-        out = backend.record(batch, grad_threshold=0.9, seed=0)
+        backend.load(load_file(job.spec.train.init), {})
+        out = backend.forward(batch, Training(0.9))
         entries = [2 * len(batch.channels), *map(sum, zip(out.fired, out.listed, strict=True))]
-        sizes = [*(layer.size for layer in setup.network.model.layers), setup.network.classes]
+        sizes = [layer.population.size for layer in setup.graph.layers]
         ceiling = json.loads(subprocess.check_output([program, str(machine.cores())]))
         step_ms = statistics.median(self.runner.run("spikepod", job).step_ms for _ in range(3))
         read = 4 * sum(count * size for count, size in zip(entries, sizes, strict=True))

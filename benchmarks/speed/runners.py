@@ -18,10 +18,9 @@ from safetensors.numpy import load_file
 
 from benchmarks.speed.jobs import Job
 from spikepod_engine import data
+from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.model.initialise import given_weights
 from spikepod_engine.train import trainer
-from spikepod_engine.train.losses import loss_and_gradient
 
 PEERS = Path(__file__).with_name("peers")
 # A few of millions of membranes lie within rounding of the threshold, and flip a spike.
@@ -122,10 +121,10 @@ class Runner:
         sets = data.prepare(spec.data, lambda *_: None)
         setup, batch = trainer.setup_for(spec, sets), sets.train.batch(np.arange(8))
         backend = CpuBackend(setup)
-        backend.load(given_weights(setup), {})
-        logits = backend.record(batch, grad_threshold=None, seed=0).logits
-        _, dlogits = loss_and_gradient(spec.train.loss, setup.network, logits, batch.labels)
-        ours = backend.replay((dlogits / len(batch)).astype(np.float32)) | {"logits": logits}
+        backend.load(load_file(spec.train.init), {})
+        logits = backend.forward(batch, Training(None)).values
+        backend.backward(setup.objective.loss(logits, setup.objective.goal(batch))[1])
+        ours = backend.gradient() | {"logits": logits}
         worst = 0.0
         for peer in peers:
             file = job.file.with_name(f"{peer}.safetensors")

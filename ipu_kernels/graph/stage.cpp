@@ -45,7 +45,7 @@ List parse_list(const Settings& part, const Stage& stage, unsigned usable, unsig
           part.get<float>("scale"), lag};
 }
 
-Layer parse_layer(const Settings& part, const Stage& stage, unsigned usable, unsigned delay) {
+Layer parse_layer(const Settings& part, const Stage& stage, unsigned usable) {
   const List& heard = stage.heard(stage.layers.size());
   Layer layer{};
   unsigned place = 0;
@@ -65,7 +65,7 @@ Layer parse_layer(const Settings& part, const Stage& stage, unsigned usable, uns
   layer.threshold = part.get<float>("threshold");
   layer.readout = part.get("readout");
   layer.tiles = run_of_tiles(part.get("tile"), (layer.size - 1) / layer.width + 1, usable);
-  layer.list.lag = heard.lag + 1 - delay;
+  layer.list.lag = heard.lag + 1 - part.get("delay");
   if (layer.readout) {
     layer.spiking = part.get("spiking");
     layer.gain = part.get<float>("gain");
@@ -100,8 +100,7 @@ Stage Stage::parse(const std::string& description) {
   const unsigned usable = head.get("usable");
   stage.input = parse_list(head, stage, usable, 0);
   while (std::getline(parts, text, ';')) {
-    const unsigned delay = stage.first && stage.layers.empty() ? 0 : head.get("delay");
-    stage.layers.push_back(parse_layer(Settings(text), stage, usable, delay));
+    stage.layers.push_back(parse_layer(Settings(text), stage, usable));
   }
   if (stage.layers.empty()) throw std::invalid_argument("the stage's description has no layer");
   return stage;

@@ -1,4 +1,4 @@
-"""The network as a PopTorch model: an op on each IPU, then the logits and the loss.
+"""The network as a PopTorch model: an op on each IPU, then the output and the loss.
 
 The engine describes the job (`backends/ipu/hardware.py`), and packs every tensor for the op.
 """
@@ -9,6 +9,15 @@ from typing import Any
 
 import poptorch
 import torch
+
+# Of a trace, (samples, steps, units).
+_REDUCTIONS = {
+    "mean": lambda trace: trace.mean(1),
+    "max": lambda trace: trace.max(1).values,
+    "last": lambda trace: trace[:, -1],
+    "softmax_sum": lambda trace: trace.softmax(2).sum(1),
+    "sum": lambda trace: trace.sum(1),
+}
 
 
 class Network(torch.nn.Module):
@@ -30,7 +39,7 @@ class Network(torch.nn.Module):
         shares: torch.Tensor,
         dynamics: tuple[torch.Tensor, ...],
     ) -> tuple[torch.Tensor, ...]:
-        """The logits, the outputs that `job["returned"]` names, and in training the loss.
+        """The graph's output, the tensors that `job["returned"]` names, and in training the loss.
 
         Stages are joined by one float tensor, and nothing else of theirs reaches the loss. Were an
         integer output to reach it, PopART would silently give the op no gradient.
@@ -47,10 +56,10 @@ class Network(torch.nn.Module):
                 tensors.update(zip(stage["outputs"], self._run(stage, inputs)))
             lists = tensors[stage["result"]]
         with poptorch.Block(f"stage{len(stages) - 1}", ipu_id=len(stages) - 1):
-            logits = self._logits(lists)
-            results = [logits, *(tensors[name] for name in self.job["returned"][self.mode])]
+            values = self._values(lists)
+            results = [values, *(tensors[name] for name in self.job["returned"][self.mode])]
             if self.mode == "train":
-                loss = self._losses(logits, targets) * shares
+                loss = self._losses(values, targets) * shares
                 results.append(poptorch.identity_loss(loss, "sum"))
         return tuple(results)
 
@@ -62,23 +71,16 @@ class Network(torch.nn.Module):
         attributes = {"stage": stage["description"], **self.attributes}
         return poptorch.custom_op(inputs, "Stage", "ai.spikepod", 1, examples, attributes)
 
-    def _logits(self, record: torch.Tensor) -> torch.Tensor:
-        readout = self.job["readout"]
-        steps, batch, classes = readout["steps"], readout["batch"], readout["classes"]
-        trace = record.reshape(record.shape[0], steps, batch, -1).permute(1, 2, 0, 3)
-        trace = trace.reshape(steps, batch, -1)
-        trace = trace[readout["skip_steps"] :, :, : classes * readout["population"]]
-        if readout["kind"] == "spike_count":
-            return trace.sum(0).reshape(batch, classes, -1).mean(2)
-        if readout["reduce"] == "mean":
-            return trace.mean(0)
-        if readout["reduce"] == "max":
-            return trace.max(0).values
-        if readout["reduce"] == "last":
-            return trace[-1]
-        return trace.softmax(2).sum(0)
+    def _values(self, record: torch.Tensor) -> torch.Tensor:
+        """The graph's output, from the readout's trace."""
+        steps, batch, output = self.job["steps"], self.job["batch"], self.job["output"]
+        trace = record.reshape(record.shape[0], steps, batch, -1).permute(2, 1, 0, 3)
+        trace = trace.reshape(batch, steps, -1)[:, :, : output["size"] * output["group"]]
+        if output["reduce"] != "none":
+            trace = _REDUCTIONS[output["reduce"]](trace[:, output["skip_steps"] :])
+        return trace.reshape(*trace.shape[:-1], output["size"], output["group"]).mean(-1)
 
-    def _losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        if self.job["loss"] == "count_mse":
-            return (logits - targets).square().sum(1)
-        return -(logits.log_softmax(1) * targets).sum(1)
+    def _losses(self, values: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        if self.job["loss"] == "cross_entropy":
+            return -values.log_softmax(-1) * targets
+        return (values - targets).square()

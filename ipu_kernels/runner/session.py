@@ -89,7 +89,7 @@ class Session:
         return (*(torch.from_numpy(arrays[name]) for name in names), self._dynamics)
 
     def _named(self, mode: str, results: tuple[torch.Tensor, ...]) -> Arrays:
-        names = ["logits", *self._job["returned"][mode]]
+        names = ["values", *self._job["returned"][mode]]
         return {name: tensor.numpy() for name, tensor in zip(names, results)}
 
     def _take(self, mode: str, inputs: tuple[Any, ...]) -> Any:

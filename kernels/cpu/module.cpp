@@ -17,83 +17,139 @@ namespace SPIKEPOD_MODULE {
 
 template <class T>
 using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
-using BatchArrays =
-    std::tuple<Array<const int64_t>, Array<const int32_t>, std::optional<Array<const float>>>;
+template <class T>
+using Optional = std::optional<Array<T>>;
+// Samples, offsets, channels, values and lengths.
+using BatchArrays = std::tuple<int, Array<const int64_t>, Array<const int32_t>,
+                               Optional<const float>, Optional<const int32_t>>;
+using StateArrays = std::vector<std::pair<Array<float>, Optional<float>>>;
 
 void require(bool holds, const char* fault) {
   if (!holds) throw std::invalid_argument(fault);
 }
 
-// Reads a dictionary's values as whatever type they are assigned to.
-struct Fields {
-  nb::object source;
-  Fields operator[](const char* key) const { return {source[key]}; }
-  template <class T>
-  T as() const {
-    return nb::cast<T>(source);
-  }
-  template <class... T>
-  void read(const char* const (&keys)[sizeof...(T)], T&... values) const {
-    const char* const* key = keys;
-    ((values = (*this)[*key++].template as<T>()), ...);
-  }
-};
-
-LayerSettings layer_settings(const Fields& from) {
-  LayerSettings l;
-  from.read(
-      {"size", "slots", "kernel", "recurrent", "threshold", "dropout", "bias", "learn_dynamics"},
-      l.size, l.slots, l.neuron, l.recurrent, l.threshold, l.dropout, l.bias, l.learn_dynamics);
-  using Parameter = std::tuple<std::string, std::string, float, float>;
-  for (const auto& [name, kind, low, high] : from["parameters"].as<std::vector<Parameter>>()) {
-    l.parameters.push_back(
-        {name, {kind == "decay" ? Dynamics::kDecay : Dynamics::kGain, low, high}});
-  }
-  return l;
+// Reads settings from the dictionaries and bytes that the engine's cpu/settings.py makes.
+template <class T>
+void read(nb::handle from, T& to) {
+  to = nb::cast<T>(from);
+}
+template <class T>
+void read_bytes(nb::handle from, T& to) {
+  const auto bytes = nb::cast<nb::bytes>(from);
+  require(bytes.size() == sizeof to, "a struct has the wrong size");
+  std::memcpy(&to, bytes.data(), sizeof to);
+}
+void read(nb::handle from, ParamSettings& to);
+void read(nb::handle from, ConnectionSettings& to);
+void read(nb::handle from, PopulationSettings& to);
+void read(nb::handle from, LayerSettings& to);
+template <class T>
+void read(nb::handle from, std::optional<T>& to) {
+  if (!from.is_none()) read(from, to.emplace());
+}
+template <class T>
+void read(nb::handle from, std::vector<T>& to) {
+  for (nb::handle item : from) read(item, to.emplace_back());
+}
+template <class... T>
+void read_keys(nb::handle from, const char* const (&keys)[sizeof...(T)], T&... values) {
+  const char* const* key = keys;
+  (read(nb::object(from[*key++]), values), ...);
 }
 
-Settings settings_of(const Fields& from) {
+void read(nb::handle from, ParamSettings& to) {
+  int kind;
+  read_keys(from, {"name", "trained", "half", "kind", "low", "high"}, to.name, to.trained, to.half,
+            kind, to.dynamics.low, to.dynamics.high);
+  to.dynamics.kind = Dynamics::Kind(kind);
+}
+void read(nb::handle from, ConnectionSettings& to) {
+  read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);
+}
+void read(nb::handle from, PopulationSettings& to) {
+  read_keys(from, {"size", "slots", "neuron", "threshold", "dropout", "bias", "dynamics"}, to.size,
+            to.slots, to.neuron, to.threshold, to.dropout, to.bias, to.dynamics);
+}
+void read(nb::handle from, LayerSettings& to) {
+  read_keys(from, {"connection", "population", "recurrence"}, to.connection, to.population,
+            to.recurrence);
+}
+
+Settings settings_of(nb::dict from) {
   Settings s;
-  from.read({"inputs", "steps", "batch_size", "layer_delay", "half", "slope"}, s.inputs, s.steps,
-            s.batch_size, s.layer_delay, s.half, s.slope);
-  s.surrogate = static_cast<Surrogate>(from["surrogate"].as<int>());
-  for (nb::handle layer : from["layers"].source)
-    s.layers.push_back(layer_settings({nb::borrow(layer)}));
-  ReadoutSettings& r = s.readout;
-  from["readout"].read({"spiking", "subtract", "reduce", "classes", "population", "skip_steps",
-                        "beta", "gain", "threshold"},
-                       r.spiking, r.subtract, r.reduce, r.classes, r.population, r.skip_steps,
-                       r.beta, r.gain, r.threshold);
-  Recipe& c = s.recipe;
-  from["recipe"].read(
-      {"optimizer", "weight_decay", "clip", "count_targets", "rate_penalty", "target_rate"},
-      c.optimizer, c.weight_decay, c.clip, c.count_targets, c.rate_penalty, c.target_rate);
+  read_keys(from, {"layers", "batch_size", "rate_penalty", "target_rate"}, s.layers, s.batch_size,
+            s.rate_penalty, s.target_rate);
+  read_bytes(from["readout"], s.readout);
+  read_keys(from["expected"], {"input", "fired", "listed"}, s.expected.input, s.expected.fired,
+            s.expected.listed);
   Tuning& t = s.tuning;
-  from["tuning"].read({"threads", "block_rows", "wave_rows", "window_steps", "band_rows",
-                       "busy_share", "fixed_activity"},
-                      t.threads, t.block_rows, t.wave_rows, t.window_steps, t.band_rows,
-                      t.busy_share, t.fixed_activity);
+  read_keys(from["tuning"],
+            {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
+             "fixed_activity"},
+            t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
+            t.fixed_activity);
   return s;
 }
 
-struct Kernels : Network {
-  explicit Kernels(nb::dict settings) : Network(settings_of({settings})) {}
+Update update_of(nb::bytes from) {
+  Update update;
+  read_bytes(from, update);
+  return update;
+}
 
-  Batch checked(const BatchArrays& arrays, const Array<float>& logits) const {
-    const auto& [offsets, channels, values] = arrays;
-    const size_t samples = logits.size() / settings.readout.classes, entries = channels.size();
-    require(samples > 0 && logits.size() == samples * settings.readout.classes,
-            "the logits do not match the network");
-    require(offsets.size() == samples * settings.steps + 1,
+struct Kernels : Network {
+  explicit Kernels(nb::dict settings) : Network(settings_of(settings)) {}
+
+  std::vector<int32_t> lengths;  // of the last batch, which a backward pass outlives
+
+  size_t output_size(const Batch& batch) const {
+    const bool each_step = settings.readout.reduce == Reduce::kNone;
+    return size_t(batch.samples) * (each_step ? batch.steps : 1) * settings.outputs();
+  }
+
+  Batch checked(const BatchArrays& arrays, const Array<float>& output) {
+    const auto& [samples, offsets, channels, values, own] = arrays;
+    const size_t rows = offsets.size() - 1, entries = channels.size();
+    require(samples > 0 && offsets.size() > 1 && rows % samples == 0,
             "the batch has the wrong number of steps");
-    const int64_t *first = offsets.data(), *last = first + offsets.size() - 1;
-    require(*first == 0 && size_t(*last) == entries && std::is_sorted(first, last + 1),
-            "the batch's offsets are out of order");
+    const int64_t* first = offsets.data();
+    require(
+        *first == 0 && size_t(first[rows]) == entries && std::is_sorted(first, first + rows + 1),
+        "the batch's offsets are out of order");
     require(!values || values->size() == entries, "the batch needs a value for each channel");
     uint32_t highest = 0;
     for (size_t k = 0; k < entries; ++k) highest = std::max<uint32_t>(highest, channels.data()[k]);
-    require(highest < uint32_t(settings.inputs), "the batch has a channel that the network lacks");
-    return {int(samples), first, channels.data(), values ? values->data() : nullptr};
+    require(highest < uint32_t(settings.inputs()),
+            "the batch has a channel that the network lacks");
+    Batch batch = {samples,
+                   int(rows / samples),
+                   first,
+                   channels.data(),
+                   values ? values->data() : nullptr,
+                   own ? own->data() : nullptr};
+    require(!own || own->size() == size_t(samples), "the batch needs a length for each sample");
+    const int skipped = settings.readout.reduce == Reduce::kNone ? 0 : settings.readout.skip_steps;
+    for (int sample = 0; sample < samples; ++sample) {
+      require(batch.length(sample) > skipped && batch.length(sample) <= batch.steps,
+              "a sample has no step that counts, or more than the batch");
+    }
+    require(output.size() == output_size(batch), "the output does not match the batch");
+    return batch;
+  }
+
+  std::vector<Carried> checked(const StateArrays& state, const Batch& batch) const {
+    require(state.empty() || state.size() == settings.layers.size(), "the state lacks a layer");
+    std::vector<Carried> carried;
+    for (const auto& [variables, sent] : state) {
+      const PopulationSettings& population = settings.layers[carried.size()].population;
+      const size_t size = size_t(batch.samples) * population.size;
+      const bool hidden = carried.size() + 1 < state.size();
+      require(variables.size() == size * (hidden ? kernel_for(population).states : 1) &&
+                  (!hidden || (sent && sent->size() == size)),
+              "the state does not match the batch");
+      carried.push_back({variables.data(), hidden ? sent->data() : nullptr});
+    }
+    return carried;
   }
 
   Tensor& checked(const std::string& name, size_t size) {
@@ -110,53 +166,77 @@ Tensor::Field field_of(const std::string& name) {
   return static_cast<Tensor::Field>(index);
 }
 
-void write(Kernels& k, const std::string& name, const std::string& field, Array<const float> from) {
+void write_tensor(Kernels& k, const std::string& name, const std::string& field,
+                  Array<const float> from) {
   k.write(k.checked(name, from.size()), field_of(field), from.data());
 }
 
-void read(Kernels& k, const std::string& name, const std::string& field, Array<float> to) {
+void read_tensor(Kernels& k, const std::string& name, const std::string& field, Array<float> to) {
   k.read(k.checked(name, to.size()), field_of(field), to.data());
 }
 
-void evaluate(Kernels& k, const BatchArrays& arrays, Array<float> logits,
-              const std::vector<Array<bool>>& rasters) {
-  const Batch batch = k.checked(arrays, logits);
+void evaluate(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
+              const StateArrays& state, const std::vector<Array<bool>>& rasters) {
+  const Batch batch = k.checked(arrays, output);
+  require(rasters.size() < k.settings.layers.size(), "there are too many rasters");
   std::vector<bool*> targets;
   for (const Array<bool>& raster : rasters) {
-    const size_t size = k.settings.layers.at(targets.size()).size;
-    require(raster.size() == size * batch.samples * k.settings.steps,
-            "a raster has the wrong size");
+    const size_t size = k.settings.layers[targets.size()].population.size;
+    require(raster.size() == size * batch.samples * batch.steps, "a raster has the wrong size");
     targets.push_back(raster.data());
   }
-  k.evaluate(batch, logits.data(), targets);
+  k.evaluate(batch, output.data(), k.checked(state, batch), targets);
 }
 
-double step(Kernels& k, const BatchArrays& arrays, Array<const int32_t> labels, Array<float> logits,
-            double lr, float grad_threshold, unsigned seed) {
-  const Batch batch = k.checked(arrays, logits);
-  require(labels.size() == size_t(batch.samples), "the batch needs a label for each sample");
-  return k.step(batch, labels.data(), logits.data(), lr, grad_threshold, seed);
+void record(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
+            const StateArrays& state, float grad_threshold, unsigned seed, bool input_gradient) {
+  Batch batch = k.checked(arrays, output);
+  std::vector<Carried> carried = k.checked(state, batch);
+  if (batch.lengths) {
+    k.lengths.assign(batch.lengths, batch.lengths + batch.samples);
+    batch.lengths = k.lengths.data();
+  }
+  k.record(batch, output.data(), std::move(carried), {grad_threshold, seed}, input_gradient);
 }
 
-void record(Kernels& k, const BatchArrays& arrays, Array<float> logits, float grad_threshold,
-            unsigned seed, bool input_gradient) {
-  k.record(k.checked(arrays, logits), logits.data(), grad_threshold, seed, input_gradient);
-}
-
-void replay(Kernels& k, Array<const float> dlogits, std::optional<Array<float>> dinput) {
-  const size_t samples = k.recorded_samples();
-  require(samples && dlogits.size() == samples * k.settings.readout.classes,
+void backward(Kernels& k, const Array<const float>& doutput, const Optional<float>& dinput) {
+  const Batch* batch = k.recorded();
+  require(batch && doutput.size() == k.output_size(*batch),
           "these gradients do not belong to a recorded pass");
-  require(!dinput || (k.recorded_input() &&
-                      dinput->size() == samples * k.settings.steps * k.settings.inputs),
+  const size_t inputs = size_t(batch->samples) * batch->steps * k.settings.inputs();
+  require(!dinput || (k.recorded_input() && dinput->size() == inputs),
           "the input's gradient was not recorded with this size");
-  k.replay(dlogits.data(), dinput ? dinput->data() : nullptr);
+  k.backward(doutput.data(), dinput ? dinput->data() : nullptr);
+}
+
+double update(Kernels& k, nb::bytes settings) {
+  const Update update = update_of(settings);
+  const nb::gil_scoped_release unlocked;
+  return k.update(update);
+}
+
+double step(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
+            const Array<const float>& doutput, float grad_threshold, unsigned seed,
+            nb::bytes settings, nb::callable objective) {
+  const Update update = update_of(settings);
+  const nb::gil_scoped_release unlocked;
+  const Batch batch = k.checked(arrays, output);
+  require(doutput.size() == output.size(), "the output's gradient does not match it");
+  return k.step(batch, output.data(), doutput.data(), {grad_threshold, seed}, update,
+                [&](int first, int end) {
+                  const nb::gil_scoped_acquire locked;
+                  objective(first, end);
+                });
 }
 
 std::vector<std::tuple<int64_t, int64_t, int64_t>> counts(const Kernels& k) {
   std::vector<std::tuple<int64_t, int64_t, int64_t>> all;
   for (const SpikeCounts& c : k.counts()) all.emplace_back(c.fired, c.dropped, c.listed);
   return all;
+}
+
+double plan(nb::dict settings, int steps, nb::bytes update) {
+  return Network::plan(settings_of(settings), steps, update_of(update));
 }
 
 }  // namespace SPIKEPOD_MODULE
@@ -167,18 +247,19 @@ NB_MODULE(SPIKEPOD_MODULE, module) {
   // PyTorch keeps a script's objects alive past the interpreter's end, which is no leak of ours.
   nb::set_leak_warnings(false);
   const nb::call_guard<nb::gil_scoped_release> unlocked;
+  module.def("plan", own::plan);
   nb::class_<own::Kernels>(module, "Kernels")
       .def(nb::init<nb::dict>())
-      .def_rw("updates", &own::Kernels::updates)
       .def("reset_optimizer", &own::Kernels::reset_optimizer)
-      .def("write", own::write, unlocked)
-      .def("read", own::read, "name"_a, "field"_a, "to"_a.noconvert(), unlocked)
-      .def("evaluate", own::evaluate, "batch"_a, "logits"_a.noconvert(), "rasters"_a.noconvert(),
-           unlocked)
-      .def("step", own::step, "batch"_a, "labels"_a, "logits"_a.noconvert(), "lr"_a,
-           "grad_threshold"_a, "seed"_a, unlocked)
-      .def("record", own::record, "batch"_a, "logits"_a.noconvert(), "grad_threshold"_a, "seed"_a,
-           "input_gradient"_a, unlocked)
-      .def("replay", own::replay, "dlogits"_a, "dinput"_a.noconvert().none(), unlocked)
+      .def("write", own::write_tensor, unlocked)
+      .def("read", own::read_tensor, "name"_a, "field"_a, "to"_a.noconvert(), unlocked)
+      .def("evaluate", own::evaluate, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
+           "rasters"_a.noconvert(), unlocked)
+      .def("record", own::record, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
+           "grad_threshold"_a, "seed"_a, "input_gradient"_a, unlocked)
+      .def("backward", own::backward, "doutput"_a, "dinput"_a.noconvert().none(), unlocked)
+      .def("update", own::update)
+      .def("step", own::step, "batch"_a, "output"_a.noconvert(), "doutput"_a.noconvert(),
+           "grad_threshold"_a, "seed"_a, "update"_a, "objective"_a)
       .def("counts", own::counts);
 }

@@ -1,232 +1,244 @@
 // The whole network: cuts a batch into waves, takes each through the layers, and updates.
 #pragma once
 
-#include <deque>
+#include <cmath>
 
-#include "hidden.hpp"
-#include "input.hpp"
-#include "readout.hpp"
+#include "layer.hpp"
+#include "population/input.hpp"
+#include "population/readout.hpp"
+#include "population/spiking.hpp"
 
 namespace spikepod {
 
+struct Training {
+  float grad_threshold;
+  unsigned seed;
+};
+
 class Network {
  public:
-  explicit Network(Settings chosen)
-      : settings(std::move(chosen)),
-        pool_(settings.tuning.threads),
-        scratch_(pool_.threads()),
-        input_(settings),
-        readout_(settings, settings.layers.back().size) {
-    for (int i = 0, senders = settings.inputs; i < int(settings.layers.size()); ++i) {
-      hidden_.emplace_back(settings, i, senders);
-      hidden_[i].list_tensors(tensors_, "layers." + std::to_string(i) + ".");
-      if (i > 0) hidden_[i - 1].out.signal.groups = hidden_[i].groups();
-      senders = settings.layers[i].size;
-    }
-    hidden_.back().out.signal.groups = readout_.groups();
-    readout_.list_tensors(tensors_, "readout.");
+  explicit Network(Settings chosen) : Network(std::move(chosen), Memory::kAllocate) {
+    for (Tensor* tensor : tensors_) tensor->reserve(memory_, Tensor::kValue);
+  }
+
+  // The bytes that `step` takes for a batch of that many steps, by the functions that allocate
+  // them.
+  static double plan(Settings chosen, int steps, const Update& update) {
+    Network network(std::move(chosen), Memory::kCount);
+    const float value = 1;
+    const Batch batch = {network.settings.batch_size, steps, nullptr, nullptr, &value, nullptr};
+    const std::vector<int> cuts = network.begin_step(batch, nullptr, {}, update);
+    for (Tensor* tensor : network.tensors_) tensor->reserve(network.memory_, Tensor::kValue);
+    network.begin_wave(cuts.rbegin()[1], cuts.back(), 0, steps);
+    return network.memory_.bytes();
   }
 
   const Settings settings;
-  int64_t updates = 0;
 
-  Tensor& tensor(const std::string& name) { return *tensors_.at(name); }
+  Tensor& tensor(const std::string& name) {
+    for (Tensor* tensor : tensors_) {
+      if (tensor->param.name == name) return *tensor;
+    }
+    throw std::invalid_argument("there is no tensor " + name);
+  }
 
   // These two copy a field from and to the layout of the weights file.
   void write(Tensor& tensor, Tensor::Field field, const float* from) {
-    tensor.need(field);
+    tensor.reserve(memory_, field);
     pool_.run(tensor.slabs, [&](int slab, int) { tensor.write(field, slab, from); });
   }
-  // Reading a gradient clears it.
   void read(Tensor& tensor, Tensor::Field field, float* to) {
-    tensor.need(field);
+    tensor.reserve(memory_, field);
     pool_.run(tensor.slabs, [&](int slab, int) {
-      if (field == Tensor::kGradient) tensor.merge_parts(slab);
+      if (field == Tensor::kGradient) tensor.merge_copies(slab);
       tensor.read(field, slab, to);
-      if (field == Tensor::kGradient) std::fill_n(tensor.gradient(slab, 0), tensor.slab_size(), 0);
     });
   }
 
   void reset_optimizer() {
-    updates = 0;
-    for (auto& [name, tensor] : tensors_) tensor->forget_moments();
+    for (Tensor* tensor : tensors_) {
+      tensor->release(Tensor::kMean);
+      tensor->release(Tensor::kSquare);
+    }
   }
 
   // Of the last pass, for each hidden layer.
   std::vector<SpikeCounts> counts() const {
     std::vector<SpikeCounts> all;
-    for (const Hidden& layer : hidden_) all.push_back(layer.out.counts);
+    for (const Spiking& population : hidden_) all.push_back(population.out.counts);
     return all;
   }
 
   // Keeps no history. `rasters` is empty, or has a cleared array for each hidden layer.
-  void evaluate(const Batch& batch, float* logits, const std::vector<bool*>& rasters) {
-    Pass pass = begin(batch, false, 1, 0);
-    const int window = std::min(settings.steps, settings.tuning.window_steps);
-    for (const Wave& wave : waves(batch.samples, window, settings.tuning.wave_rows)) {
-      for (pass.wave = wave; pass.wave.steps > 0;) {
-        forward(pass, batch, logits, 0);
-        for (size_t i = 0; i < rasters.size(); ++i) hidden_[i].out.draw(rasters[i]);
-        pass.wave.first_step += window;
-        pass.wave.steps = std::min(window, settings.steps - pass.wave.first_step);
+  void evaluate(const Batch& batch, float* output, std::vector<Carried> carried,
+                const std::vector<bool*>& rasters) {
+    begin(batch, output, std::move(carried), std::nullopt);
+    const int steps = settings.tuning.wave_steps;
+    const std::vector<int> cuts = Wave::cuts(batch, steps, settings.tuning);
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      int longest = 0;
+      for (int k = cuts[i - 1]; k < cuts[i]; ++k) longest = std::max(longest, batch.length(k));
+      for (int first_step = 0; first_step < longest; first_step += steps) {
+        begin_wave(cuts[i - 1], cuts[i], first_step, steps);
+        forward_wave();
+        for (size_t k = 0; k < rasters.size(); ++k) hidden_[k].out.draw(pass_, rasters[k]);
       }
     }
   }
 
-  // Forward, backward and update. Returns the gradient's norm before clipping.
-  double step(const Batch& batch, const int32_t* labels, float* logits, double lr,
-              float grad_threshold, unsigned seed) {
-    Pass pass = begin(batch, true, grad_threshold, seed);
-    Update update = next_update(lr);
-    const std::vector<Wave> all = waves(batch.samples, settings.steps, settings.tuning.wave_rows);
-    if (all.size() == 1 && !settings.recipe.clip) pass.update = &update;
-    float* dlogits = dlogits_.resize(size_t(batch.samples) * settings.readout.classes);
-    for (const Wave& wave : all) {
-      pass.wave = wave;
-      forward(pass, batch, logits, 0);
-      for (int i = wave.first_sample; i < wave.first_sample + wave.samples; ++i) {
-        const size_t row = size_t(i) * settings.readout.classes;
-        loss_gradient(dlogits + row, logits + row, labels[i], 1.0 / batch.samples);
-      }
-      backward(pass, dlogits);
-    }
-    return finish_update(update);
-  }
-
-  // For a loss from outside: `record` keeps the history of the whole batch, and `replay` adds the
-  // gradients to the tensors. `dinput` is null unless `input_gradient` was asked for.
-  void record(const Batch& batch, float* logits, float grad_threshold, unsigned seed,
+  // A step in parts. `record` keeps the history of the whole batch, and `backward` uses it up. It
+  // still reads the batch's lengths, and fills `dinput` if `input_gradient` was set.
+  void record(const Batch& batch, float* output, std::vector<Carried> carried, Training training,
               bool input_gradient) {
-    Pass pass = begin(batch, true, grad_threshold, seed);
-    pass.wave = waves(batch.samples, settings.steps, std::numeric_limits<int>::max()).front();
-    forward(pass, batch, logits, input_gradient ? hidden_[0].groups() : 0);
-    recorded_.emplace(pass);
+    begin(batch, output, std::move(carried), training);
+    input_.signal.shares = input_gradient ? hidden_.front().split.shares : 0;
+    begin_wave(0, batch.samples, 0, batch.steps);
+    forward_wave();
+    recorded_ = true;
   }
-  int recorded_samples() const { return recorded_ ? recorded_->wave.samples : 0; }
-  bool recorded_input() const { return input_.signal.groups; }
-  void replay(const float* dlogits, float* dinput) {
-    backward(*recorded_, dlogits);
-    if (dinput) input_.write_gradient(*recorded_, dinput);
-    recorded_.reset();
-  }
-
- private:
-  Pass begin(const Batch& batch, bool training, float grad_threshold, unsigned seed) {
-    recorded_.reset();
-    for (Hidden& layer : hidden_) layer.out.counts = {};
-    for (auto& [name, tensor] : tensors_) {
-      // Each layer sees to its own W, whose gradient may never need a home.
-      if (training && tensor->trained && !is_weight(name)) tensor->need(Tensor::kGradient);
-    }
-    return {pool_, scratch_, {}, training, grad_threshold, seed, batch.samples};
-  }
-  static bool is_weight(const std::string& name) {
-    return name.substr(name.rfind('.')) == ".weight";
+  const Batch* recorded() const { return recorded_ ? &pass_.batch : nullptr; }
+  bool recorded_input() const { return input_.signal.shares; }
+  void backward(const float* doutput, float* dinput) {
+    recorded_ = false;
+    clear_gradient();
+    backward_wave(doutput);
+    if (dinput) input_.write_gradient(pass_, dinput);
   }
 
-  // Waves of equal size, each with a sample for every thread, in blocks that the threads share
-  // evenly.
-  std::vector<Wave> waves(int samples, int steps, int most_rows) const {
-    const auto ceil_div = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
-    const int threads = pool_.threads();
-    const int count = ceil_div(samples, std::max(threads, most_rows / (steps + 1)));
-    std::vector<Wave> all;
-    for (int64_t i = 0; i < count; ++i) {
-      const int first = i * samples / count, size = (i + 1) * samples / count - first;
-      const int64_t blocks = ceil_div(int64_t(size) * (steps + 1), settings.tuning.block_rows);
-      all.push_back({first, size, int(std::min<int64_t>(size, ceil_div(blocks, threads) * threads)),
-                     0, steps});
-    }
-    return all;
-  }
-
-  void forward(const Pass& pass, const Batch& batch, float* logits, int input_groups) {
-    input_.load(pass, batch, input_groups);
-    const Signal* x = &input_.signal;
-    for (Hidden& layer : hidden_) {
-      layer.forward(pass, *x);
-      x = &layer.out.signal;
-    }
-    readout_.forward(pass, *x, logits);
-  }
-
-  void backward(const Pass& pass, const float* dlogits) {
-    readout_.backward(pass, hidden_.back().out.signal, dlogits);
-    for (size_t i = hidden_.size(); i-- > 0;) {
-      hidden_[i].backward(pass, i ? hidden_[i - 1].out.signal : input_.signal);
-    }
-  }
-
-  void loss_gradient(float* dlogits, const float* logits, int label, double weight) const {
-    const ReadoutSettings& readout = settings.readout;
-    if (const auto& targets = settings.recipe.count_targets) {
-      weight *= 2.0 * readout.population * readout.population / readout.classes;
-      weight /= settings.steps - readout.skip_steps;
-      for (int c = 0; c < readout.classes; ++c) {
-        dlogits[c] = weight * (logits[c] - (c == label ? targets->first : targets->second));
-      }
-      return;
-    }
-    const double high = *std::max_element(logits, logits + readout.classes);
-    double total = 0;
-    for (int c = 0; c < readout.classes; ++c) total += std::exp(logits[c] - high);
-    for (int c = 0; c < readout.classes; ++c) {
-      dlogits[c] = weight * (std::exp(logits[c] - high) / total - (c == label));
-    }
-  }
-
-  Update next_update(double lr) {
-    const Recipe& recipe = settings.recipe;
-    Update update;
-    update.adam = recipe.optimizer != "sgd";
-    update.lr = lr;
-    update.shrink = recipe.optimizer == "adamw" ? lr * recipe.weight_decay : 0;
-    update.pull = recipe.optimizer == "adamw" ? 0 : recipe.weight_decay;
-    update.mean_correction = 1 / (1 - std::pow(0.9, ++updates));
-    update.spread_correction = 1 / std::sqrt(1 - std::pow(0.999, updates));
-    for (auto& [name, tensor] : tensors_) {
-      if (!update.adam || !tensor->trained) continue;
-      tensor->need(Tensor::kMean);
-      tensor->need(Tensor::kSquare);
-    }
-    return update;
-  }
-
-  // Updates the tensors that the backward pass has not.
-  double finish_update(Update update) {
+  // Updates the tensors that the backward pass has not. Returns the gradient's norm before
+  // clipping.
+  double update(Update update) {
+    reserve_optimizer(update);
     std::vector<std::pair<Tensor*, int>> slabs;
-    for (auto& [name, tensor] : tensors_) {
-      const bool waits = tensor->trained && !tensor->updates_itself;
-      for (int slab = 0; waits && slab < tensor->slabs; ++slab) slabs.emplace_back(tensor, slab);
+    for (Tensor* tensor : tensors_) {
+      if (!tensor->param.trained || std::exchange(tensor->updates_itself, false)) continue;
+      tensor->reserve(memory_, Tensor::kGradient);
+      for (int slab = 0; slab < tensor->slabs; ++slab) slabs.emplace_back(tensor, slab);
     }
-    const auto& clip = settings.recipe.clip;
+    const bool clips = std::isfinite(update.clip);
     pool_.run(slabs.size(), [&](int task, int) {
       const auto [tensor, slab] = slabs[task];
-      tensor->merge_parts(slab);
+      tensor->merge_copies(slab);
       tensor->stretch_gradient(slab);
-      clip ? tensor->measure_gradient(slab)
-           : tensor->apply(update, slab, tensor->gradient(slab, 0));
+      clips ? tensor->measure_gradient(slab)
+            : tensor->apply(update, slab, tensor->gradient(slab, 0));
     });
     double squares = 0;
-    for (auto& [name, tensor] : tensors_) squares += tensor->gradient_squares();
-    if (clip) {
-      update.scale = std::min(1.0, *clip / (std::sqrt(squares) + 1e-6));
+    for (Tensor* tensor : tensors_) squares += tensor->gradient_squares();
+    if (clips) {
+      update.clip_to(std::sqrt(squares));
       pool_.run(slabs.size(), [&](int task, int) {
         const auto [tensor, slab] = slabs[task];
         tensor->apply(update, slab, tensor->gradient(slab, 0));
       });
     }
+    holds_gradient_ = false;
     return std::sqrt(squares);
   }
 
+  // The same parts, a wave at a time. objective(first, end) fills those samples' rows of `doutput`.
+  template <class Objective>
+  double step(const Batch& batch, float* output, const float* doutput, Training training,
+              const Update& chosen, Objective objective) {
+    const std::vector<int> cuts = begin_step(batch, output, training, chosen);
+    clear_gradient();
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      begin_wave(cuts[i - 1], cuts[i], 0, batch.steps);
+      forward_wave();
+      objective(cuts[i - 1], cuts[i]);
+      backward_wave(doutput);
+    }
+    return update(chosen);
+  }
+
+ private:
+  Network(Settings chosen, Memory::Purpose purpose)
+      : settings(std::move(chosen)),
+        memory_(purpose),
+        pool_(purpose == Memory::kCount ? 1 : settings.tuning.threads),
+        pass_{pool_, scratch_},
+        input_(settings),
+        readout_(settings) {
+    Signal* x = &input_.signal;
+    for (size_t i = 0; i < settings.layers.size(); ++i) {
+      Spiking* hidden =
+          i + 1 < settings.layers.size() ? &hidden_.emplace_back(settings, i) : nullptr;
+      Population& population = hidden ? static_cast<Population&>(*hidden) : readout_;
+      auto connection = connect(settings.layers[i].connection, population.split, settings.tuning);
+      layers_.emplace_back(*x, std::move(connection), population).list_tensors(tensors_);
+      if (hidden) x = &hidden->out.signal;
+    }
+  }
+
+  void begin(const Batch& batch, float* output, std::vector<Carried> carried,
+             std::optional<Training> training) {
+    recorded_ = false;
+    input_.signal.shares = 0;
+    for (Spiking& population : hidden_) population.out.counts = {};
+    pass_.batch = batch;
+    pass_.output = output;
+    pass_.carried = std::move(carried);
+    pass_.training = training.has_value();
+    pass_.grad_threshold = training ? training->grad_threshold : 1;
+    pass_.seed = training ? training->seed : 0;
+    pass_.update = nullptr;
+  }
+
+  std::vector<int> begin_step(const Batch& batch, float* output, Training training,
+                              const Update& update) {
+    begin(batch, output, {}, training);
+    reserve_optimizer(update);
+    const std::vector<int> cuts = Wave::cuts(batch, batch.steps, settings.tuning);
+    if (cuts.size() == 2 && !std::isfinite(update.clip)) pass_.update = &update;
+    return cuts;
+  }
+
+  void reserve_optimizer(const Update& update) {
+    for (Tensor* tensor : tensors_) {
+      if (!update.adam || !tensor->param.trained) continue;
+      tensor->reserve(memory_, Tensor::kMean);
+      tensor->reserve(memory_, Tensor::kSquare);
+    }
+  }
+
+  void begin_wave(int first_sample, int end, int first_step, int steps) {
+    pass_.wave =
+        Wave(pass_.batch, first_sample, end - first_sample, first_step, steps, settings.tuning);
+    input_.reserve(memory_, pass_);
+    for (Layer& layer : layers_) layer.reserve(memory_, pass_);
+    for (Tensor* tensor : tensors_) {
+      const bool gathers = pass_.training && tensor->param.trained && !tensor->updates_itself;
+      if (gathers) tensor->reserve(memory_, Tensor::kGradient);
+    }
+  }
+
+  void forward_wave() {
+    input_.load(pass_);
+    for (Layer& layer : layers_) layer.forward(pass_);
+  }
+
+  void backward_wave(const float* doutput) {
+    pass_.doutput = doutput;
+    holds_gradient_ = true;
+    std::for_each(layers_.rbegin(), layers_.rend(), [&](Layer& layer) { layer.backward(pass_); });
+  }
+
+  // An update leaves zeros, so in training there is nothing to clear.
+  void clear_gradient() {
+    if (!std::exchange(holds_gradient_, false)) return;
+    pool_.run(tensors_.size(), [&](int k, int) { tensors_[k]->clear_gradient(); });
+  }
+
+  Memory memory_;
   Pool pool_;
   std::vector<Scratch> scratch_;
+  Pass pass_;
   Input input_;
-  std::deque<Hidden> hidden_;
+  std::deque<Spiking> hidden_;
   Readout readout_;
-  NamedTensors tensors_;
-  Buffer<float> dlogits_;
-  std::optional<Pass> recorded_;
+  std::vector<Layer> layers_;
+  Tensors tensors_;
+  bool recorded_ = false, holds_gradient_ = false;
 };
 
 }  // namespace spikepod

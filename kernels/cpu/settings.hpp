@@ -1,47 +1,52 @@
-// What stays fixed while a network lives. The names are the spec's.
+// What stays fixed while a network lives: the engine's graph, the recipe, and how work is cut up.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "simd.hpp"
+#include "runtime/simd.hpp"
 // The vector overloads come first.
-#include "../regularisers.hpp"
-#include "tensor.hpp"
+#include "../common/readout.hpp"
+#include "../common/regularisers.hpp"
+#include "../common/update.hpp"
 
 namespace spikepod {
 
-struct LayerSettings {
+struct ParamSettings {
+  std::string name;
+  bool trained = true;
+  bool half = false;  // products read it rounded to float16
+  Dynamics dynamics = {};
+};
+
+struct ConnectionSettings {
+  std::string op;
+  ParamSettings weight;
+  int senders, lag;
+};
+
+struct PopulationSettings {
   int size, slots;
-  std::string neuron, recurrent;
-  std::vector<std::pair<std::string, Dynamics>> parameters;
+  std::string neuron;
   float threshold;
   double dropout;
-  bool bias, learn_dynamics;
+  std::optional<ParamSettings> bias;
+  std::vector<ParamSettings> dynamics;
 };
 
-struct ReadoutSettings {
-  bool spiking, subtract;
-  std::string reduce;
-  int classes, population, skip_steps;
-  float beta, gain, threshold;
+struct LayerSettings {
+  ConnectionSettings connection;
+  PopulationSettings population;
+  std::optional<ConnectionSettings> recurrence;
 };
 
-struct Recipe {
-  std::string optimizer;
-  double weight_decay;
-  std::optional<double> clip;
-  std::optional<std::pair<float, float>> count_targets;  // for count_mse
-  float rate_penalty, target_rate;
-};
-
-// How work is cut up. None of it changes a result beyond the order of sums.
+// None of this changes a result beyond the order of sums.
 struct Tuning {
   int threads;
   int block_rows;       // steps of samples in a block
   int wave_rows;        // and in a wave, which bounds the memory of a pass
-  int window_steps;     // that evaluation takes at a time
+  int wave_steps;       // of each sample, that a wave takes in evaluation
   int band_rows;        // of a tile or of W, that fit the L1 cache
   float busy_share;     // with more of a layer listed than this, products go band by band
   bool fixed_activity;  // fill every list with spikes, whatever the neurons do
@@ -54,15 +59,21 @@ struct Tuning {
   }
 };
 
+// The shares of inputs and of neurons that lists have room for at first. They grow if they must.
+struct Activity {
+  double input, fired, listed;
+};
+
 struct Settings {
-  int inputs, steps, batch_size, layer_delay;
-  bool half;
-  Surrogate surrogate;
-  float slope;
-  std::vector<LayerSettings> layers;
-  ReadoutSettings readout;
-  Recipe recipe;
+  std::vector<LayerSettings> layers;  // the last is the readout
+  ReadoutUnits readout;               // whose surrogate is every layer's
+  int batch_size;
+  float rate_penalty, target_rate;
+  Activity expected;
   Tuning tuning;
+
+  int inputs() const { return layers.front().connection.senders; }
+  int outputs() const { return layers.back().population.size / readout.group; }
 };
 
 }  // namespace spikepod

@@ -1,4 +1,4 @@
 # Nothing is compiled here: the sources go into the wheel, and NVRTC compiles them for the GPU at hand.
-file(GLOB sources CONFIGURE_DEPENDS *.cu *.cuh)
-install(FILES ${sources} ../neurons.hpp ../regularisers.hpp
+file(GLOB sources CONFIGURE_DEPENDS *.cu *.cuh ../common/*.hpp)
+install(FILES ${sources}
         DESTINATION spikepod_engine/backends/cuda/kernels)

@@ -24,7 +24,7 @@ constexpr int kUnroll = kPerThread <= 4 ? kPerThread : 1;
 
 // The same fields as `_SETTINGS` in layers.py.
 struct LayerSettings {
-  int index, size, pitch, steps;
+  int index, size, pitch;
   int slots;
   int delay;  // steps until the layer above hears a spike
   int surrogate;
@@ -45,6 +45,13 @@ enum { kFired, kDropped, kListed, kCounts };
 //   listed   neurons with a slot
 //   heard    spikes that the layer's own neurons hear, in the row where they do
 //   fired    every spike, for a raster
+
+// A carried state is (samples, kStates + 1, pitch). The last of a sample's rows is 1 for a spike
+// that had a slot.
+template <class Neuron>
+__device__ __forceinline__ Index carried(int variable, int pitch, int neuron) {
+  return (Index(blockIdx.x) * (Neuron::kStates + 1) + variable) * pitch + neuron;
+}
 
 template <class Neuron>
 struct Parameters {

@@ -31,21 +31,24 @@ __device__ __forceinline__ void run(
     float* dcurrent, float* __restrict__ dvectors, const float* __restrict__ dspike,
     const unsigned* __restrict__ wanted, const unsigned* __restrict__ listed,
     const unsigned* __restrict__ heard, const float* __restrict__ history,
-    const float* __restrict__ vectors, const float* __restrict__ recurrent, const LayerSettings& s,
-    RatePull pull) {
-  const Index first_row = Index(blockIdx.x) * s.steps;
+    const float* __restrict__ vectors, const float* __restrict__ recurrent,
+    const float* __restrict__ before, const LayerSettings& s, Span span, RatePull pull) {
   const int words = s.pitch / kWarp, kept_states = s.learn_dynamics ? Neuron::kStates : 1;
 
   const auto load_state = [&](float* state, int t, int neuron) {
     for (int i = 0; i < Neuron::kStates; ++i) {
-      const bool kept = t >= 0 && i < kept_states;
-      state[i] = kept ? history[((first_row + t) * kept_states + i) * s.pitch + neuron] : 0;
+      if (t < 0) {
+        state[i] = before ? before[carried<Neuron>(i, s.pitch, neuron)] : 0;
+      } else {
+        state[i] =
+            i < kept_states ? history[(span.row(t) * kept_states + i) * s.pitch + neuron] : 0;
+      }
     }
   };
 
   const auto load_step = [&](Step<Neuron>& step, int t, int neuron) {
-    const Index row = first_row + t, word = row * words + neuron / kWarp;
-    const bool delivered = t + s.delay < s.steps;
+    const Index row = span.row(t), word = row * words + neuron / kWarp;
+    const bool delivered = t + s.delay < span.steps;
     load_state(step.before, t - 1, neuron);
     step.dspike = delivered ? dspike[(row + s.delay) * s.pitch + neuron] : 0;
     step.wanted = delivered ? wanted[word + s.delay * words] : 0;
@@ -58,13 +61,13 @@ __device__ __forceinline__ void run(
   float feedback[kPerThread] = {};  // ∂L/∂s[t] through the neuron's own next step
   for_own_neurons(s.pitch, [&](int k, int neuron) {
     own[k].load(vectors, s.pitch, neuron);
-    load_state(after[k], s.steps - 1, neuron);
+    load_state(after[k], span.steps - 1, neuron);
   });
 
   const auto step_back = [&](const Step<Neuron>& step, int t, int k, int neuron) {
-    const Index row = first_row + t;
+    const Index row = span.row(t);
     float ds = when(own_bit(step.wanted), step.dspike) + pull.dspike + feedback[k];
-    if (kCoupled && recurrent && t + 1 < s.steps) {
+    if (kCoupled && recurrent && t + 1 < span.steps) {
       ds += through_recurrent(recurrent, dcurrent + (row + 1) * s.pitch, s.pitch, neuron,
                               step.listed);
     }
@@ -85,7 +88,7 @@ __device__ __forceinline__ void run(
     for (int i = 0; i < Neuron::kStates; ++i) after[k][i] = step.before[i];
   };
 
-  for (int start = s.steps - 1; start >= 0; start -= kAhead) {
+  for (int start = span.steps - 1; start >= 0; start -= kAhead) {
     Step<Neuron> steps[kAhead][kPerThread];
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) {
@@ -117,20 +120,23 @@ __device__ __forceinline__ void run(
 // dcurrent     (rows, pitch). Threads read each other's values, so it is not __restrict__.
 // dvectors     each sample's gradient of the layer's vectors
 // heard        null unless the layer has `self` recurrence
-// rate_weight  the `weight` of rate_pull
+// before       the state that the forward pass started from, or null
 extern "C" __global__ void __launch_bounds__(kMaxThreads, 1)
     layer_backward(float* dcurrent, float* __restrict__ dvectors, const float* __restrict__ dspike,
                    const unsigned* __restrict__ wanted, const unsigned* __restrict__ listed,
                    const unsigned* __restrict__ heard, const float* __restrict__ history,
                    const Count* __restrict__ counts, const float* __restrict__ vectors,
-                   const float* __restrict__ recurrent, LayerSettings settings, float rate_weight) {
-  const float rate =
-      counts[blockIdx.x * kCounts + kFired] / (float(settings.steps) * settings.size);
-  const RatePull pull = rate_pull(rate_weight, rate, settings.target_rate, settings.threshold);
+                   const float* __restrict__ recurrent, const float* __restrict__ before,
+                   const int* __restrict__ starts, LayerSettings settings, float rate_penalty) {
+  const Span span(starts, blockIdx.x);
+  const float neuron_steps = float(span.steps) * settings.size;
+  const float rate = counts[blockIdx.x * kCounts + kFired] / neuron_steps;
+  const RatePull pull = rate_pull(rate_penalty / gridDim.x / neuron_steps, rate,
+                                  settings.target_rate, settings.threshold);
   for_each_neuron([&](auto neuron) {
     if constexpr (kChosen<decltype(neuron)>) {
       run<decltype(neuron)>(dcurrent, dvectors, dspike, wanted, listed, heard, history, vectors,
-                            recurrent, settings, pull);
+                            recurrent, before, settings, span, pull);
     }
   });
 }

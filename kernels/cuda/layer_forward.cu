@@ -27,26 +27,25 @@ struct Rank {
   }
 };
 
-// Stores step t's word `delay` steps later. The word that falls off the end clears the first row.
-__device__ __forceinline__ void store(unsigned* mask, const LayerSettings& s, int t, int delay,
-                                      int neuron, unsigned word) {
-  if (!mask || lane() != 0) return;
-  const bool inside = t + delay < s.steps;
-  const Index row = Index(blockIdx.x) * s.steps + (inside ? t + delay : 0);
-  mask[row * (s.pitch / kWarp) + neuron / kWarp] = inside ? word : 0;
+// Stores a word for step t, if the sample has that step.
+__device__ __forceinline__ void store(unsigned* mask, Span span, int t, int words, int neuron,
+                                      unsigned word) {
+  if (mask && lane() == 0 && t >= 0 && t < span.steps) {
+    mask[span.row(t) * words + neuron / kWarp] = word;
+  }
 }
 
 template <class Neuron>
 __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ history, Count* counts,
+                                    float* __restrict__ after, const float* __restrict__ before,
                                     const float* __restrict__ current,
                                     const float* __restrict__ vectors,
                                     const float* __restrict__ recurrent, const LayerSettings& s,
-                                    float near_above, unsigned seed, bool training) {
+                                    Span span, float near_above, unsigned seed, bool training) {
   __shared__ unsigned fired_words[kMaxWords], near_words[kMaxWords];
   __shared__ unsigned short senders[kMaxSenders];
   int sender_count = 0;
 
-  const Index first_row = Index(blockIdx.x) * s.steps;
   const int words = s.pitch / kWarp, kept_states = s.learn_dynamics ? Neuron::kStates : 1;
   const unsigned key = dropout_key(seed, s.index, blockIdx.x);
   const bool dropout = training && s.dropout_cutoff;
@@ -55,7 +54,15 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
   float state[kPerThread][Neuron::kStates] = {};
   bool fired[kPerThread] = {}, near[kPerThread] = {}, sent[kPerThread] = {};
   Count tally[kCounts] = {};
-  for_own_neurons(s.pitch, [&](int k, int neuron) { own[k].load(vectors, s.pitch, neuron); });
+
+  const auto publish = [&](int k, int neuron) {
+    if (!kCoupled) return;
+    const unsigned fired_word = vote(fired[k]), near_word = vote(near[k]);
+    if (lane() == 0) {
+      fired_words[neuron / kWarp] = fired_word;
+      near_words[neuron / kWarp] = near_word;
+    }
+  };
 
   const auto integrate = [&](int t, int k, int neuron, float input) {
     input += own[k].bias + when(sent[k], own[k].self);
@@ -69,16 +76,10 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
     near[k] = neuron < s.size && !fired[k] && state[k][0] > near_above;
     for (int i = 0; i < Neuron::kStates; ++i) {
       if (training && i < kept_states) {
-        history[((first_row + t) * kept_states + i) * s.pitch + neuron] = state[k][i];
+        history[(span.row(t) * kept_states + i) * s.pitch + neuron] = state[k][i];
       }
     }
-    if (kCoupled) {
-      const unsigned fired_word = vote(fired[k]), near_word = vote(near[k]);
-      if (lane() == 0) {
-        fired_words[neuron / kWarp] = fired_word;
-        near_words[neuron / kWarp] = near_word;
-      }
-    }
+    publish(k, neuron);
   };
 
   // Spikes take the slots first, then near neurons, lowest index first.
@@ -105,28 +106,45 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
     const bool hidden = dropout && listed && dropped_out(key, s.dropout_cutoff, t, s.size, neuron);
     const unsigned sent_word = vote(sent[k]), listed_word = vote(listed);
     const unsigned spared = vote(!hidden);
-    store(masks.sent, s, t, s.delay, neuron, sent_word & spared);
-    store(masks.wanted, s, t, s.delay, neuron, listed_word & spared);
-    store(masks.listed, s, t, 0, neuron, listed_word);
-    store(masks.heard, s, t, 1, neuron, sent_word);
-    if (masks.fired) store(masks.fired, s, t, 0, neuron, vote(fired[k]));
+    store(masks.sent, span, t + s.delay, words, neuron, sent_word & spared);
+    store(masks.wanted, span, t + s.delay, words, neuron, listed_word & spared);
+    store(masks.listed, span, t, words, neuron, listed_word);
+    store(masks.heard, span, t + 1, words, neuron, sent_word);
+    if (masks.fired) store(masks.fired, span, t, words, neuron, vote(fired[k]));
+    if (t < 0) return;
     tally[kFired] += fired[k];
     tally[kDropped] += fired[k] && !sent[k];
     tally[kListed] += listed;
   };
 
-  for (int start = 0; start < s.steps; start += kAhead) {
+  // The step before the first hands on the spikes that are still on their way.
+  for_own_neurons(s.pitch, [&](int k, int neuron) {
+    own[k].load(vectors, s.pitch, neuron);
+    for (int i = 0; before && i < Neuron::kStates; ++i) {
+      state[k][i] = before[carried<Neuron>(i, s.pitch, neuron)];
+    }
+    fired[k] = before && before[carried<Neuron>(Neuron::kStates, s.pitch, neuron)] != 0;
+    publish(k, neuron);
+  });
+  if (kCoupled) __syncthreads();
+  for_own_neurons(s.pitch, [&](int k, int neuron) {
+    hand_on(-1, k, neuron);
+    fired[k] = state[k][0] > s.threshold;
+  });
+  if (kCoupled) __syncthreads();
+
+  for (int start = 0; start < span.steps; start += kAhead) {
     float input[kAhead][kPerThread];
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) {
       for_own_neurons(s.pitch, [&](int k, int neuron) {
-        input[i][k] = start + i < s.steps ? current[(first_row + start + i) * s.pitch + neuron] : 0;
+        input[i][k] = start + i < span.steps ? current[span.row(start + i) * s.pitch + neuron] : 0;
       });
     }
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) {
       const int t = start + i;
-      if (t >= s.steps) break;
+      if (t >= span.steps) break;
       for_own_neurons(s.pitch, [&](int k, int neuron) { integrate(t, k, neuron, input[i][k]); });
       if (kCoupled) __syncthreads();  // the words are whole, and `senders` has been used
       for_own_neurons(s.pitch, [&](int k, int neuron) { hand_on(t, k, neuron); });
@@ -134,6 +152,11 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
     }
   }
 
+  for_own_neurons(after ? s.pitch : 0, [&](int k, int neuron) {
+    for (int i = 0; i < Neuron::kStates; ++i)
+      after[carried<Neuron>(i, s.pitch, neuron)] = state[k][i];
+    after[carried<Neuron>(Neuron::kStates, s.pitch, neuron)] = sent[k];
+  });
   for (int i = 0; i < kCounts; ++i) {
     const Count sum = warp_sum(tally[i]);
     if (lane() == 0 && sum) atomicAdd(counts + blockIdx.x * kCounts + i, sum);
@@ -145,17 +168,21 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
 // history    (rows, kept states, pitch): v, or every state if the dynamics are learned. Null when
 //            evaluating, which also turns dropout off.
 // counts     (samples, kCounts), added to
+// after      the state to carry on, or null
+// before     the state to start from, or null for rest
 // recurrent  the matrix R, or null
 extern "C" __global__ void __launch_bounds__(kMaxThreads, 1)
     layer_forward(unsigned* sent, unsigned* wanted, unsigned* listed, unsigned* heard,
                   unsigned* fired, float* __restrict__ history, Count* counts,
-                  const float* __restrict__ current, const float* __restrict__ vectors,
-                  const float* __restrict__ recurrent, LayerSettings settings, float near_above,
-                  unsigned seed) {
+                  float* __restrict__ after, const float* __restrict__ before,
+                  const int* __restrict__ starts, const float* __restrict__ current,
+                  const float* __restrict__ vectors, const float* __restrict__ recurrent,
+                  LayerSettings settings, float near_above, unsigned seed) {
   for_each_neuron([&](auto neuron) {
     if constexpr (kChosen<decltype(neuron)>) {
-      run<decltype(neuron)>({sent, wanted, listed, heard, fired}, history, counts, current, vectors,
-                            recurrent, settings, near_above, seed, history != nullptr);
+      run<decltype(neuron)>({sent, wanted, listed, heard, fired}, history, counts, after, before,
+                            current, vectors, recurrent, settings, Span(starts, blockIdx.x),
+                            near_above, seed, history != nullptr);
     }
   });
 }

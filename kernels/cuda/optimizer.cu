@@ -1,27 +1,18 @@
 // Clipping and the optimisers, over one array that holds every tensor: first the per-neuron
 // vectors, each value with its own Rule, and then the matrices. Clipping needs the whole norm
 // before the first update, hence two kernels. Both stride over the array with the same grid.
+#include "update.hpp"
 #include "warp.cuh"
 
 using namespace spikepod;
 
 // The same fields as `_RULE` in parameters.py.
 struct Rule {
-  int kind;
-  float low, high;
-};
-
-// The same fields as `_UPDATE` in parameters.py.
-struct Update {
-  int optimizer;
-  float lr, weight_decay, clip;
-  float m_correction, v_correction;  // 1 − β₁ⁿ and 1 − β₂ⁿ
+  int trained;
+  Dynamics dynamics;
 };
 
 namespace {
-
-enum { kFixed, kWeight, kDecay, kGain };
-enum { kAdamW, kAdam, kSgd };  // in the order of the spec's `train.optimizer`
 
 __device__ __forceinline__ Index first_index() {
   return Index(blockIdx.x) * blockDim.x + threadIdx.x;
@@ -46,11 +37,9 @@ __device__ __forceinline__ float round_to_half(float x) {
   return copysignf((size + shift) - shift, x);
 }
 
-// Moves a neuron's parameter by dy in the coordinate that the optimiser steps in.
-__device__ __forceinline__ float move(Rule rule, float x, float dy) {
-  x = fminf(fmaxf(x, rule.low), rule.high);
-  x = rule.kind == kDecay ? x / (x + (1.0f - x) * expf(-dy)) : x + rule.high * dy;
-  return fminf(fmaxf(x, rule.low), rule.high);
+// A gradient in the coordinate that the optimiser steps in.
+__device__ __forceinline__ float stretched(Dynamics dynamics, float weight, float gradient) {
+  return dynamics.kind == Dynamics::kNone ? gradient : gradient * dynamics.stretch(weight);
 }
 
 }  // namespace
@@ -67,12 +56,11 @@ extern "C" __global__ void finish_gradient(float* __restrict__ gradient,
     float g = 0;
     if (i >= vector_floats) {
       g = gradient[i];
-    } else if (const Rule rule = rules[i]; rule.kind != kFixed) {
+    } else if (const Rule rule = rules[i]; rule.trained) {
 #pragma unroll 8
       for (Index sample = 0; sample < samples; ++sample) g += dvectors[sample * vector_floats + i];
-      if (rule.kind == kDecay) g *= weights[i] * (1.0f - weights[i]);
-      if (rule.kind == kGain) g *= rule.high;
       gradient[i] = g;
+      g = stretched(rule.dynamics, weights[i], g);
     }
     sum += double(g) * g;
   }
@@ -91,21 +79,17 @@ extern "C" __global__ void update(float* __restrict__ weights, float* __restrict
   for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x) sum += squares[block];
   const double norm = sqrt(block_sum(sum));
   if (first_index() == 0) *norm_out = norm;
-  const float scale = fminf(1.0f, u.clip / (float(norm) + 1e-6f));
+  u.clip_to(norm);
 
   for (Index i = first_index(); i < floats; i += stride()) {
-    const Rule rule = i < vector_floats ? rules[i] : Rule{kWeight, 0, 0};
-    if (rule.kind == kFixed) continue;
-    const float w = weights[i], decay = rule.kind == kWeight ? u.weight_decay * w : 0.0f;
-    float direction = scale * gradient[i] + (u.optimizer == kAdamW ? 0.0f : decay);
-    if (u.optimizer != kSgd) {
-      const float mean = m[i] += 0.1f * (direction - m[i]);
-      const float square = v[i] += 0.001f * (direction * direction - v[i]);
-      direction = mean / u.m_correction / (sqrtf(square / u.v_correction) + 1e-8f);
-    }
-    if (u.optimizer == kAdamW) direction += decay;
-    const float moved =
-        rule.kind == kWeight ? w - u.lr * direction : move(rule, w, -u.lr * direction);
+    const Rule rule = i < vector_floats ? rules[i] : Rule{true, {}};
+    if (!rule.trained) continue;
+    const float w = weights[i], g = stretched(rule.dynamics, w, gradient[i]);
+    float mean = u.adam ? m[i] : 0, square = u.adam ? v[i] : 0;
+    const float moved = rule.dynamics.kind == Dynamics::kNone
+                            ? u.step(w, g, mean, square)
+                            : rule.dynamics.move(w, u.displacement(g, mean, square));
+    if (u.adam) m[i] = mean, v[i] = square;
     weights[i] = moved;
     if (rounded) rounded[i] = round_to_half(moved);
   }

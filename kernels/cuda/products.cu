@@ -43,14 +43,18 @@ __device__ __forceinline__ void add(float4& sum, Term term) {
 }  // namespace
 
 // Turns a batch's compressed rows into a mask. `spread` gets the values, if there are any, at the
-// set bits only. A block for each row.
+// set bits only. A block for each of the batch's rows, of which a sample has `steps`.
 extern "C" __global__ void scatter_input(unsigned* mask, float* spread, const Index* offsets,
-                                         const int* channels, const float* values, int pitch) {
-  const Index row = blockIdx.x;
+                                         const int* channels, const float* values,
+                                         const int* starts, int steps, int pitch) {
+  const Span span(starts, blockIdx.x / steps);
+  const int step = blockIdx.x % steps;
+  if (step >= span.steps) return;
+  const Index row = span.row(step), end = offsets[blockIdx.x + 1];
   mask += row * (pitch / kWarp);
   for (int word = threadIdx.x; word < pitch / kWarp; word += blockDim.x) mask[word] = 0;
   __syncthreads();
-  for (Index entry = offsets[row] + threadIdx.x; entry < offsets[row + 1]; entry += blockDim.x) {
+  for (Index entry = offsets[blockIdx.x] + threadIdx.x; entry < end; entry += blockDim.x) {
     const int channel = channels[entry];
     atomicOr(mask + channel / kWarp, 1u << channel % kWarp);
     if (values) spread[row * pitch + channel] = values[entry];

@@ -1,158 +1,122 @@
-// The readout and the loss. A block runs a sample: a thread for each unit while time passes, and a
-// warp for each step where classes are compared.
-#include "neurons.hpp"
+// The readout. A block runs a sample: a thread for each unit while time passes, and a warp for each
+// step where units are compared.
+#include "readout.hpp"
 #include "warp.cuh"
 
 using namespace spikepod;
 
-// The same fields as `_SETTINGS` in readout.py.
-struct ReadoutSettings {
-  int classes, population, pitch, steps, skip_steps;
-  int reduce;
-  int zero_reset;
-  int surrogate;
-  int count_mse;
-  int vector_floats;  // between two samples' gradients of the bias
-  float beta, gain, threshold, slope;
-  float right_count, wrong_count;  // what count_mse pulls the logits to
-};
-
 namespace {
 
-// The spec's `readout.reduce`, in its order, and then `kind: spike_count`.
-enum { kMean, kMax, kLast, kSoftmaxSum, kSpikeCount };
-
-using Zero = Lif<Reset::kZero>;
-using Subtract = Lif<Reset::kSubtract>;
-
-__device__ __forceinline__ bool spikes(const ReadoutSettings& s, float u) {
-  return s.reduce == kSpikeCount && u > s.threshold;
-}
-
-// By a whole warp. `out` may be `x`.
-__device__ __forceinline__ void softmax(float* out, const float* x, int classes) {
+// In place, by a whole warp.
+__device__ __forceinline__ void softmax(float* x, int units) {
   float top = x[0], sum = 0;
-  for (int c = lane(); c < classes; c += kWarp) top = fmaxf(top, x[c]);
+  for (int unit = lane(); unit < units; unit += kWarp) top = fmaxf(top, x[unit]);
   top = warp_max(top);
-  for (int c = lane(); c < classes; c += kWarp) sum += expf(x[c] - top);
+  for (int unit = lane(); unit < units; unit += kWarp) sum += expf(x[unit] - top);
   sum = warp_sum(sum);
-  for (int c = lane(); c < classes; c += kWarp) out[c] = expf(x[c] - top) / sum;
+  for (int unit = lane(); unit < units; unit += kWarp) x[unit] = expf(x[unit] - top) / sum;
 }
 
-// The counted step at which a unit's membrane is highest; the first, on a tie.
-__device__ __forceinline__ int peak(const float* u, const ReadoutSettings& s) {
-  int best = s.skip_steps;
-  float top = u[Index(best) * s.pitch];
-#pragma unroll 8
-  for (int t = best + 1; t < s.steps; ++t) {
-    const float value = u[Index(t) * s.pitch];
-    if (value > top || value != value) top = value, best = t;
-  }
-  return best;
-}
+// One unit's steps, folded.
+struct Fold {
+  float total = 0, chosen = 0;
 
-// `u` points at the class's first unit.
-__device__ __forceinline__ float logit(const float* u, const ReadoutSettings& s) {
-  if (s.reduce == kMax) return u[Index(peak(u, s)) * s.pitch];
-  if (s.reduce == kLast) return u[Index(s.steps - 1) * s.pitch];
-  float sum = 0;
-  for (int unit = 0; unit < s.population; ++unit) {
+  __device__ __forceinline__ Fold(const ReadoutUnits& r, const float* u, int steps, int pitch) {
 #pragma unroll 8
-    for (int t = s.skip_steps; t < s.steps; ++t) {
-      const float value = u[Index(t) * s.pitch + unit];
-      sum += s.reduce == kSpikeCount ? spikes(s, value) : value;
+    for (int t = r.skip_steps; t < steps; ++t) {
+      r.fold(total, chosen, r.term(u[Index(t) * pitch]), t);
     }
   }
-  return sum / (s.reduce == kMean ? s.steps - s.skip_steps : s.population);
-}
-
-// ∂L/∂logits of one sample, by a whole warp.
-__device__ __forceinline__ void loss_gradient(float* dlogits, const float* logits, int label,
-                                              const ReadoutSettings& s) {
-  if (!s.count_mse) softmax(dlogits, logits, s.classes);
-  const float scale = 2.0f * s.population * s.population / s.classes / (s.steps - s.skip_steps);
-  for (int c = lane(); c < s.classes; c += kWarp) {
-    const float gradient = s.count_mse
-                               ? scale * (logits[c] - (c == label ? s.right_count : s.wrong_count))
-                               : dlogits[c] - (c == label);
-    dlogits[c] = gradient / gridDim.x;
-  }
-}
+};
 
 }  // namespace
 
-// history  (rows, pitch): u, or its softmax at the counted steps of `softmax_sum`
-// logits   (samples, classes)
-extern "C" __global__ void readout_forward(float* history, float* __restrict__ logits,
+// history        (rows, pitch): u, or its softmax at the counted steps of `softmax_sum`
+// values         (samples, outputs), or with kNone (rows, outputs)
+// after, before  (samples, pitch): u to carry on and to start from, or null
+extern "C" __global__ void readout_forward(float* history, float* __restrict__ values,
+                                           float* __restrict__ after,
+                                           const float* __restrict__ before,
+                                           const int* __restrict__ starts,
                                            const float* __restrict__ current,
-                                           const float* __restrict__ bias, ReadoutSettings s) {
-  const Index first = Index(blockIdx.x) * s.steps * s.pitch;
-  history += first, current += first;
-  for (int unit = threadIdx.x; unit < s.classes * s.population; unit += blockDim.x) {
-    float u = 0;
+                                           const float* __restrict__ bias, ReadoutUnits r,
+                                           int outputs, int pitch) {
+  const Index sample = blockIdx.x;
+  const Span span(starts, blockIdx.x);
+  history += span.row(0) * pitch, current += span.row(0) * pitch;
+  for (int unit = threadIdx.x; unit < outputs * r.group; unit += blockDim.x) {
+    float u = before ? before[sample * pitch + unit] : 0;
 #pragma unroll 8
-    for (int t = 0; t < s.steps; ++t) {
-      const float input = s.gain * (current[Index(t) * s.pitch + unit] + bias[unit]);
-      if (s.zero_reset) {
-        Zero::forward(&u, &s.beta, s.threshold, spikes(s, u), input);
-      } else {
-        Subtract::forward(&u, &s.beta, s.threshold, spikes(s, u), input);
-      }
-      history[Index(t) * s.pitch + unit] = u;
+    for (int t = 0; t < span.steps; ++t) {
+      u = r.integrate(u, current[Index(t) * pitch + unit] + bias[unit]);
+      history[Index(t) * pitch + unit] = u;
     }
+    if (after) after[sample * pitch + unit] = u;
   }
   __syncthreads();
-  if (s.reduce == kSoftmaxSum) {
-    for (int t = s.skip_steps + warp(); t < s.steps; t += warps()) {
-      softmax(history + Index(t) * s.pitch, history + Index(t) * s.pitch, s.classes);
+  if (r.reduce == Reduce::kSoftmaxSum) {
+    for (int t = r.skip_steps + warp(); t < span.steps; t += warps()) {
+      softmax(history + Index(t) * pitch, outputs * r.group);
     }
     __syncthreads();
   }
-  for (int c = threadIdx.x; c < s.classes; c += blockDim.x) {
-    logits[Index(blockIdx.x) * s.classes + c] = logit(history + c * s.population, s);
+  const bool each_step = r.reduce == Reduce::kNone;
+  values += (each_step ? span.row(0) : sample) * outputs;
+  for (Index i = threadIdx.x; i < Index(each_step ? span.steps : 1) * outputs; i += blockDim.x) {
+    const float* group = history + i / outputs * pitch + i % outputs * r.group;
+    float sum = 0;
+    for (const float* u = group; u < group + r.group; ++u) {
+      sum += each_step ? r.term(*u) : Fold(r, u, span.steps, pitch).total;
+    }
+    values[i] = sum / r.divisor(span.steps);
   }
 }
 
 // dcurrent  (rows, pitch): ∂L/∂(W x + bias)
-// dbias     each sample's gradient of the bias
-// dlogits   (samples, classes), as working space. `history` is overwritten too.
+// dbias     each sample's gradient of the bias, `vector_floats` apart
+// history   is overwritten
+// dvalues   in the shape of `values`
 extern "C" __global__ void readout_backward(float* __restrict__ dcurrent, float* __restrict__ dbias,
-                                            float* dlogits, float* history,
-                                            const float* __restrict__ logits,
-                                            const int* __restrict__ labels, ReadoutSettings s) {
-  const Index sample = blockIdx.x, first = sample * s.steps * s.pitch;
-  history += first, dcurrent += first, dlogits += sample * s.classes;
-  if (warp() == 0) loss_gradient(dlogits, logits + sample * s.classes, labels[sample], s);
-  __syncthreads();
-  if (s.reduce == kSoftmaxSum) {
-    for (int t = s.skip_steps + warp(); t < s.steps; t += warps()) {
-      float* p = history + Index(t) * s.pitch;
+                                            float* history, const float* __restrict__ dvalues,
+                                            const int* __restrict__ starts, ReadoutUnits r,
+                                            int outputs, int pitch, int vector_floats) {
+  const Index sample = blockIdx.x;
+  const Span span(starts, blockIdx.x);
+  const bool each_step = r.reduce == Reduce::kNone;
+  const int units = outputs * r.group;
+  const float share = 1 / r.divisor(span.steps);
+  history += span.row(0) * pitch, dcurrent += span.row(0) * pitch;
+  dvalues += (each_step ? span.row(0) : sample) * outputs;
+  if (r.reduce == Reduce::kSoftmaxSum) {
+    for (int t = r.skip_steps + warp(); t < span.steps; t += warps()) {
+      float* p = history + Index(t) * pitch;
       float mean = 0;
-      for (int c = lane(); c < s.classes; c += kWarp) mean += p[c] * dlogits[c];
+      for (int unit = lane(); unit < units; unit += kWarp)
+        mean += p[unit] * dvalues[unit / r.group];
       mean = warp_sum(mean);
-      for (int c = lane(); c < s.classes; c += kWarp) p[c] *= dlogits[c] - mean;
+      for (int unit = lane(); unit < units; unit += kWarp)
+        p[unit] *= dvalues[unit / r.group] - mean;
     }
     __syncthreads();
   }
-  for (int unit = threadIdx.x; unit < s.pitch; unit += blockDim.x) {
-    const bool real = unit < s.classes * s.population;
-    const float dlogit = real ? dlogits[unit / s.population] / s.population : 0;
-    const int chosen = real && s.reduce == kMax ? peak(history + unit, s) : s.steps - 1;
-    float du = 0, sum = 0, unused = 0;
+  for (int unit = threadIdx.x; unit < pitch; unit += blockDim.x) {
+    const bool real = unit < units;
+    const bool picks = real && (r.reduce == Reduce::kMax || r.reduce == Reduce::kLast);
+    const float chosen = picks ? Fold(r, history + unit, span.steps, pitch).chosen : 0;
+    const float* dvalue = dvalues + (real ? unit / r.group : 0);
+    float du = 0, sum = 0;
 #pragma unroll 8
-    for (int t = s.steps - 1; t >= 0; --t) {
-      const float value = real ? history[Index(t) * s.pitch + unit] : 0;
-      Zero::backward(&du, unused, &s.beta, s.zero_reset && spikes(s, value));
-      if (t >= s.skip_steps) {
-        du += s.reduce == kMean         ? dlogit / (s.steps - s.skip_steps)
-              : s.reduce == kSoftmaxSum ? value
-              : s.reduce == kSpikeCount
-                  ? dlogit * surrogate(Surrogate(s.surrogate), s.slope, value - s.threshold)
-                  : when(t == chosen, dlogit);
+    for (int t = span.steps - 1; t >= 0; --t) {
+      if (real) {
+        const float kept = history[Index(t) * pitch + unit];
+        const float dtotal = r.reduce == Reduce::kSoftmaxSum ? kept : *dvalue;
+        const float dterm =
+            each_step ? dvalue[Index(t) * outputs] : r.fold_backward(dtotal, chosen, t);
+        du = r.integrate_backward(du, kept, share * dterm);
       }
-      dcurrent[Index(t) * s.pitch + unit] = s.gain * du;
-      sum += s.gain * du;
+      dcurrent[Index(t) * pitch + unit] = r.gain * du;
+      sum += r.gain * du;
     }
-    dbias[sample * s.vector_floats + unit] = sum;
+    dbias[sample * vector_floats + unit] = sum;
   }
 }

@@ -1,8 +1,9 @@
 // What the kernels share: the layout of their arrays, and sums over a warp.
 //
-// A row is one step of one sample, at sample · steps + step. Rows of floats are padded with zeros
-// to a `pitch` that is a multiple of 32. A mask holds a bit for each float of such an array, so
-// that one ballot makes a word of it. Matrices are [from, to]: a spike adds one of their rows.
+// A row is one step of one sample. Each sample's rows follow the last one's, and steps past its own
+// length have none. Rows of floats are padded with zeros to a `pitch` that is a multiple of 32. A
+// mask holds a bit for each float of such an array, so that one ballot makes a word of it.
+// Matrices are [from, to]: a spike adds one of their rows.
 //
 // Every sum has a fixed order and no float is added atomically, so a run repeats bit for bit.
 // Blocks are whole warps, and all 32 lanes reach every warp operation.
@@ -15,6 +16,15 @@ using Count = unsigned long long;
 
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffffu;
+
+// A sample's rows. `starts` holds each sample's first, and then the number of rows.
+struct Span {
+  int first, steps;
+
+  __device__ __forceinline__ Span(const int* starts, int sample)
+      : first(starts[sample]), steps(starts[sample + 1] - first) {}
+  __device__ __forceinline__ Index row(int step) const { return Index(first) + step; }
+};
 
 __device__ __forceinline__ int lane() { return threadIdx.x % kWarp; }
 __device__ __forceinline__ int warp() { return threadIdx.x / kWarp; }

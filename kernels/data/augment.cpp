@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <stdexcept>
 
-#include "../regularisers.hpp"
+#include "../common/regularisers.hpp"
 
 namespace nb = nanobind;
 

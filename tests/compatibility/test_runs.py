@@ -4,9 +4,11 @@ import json
 import shutil
 
 import pytest
+from safetensors.numpy import load_file
 
 from spikepod.spec import load_spec
 from spikepod_engine.train import trainer
+from tests.compatibility import make_starting_weights
 from tests.compatibility.make_runs import CASES, PACKED
 from tests.compatibility.releases import assert_same_predictions, cut_to
 
@@ -63,3 +65,12 @@ def test_a_run_stopped_within_an_epoch_ends_as_the_release_ended_it(cases, tmp_p
     for key in ("train_loss", "train_accuracy", "val_loss", "firing_rate"):
         assert epochs(run)[-1][key] == pytest.approx(epochs(case / "run")[-1][key], rel=1e-3)
     assert_same_predictions(run, case / "inputs", read(case / "predictions.json"), 1e-3)
+
+
+@pytest.mark.parametrize("name", make_starting_weights.CASES)
+def test_a_spec_and_seed_start_from_the_same_weights(sample, name):
+    stored = load_file(sample / "starts.safetensors")
+    found = make_starting_weights.starting_weights(name, sample / "dataset.zip")
+    assert found.keys() == {key for key in stored if key.startswith(f"{name}/")}
+    for key, tensor in found.items():  # another processor may round the QR decomposition otherwise
+        assert tensor == pytest.approx(stored[key], rel=1e-6, abs=1e-7), key

@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from docs import make_spec
+from docs import make_features, make_spec
 from tests.harness.processes import Process, free_port
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -112,3 +112,7 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {link}")
     assert not broken
+
+
+def test_the_table_of_features_is_what_the_back_ends_declare():
+    assert make_features.PAGE.read_text() == make_features.page(), "run docs.make_features"

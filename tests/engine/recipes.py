@@ -8,26 +8,26 @@ import numpy as np
 from spikepod.spec import Layer, Model, Readout, Resources, Train
 from spikepod_engine.backends import Setup
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.initialise import draw_weights
 from spikepod_engine.model.network import Network
+from spikepod_engine.model.starting_weights import draw_weights
 
 PLAIN_SGD = {"optimizer": "sgd", "clip": None, "rate_penalty": 0}
 
 
-def one_layer(layer, *, inputs=1, steps=1, train=None, **model):
+def one_layer(layer, *, inputs=1, steps=1, train=None, network=None, **model):
     """A setup whose logits are the readout's weights times the last step's spikes."""
     layers = [Layer(**{"dropout": 0} | layer)]
     model = Model(layers=layers, **{"readout": Readout(beta=0, reduce="last")} | model)
-    network = Network(model=model, inputs=inputs, classes=2, steps=steps)
-    return Setup(network, Train(**PLAIN_SGD | (train or {})), Resources(threads=2))
+    network = Network(model=model, inputs=inputs, classes=2, steps=steps, **network or {})
+    return Setup.of(network, Train(**PLAIN_SGD | (train or {})), Resources(threads=2))
 
 
 def weights_of(setup, **values):
     """Zero weights and the spec's dynamics, except for `values`: w for W, out for the readout."""
     names = {"w": "layers.0.weight", "out": "readout.weight"}
     given = {names.get(key, f"layers.0.{key}"): value for key, value in values.items()}
-    weights = draw_weights(setup.network, 0, {})
-    for name, info in setup.network.tensors().items():
+    weights = draw_weights(setup.graph, 0, {})
+    for name, info in setup.graph.params.items():
         if name in given or not info.dynamics:
             weights[name] = np.broadcast_to(np.float32(given.get(name, 0)), info.shape).copy()
     return weights

@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 
 from spikepod.errors import InputError
 from spikepod.spec import load_spec
+from spikepod_engine.system import machine
 from spikepod_engine.train import trainer
 from tests.engine.recipes import read_metrics, write_job, write_set
 
@@ -50,6 +51,22 @@ def test_a_new_process_goes_on_bit_for_bit(cli, tmp_path, batches):
     assert trainer.train(load_spec(job), tmp_path / "parts", StopAfter(batches)) is None
     cli("train", job, "--out", tmp_path / "parts", "--resume")
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_a_machine_with_another_cache_goes_on_bit_for_bit(tmp_path, monkeypatch, backend):
+    spec = load_spec(write_job(tmp_path, **EVERYTHING, resources={"backend": backend}))
+
+    def train(folder, l2_bytes, observer):
+        monkeypatch.setattr(machine, "l2_bytes", lambda: l2_bytes)
+        trainer.train(spec, tmp_path / folder, observer, resume=True)
+
+    train("whole", 2**13, trainer.Observer())
+    train("parts", 2**13, StopAfter(7))
+    train("parts", 2**21, trainer.Observer())
+    assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
+    train("other", 2**21, trainer.Observer())
+    assert (outcome(tmp_path / "other") == outcome(tmp_path / "whole")) == (backend == "reference")
 
 
 @pytest.mark.parametrize(("number", "every"), [(signal.SIGTERM, "60"), (signal.SIGKILL, "0.02")])

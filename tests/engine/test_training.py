@@ -80,7 +80,7 @@ def test_a_healthy_run_has_no_warnings(tmp_path):
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_a_loss_that_is_not_finite_fails_at_once(tmp_path, backend):
     recipe = {"optimizer": "sgd", "lr": 1e30, "weight_decay": 1e6, "clip": None}
-    with pytest.raises(SpikepodError, match=r"no longer finite at step [23] \(epoch 1, batch"):
+    with pytest.raises(SpikepodError, match=r"no longer finite at update [23] \(epoch 1, batch"):
         train(tmp_path, train=recipe, resources={"backend": backend})
     assert not (tmp_path / "run/model.safetensors").exists()
 

@@ -7,8 +7,8 @@ from spikepod.spec import Model, Train
 from spikepod_engine.backends import Setup
 from spikepod_engine.data import Encoding
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.initialise import initial_weights
 from spikepod_engine.model.network import Network
+from spikepod_engine.model.starting_weights import initial_weights
 from spikepod_engine.model.weights import TrainedModel
 
 DT = 0.001
@@ -47,13 +47,13 @@ def make_model(counts, model, *, classes="012", weights=None, **settings):
         model=Model(**model), inputs=inputs, classes=len(classes), steps=steps, **settings
     )
     rng, given = np.random.default_rng(1), {}
-    for name, info in network.tensors().items():
+    for name, info in network.lower().params.items():
         if name in (weights or {}):
             given[name] = np.broadcast_to(weights[name], info.shape).astype(np.float32, order="C")
         elif len(info.shape) == 1 and not info.dynamics:
             given[name] = rng.normal(0, 0.02, info.shape).astype(np.float32)
-    batch = Batch.from_dense(counts, np.zeros(len(counts)))
-    tensors = initial_weights(Setup(network, Train(target_rate=0.15)), 0, batch, given)
+    batch = Batch.from_dense(counts, np.zeros(len(counts), int))
+    tensors = initial_weights(Setup.of(network, Train(target_rate=0.15)), 0, batch, given)
     encoding = Encoding(steps=steps, dt_us=round(DT * 1e6), shape=(1, 1, inputs))
     return TrainedModel(network, tensors, encoding, list(classes))
 

@@ -21,6 +21,7 @@ from spikepod_api.dashboard.job import source_names
 from spikepod_api.dashboard.pages import Visit, Visitor, fragment, page_router
 from spikepod_api.dependencies import MAX_PAGE
 from spikepod_api.sweep_admission import admit_sweep
+from spikepod_engine.model.graph import Graph
 from spikepod_engine.model.network import Network
 from spikepod_store.db.paging import MAX_ID, Window
 from spikepod_store.files import uploads
@@ -165,7 +166,7 @@ def _plan(visit: Visit, spec: JobSpec, search: dict[str, str] | None) -> tuple[o
     return body, fragment("plan.html", network=_network(store, spec), **values, **settled)
 
 
-def _network(store: Store, spec: JobSpec) -> Network | None:
+def _network(store: Store, spec: JobSpec) -> Graph | None:
     """The whole network, where a dataset's report tells its inputs and classes."""
     data = spec.data
     if not data.source.startswith("dataset:") or data.pool > 1 or data.crop or data.sensor:
@@ -173,7 +174,7 @@ def _network(store: Store, spec: JobSpec) -> Network | None:
     report = uploads.find_dataset(store, data.source.removeprefix("dataset:")).report
     inputs, classes = data.channels or report["channels"], len(report["classes"])
     known = classes > 1 and data.model_fields_set.isdisjoint(Reading.model_fields)
-    return Network.from_spec(spec, inputs=inputs, classes=classes) if known else None
+    return Network.from_spec(spec, inputs=inputs, classes=classes).lower() if known else None
 
 
 def _search(texts: dict[str, str]) -> dict[str, Any]:

@@ -1,24 +1,37 @@
 """Finds a back end by name, and answers the service's questions about it."""
 
 import math
+from dataclasses import replace
 from importlib import import_module
 
 from pydantic import BaseModel
 
-from spikepod.errors import SpikepodError
+from spikepod.errors import SpecError, SpikepodError
 from spikepod.spec import JobSpec
 from spikepod_engine.backends.auto import gpu_is_sound
-from spikepod_engine.backends.base import Backend, DeviceError, DeviceFacts, Outputs, Setup
+from spikepod_engine.backends.base import (
+    Backend,
+    DeviceError,
+    DeviceFacts,
+    Outputs,
+    State,
+    Training,
+)
+from spikepod_engine.backends.setup import Setup
 from spikepod_engine.model.network import Network
 
 __all__ = [
+    "NAMES",
     "Backend",
     "DeviceError",
     "Outputs",
     "Plan",
     "Setup",
+    "State",
+    "Training",
     "backend_class",
-    "check_spec",
+    "can_run",
+    "least_setup",
     "partition_environment",
     "plan",
     "plan_setup",
@@ -29,13 +42,15 @@ __all__ = [
 _CLASSES = {
     "cpu": ("cpu", "CpuBackend"),
     "cuda": ("cuda", "CudaBackend"),
-    "reference": ("reference", "ReferenceBackend"),
     "ipu": ("ipu", "IpuBackend"),
     "ipu-sim": ("ipu", "SimulatedIpuBackend"),
+    "reference": ("reference", "ReferenceBackend"),
 }
-# The interpreter and its libraries, and the trainer's own copies of the weights.
+NAMES = tuple(_CLASSES)
+# The interpreter and its libraries; the trainer's copies of the weights, as it saves a checkpoint;
+# and a batch's rows and entries, each as the cache maps them and as a back end reads them.
 _PROCESS_BYTES = 100 * 2**20
-_TRAINER_BYTES_PER_PARAMETER = 32
+_PARAMETER_BYTES, _ROW_BYTES, _ENTRY_BYTES = 32, 16, 12
 
 
 class Plan(BaseModel):
@@ -47,18 +62,28 @@ class Plan(BaseModel):
     device: DeviceFacts
 
 
-def resolve(name: str) -> str:
-    """The back end that a spec's choice means on this machine. `auto` may try out a GPU."""
-    if name != "auto":
-        return name
-    return "cuda" if gpu_is_sound() else "cpu"
-
-
 def backend_class(name: str) -> type[Backend]:
     """Import the back end of that name."""
-    module, attribute = _CLASSES[resolve(name)]
+    module, attribute = _CLASSES[name]
     found: type[Backend] = getattr(import_module(f"{__name__}.{module}"), attribute)
     return found
+
+
+def can_run(name: str, setup: Setup) -> bool:
+    """Whether that back end supports the job, and has room for it as far as a plan can tell."""
+    try:
+        plan_setup(replace(setup, resources=setup.resources.model_copy(update={"backend": name})))
+    except SpecError:
+        return False
+    return True
+
+
+def resolve(setup: Setup) -> type[Backend]:
+    """The job's back end on this machine. `auto` takes a sound GPU if `cuda` can run the job."""
+    name = setup.resources.backend
+    if name == "auto":
+        name = "cuda" if gpu_is_sound() and can_run("cuda", setup) else "cpu"
+    return backend_class(name)
 
 
 def plan_setup(setup: Setup) -> Plan:
@@ -66,28 +91,32 @@ def plan_setup(setup: Setup) -> Plan:
 
     This touches no device, so `auto` is planned as `cpu`.
     """
-    name = "cpu" if setup.resources.backend == "auto" else setup.resources.backend
-    backend = backend_class(name)
-    parameters = setup.network.parameters
-    trainer_bytes = _PROCESS_BYTES + _TRAINER_BYTES_PER_PARAMETER * parameters
+    backend = backend_class("cpu" if setup.resources.backend == "auto" else setup.resources.backend)
+    backend.check(setup)
+    device, parameters = backend.plan(setup), setup.graph.parameters
+    rows = setup.train.batch_size * setup.steps
+    trainer_bytes = _PROCESS_BYTES + _PARAMETER_BYTES * parameters
+    trainer_bytes += int(rows * (_ROW_BYTES + _ENTRY_BYTES * setup.usual_step))
     return Plan(
-        backend=name,
+        backend=backend.name,
         parameters=parameters,
-        device=backend.plan(setup),
+        device=device,
         memory_bytes=trainer_bytes + backend.host_memory(setup),
     )
 
 
-def plan(spec: JobSpec) -> Plan:
-    """Plan from the spec alone. Sizes that only the data can tell are taken at their smallest."""
-    inputs = math.ceil((spec.data.channels or 1) / spec.data.pool**2)
+def least_setup(spec: JobSpec) -> Setup:
+    """From the spec alone. Sizes that only the data can tell are taken at their smallest."""
+    data = spec.data
+    inputs = data.inputs if data.sensor or data.crop else None
+    inputs = inputs or math.ceil((data.channels or 1) / data.pool**2)
     network = Network.from_spec(spec, inputs=inputs, classes=2)
-    return plan_setup(Setup(network, spec.train, spec.resources, busiest_step=1))
+    return Setup.for_job(spec, network, busiest_step=1, usual_step=0)
 
 
-def check_spec(spec: JobSpec) -> None:
-    """Raise `SpecError` if the spec's back end cannot run it, whatever the data."""
-    plan(spec)
+def plan(spec: JobSpec) -> Plan:
+    """Plan `least_setup`. Raises `SpecError` if its back end cannot run it, whatever the data."""
+    return plan_setup(least_setup(spec))
 
 
 def probe(backend: str, partition: str | None, devices: int | None) -> int:

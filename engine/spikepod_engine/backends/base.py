@@ -1,18 +1,24 @@
 """What the trainer asks of a back end."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spikepod.errors import Problem, SpecError, SpikepodError
-from spikepod.spec import Resources, Train
+from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.neurons import Array
 
 DeviceFacts = dict[str, int | float | str]
+
+# Where some samples stand between two steps. For each population, `<name>.state` holds its
+# neurons' variables, (samples, states, size), membrane first. For a hidden one, `<name>.sent` is 1
+# for each spike of the last step that found a slot, (samples, size).
+State = Tensors
 
 
 class DeviceError(SpikepodError):
@@ -24,25 +30,25 @@ class DeviceError(SpikepodError):
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What stays fixed while a back end lives."""
+class Training:
+    """Makes a forward pass one that drops spikes out, and keeps what `backward` needs."""
 
-    network: Network
-    train: Train = field(default_factory=Train)
-    resources: Resources = field(default_factory=Resources)
-    busiest_step: int | None = None  # the most entries in any input row; None if unknown
+    grad_threshold: float | None
+    seed: int = 0  # 32 bits, for dropout
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """One batch's results. Counts are per hidden layer, summed over samples and steps."""
+    """One batch's results. Counts are per hidden layer, summed over samples and their steps."""
 
-    logits: NDArray[np.float32]  # (samples, classes)
+    values: Array  # of the shape `Output.shape`; 0 at steps past a sample's length
     fired: list[int]
     dropped: list[int]  # spikes that found no slot
-    listed: list[int]  # meaningful after `step` only
-    gradient_norm: float | None = None  # before clipping; after `step`, if the device tells
+    listed: list[int]  # meaningful in training only
     raster: list[NDArray[np.bool_]] | None = None  # per layer, (samples, steps, size)
+    state: State | None = None  # after each sample's last step, if the pass began from one
+    loss: float | None = None  # after `step`: the sum over the targets that count
+    gradient_norm: float | None = None  # after `step`, if the device tells: before clipping
 
 
 class Backend(ABC):
@@ -51,7 +57,12 @@ class Backend(ABC):
     A batch has at most `train.batch_size` samples. Call `load` first.
     """
 
+    name: ClassVar[str]
+    supports: ClassVar[frozenset[str]]  # the names of features; it refuses any other
+    splits_step: ClassVar[bool] = True  # if not, it trains only through its own `step`
+
     def __init__(self, setup: Setup) -> None:
+        self.check(setup)
         self.setup = setup
 
     @abstractmethod
@@ -59,16 +70,41 @@ class Backend(ABC):
         """Set every weight, and the optimiser's state; with no `moments` that starts afresh."""
 
     @abstractmethod
-    def step(self, batch: Batch, *, lr: float, grad_threshold: float | None, seed: int) -> Outputs:
-        """Forward, backward and update. `seed` is 32 bits, for dropout."""
+    def forward(
+        self,
+        batch: Batch,
+        training: Training | None = None,
+        *,
+        raster: bool = False,
+        state: State | None = None,
+    ) -> Outputs:
+        """Run from rest, or from `state`. A raster is for passes that do not train."""
 
     @abstractmethod
-    def forward(self, batch: Batch, *, raster: bool = False) -> Outputs:
-        """Run with no dropout, and keep no history."""
+    def backward(self, dvalues: Array) -> None:
+        """Find the gradient for the last pass, which trained, from ∂L/∂`values`.
+
+        The rate penalty is added here. A state that the pass began from is taken as a constant.
+        """
+
+    @abstractmethod
+    def gradient(self) -> Tensors:
+        """A copy of what `backward` found for each trained tensor, before `update` uses it up."""
+
+    @abstractmethod
+    def update(self, lr: float) -> float:
+        """Clip the gradient and step against it. Returns its norm before clipping."""
+
+    def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
+        """Forward, objective, backward and update. A device may fuse them."""
+        objective, outputs = self.setup.objective, self.forward(batch, training)
+        loss, dvalues = objective.loss(outputs.values, objective.goal(batch))
+        self.backward(dvalues)
+        return replace(outputs, loss=loss, gradient_norm=self.update(lr))
 
     @abstractmethod
     def weights(self) -> Tensors:
-        """A copy of every tensor of the network."""
+        """A copy of every tensor of the graph."""
 
     @abstractmethod
     def moments(self) -> Tensors:
@@ -76,6 +112,13 @@ class Backend(ABC):
 
         `step` has the shape (2,): see `pack_step`. For `sgd` the result is empty.
         """
+
+    def tuning(self) -> dict[str, int]:
+        """Choices that follow from this machine, and that change the order of sums.
+
+        Checkpoints hold them, and a resumed run finds them in `Setup.tuning`.
+        """
+        return {}
 
     def expect_activity(self, firing_rate: list[float], listed_rate: list[float]) -> None:  # noqa: B027
         """Each hidden layer's rates in the last epoch, for choosing between ways to compute.
@@ -97,8 +140,19 @@ class Backend(ABC):
         self.close()
 
     @classmethod
+    def check(cls, setup: Setup) -> None:
+        """Raise `SpecError`, naming each feature of the job that this back end lacks."""
+        problems = [
+            Problem(feature.key, f"the {cls.name} back end does not support `{feature.name}`")
+            for feature in setup.features
+            if feature.name not in cls.supports
+        ]
+        if problems:
+            raise SpecError(*problems)
+
+    @classmethod
     def plan(cls, setup: Setup) -> DeviceFacts:
-        """How the job would lie on the device. Raises `SpecError` if it cannot run there."""
+        """How a supported job would lie on the device. Raises `SpecError` if it does not fit."""
         if setup.resources.devices != 1:
             raise SpecError(Problem("resources.devices", "only IPU jobs can use several devices"))
         return {}
@@ -121,6 +175,17 @@ class Backend(ABC):
     def environment(cls, partition: str | None) -> dict[str, str]:
         """The variables that bind a process to a partition."""
         return {}
+
+
+def rest_state(graph: Graph, samples: int) -> State:
+    """The state before any step."""
+    state = {}
+    for population in (layer.population for layer in graph.layers):
+        shape = (samples, population.neuron.states, population.size)
+        state[f"{population.name}.state"] = np.zeros(shape, np.float32)
+    for population in (layer.population for layer in graph.hidden):
+        state[f"{population.name}.sent"] = np.zeros((samples, population.size), np.float32)
+    return state
 
 
 def pack_step(updates: int) -> NDArray[np.float32]:

@@ -10,13 +10,14 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from spikepod_engine.backends import Backend, Setup, backend_class, resolve
+from spikepod_engine.backends import Backend, Setup, Training, resolve
 from spikepod_engine.backends.base import DeviceFacts
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.backends.cpu.settings import Tuning
 from spikepod_engine.bench.workload import LEARNING_RATE
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.graph import Param, Tensors
+from spikepod_engine.model.network import cap_for
 from spikepod_engine.train.tally import Tally
 
 Mode = Literal["natural", "fixed"]
@@ -51,9 +52,7 @@ class Bench:
         with self._fixed() if mode == "fixed" else self._natural() as backend:
             for seed, batch in enumerate(cycle(self.batches)):
                 started = time.perf_counter()
-                outputs = backend.step(
-                    batch, lr=LEARNING_RATE, grad_threshold=self.grad_threshold, seed=seed
-                )
+                outputs = backend.step(batch, Training(self.grad_threshold, seed), LEARNING_RATE)
                 times.append(time.perf_counter() - started)
                 tally.add(backend.setup, batch, outputs)
                 rates = (tally.rates(backend.setup, n) for n in (tally.fired, tally.listed))
@@ -63,7 +62,7 @@ class Bench:
             median = statistics.median(times[1:])
             return Throughput(
                 mode=mode,
-                backend=resolve(self.setup.resources.backend),
+                backend=backend.name,
                 device=backend.facts(),
                 listed_rate=tally.rates(backend.setup, tally.listed),
                 step_seconds=median,
@@ -71,27 +70,27 @@ class Bench:
             )
 
     def _natural(self) -> Backend:
-        backend = backend_class(self.setup.resources.backend)(self.setup)
+        backend = resolve(self.setup)(self.setup)
         backend.load(self.weights, {})
         return backend
 
     def _fixed(self) -> Backend:
         """A cap, and a bias so large that every neuron spikes, fill the lists on any back end."""
-        network = self.setup.network
-        layers = [layer.model_copy(update={"bias": True}) for layer in network.model.layers]
-        model = network.model.model_copy(update={"layers": layers})
-        capped = network.model_copy(update={"model": model, "max_activity": self.fixed_activity})
-        setup = replace(self.setup, network=capped)
-        chosen = backend_class(setup.resources.backend)
+        layers, biases = [], {}
+        for layer in self.setup.graph.hidden:
+            population = layer.population
+            bias = Param(f"{population.name}.bias", population.shape, "bias")
+            biases[bias.name] = np.full(bias.shape, 1e4 * population.neuron.threshold, np.float32)
+            cap = cap_for(population.size, self.fixed_activity)
+            layers.append(replace(layer, population=replace(population, bias=bias, cap=cap)))
+        graph = replace(self.setup.graph, layers=(*layers, self.setup.graph.readout))
+        setup = replace(self.setup, graph=graph)
+        chosen = resolve(setup)
         # Those lists would always hold the first neurons, which would flatter a CPU's cache.
         backend = (
             CpuBackend(setup, replace(Tuning.choose(setup), fixed_activity=True))
             if chosen is CpuBackend
             else chosen(setup)
         )
-        biases = {
-            f"layers.{index}.bias": np.full(layer.size, 1e4 * layer.threshold, np.float32)
-            for index, layer in enumerate(layers)
-        }
         backend.load(self.weights | biases, {})
         return backend

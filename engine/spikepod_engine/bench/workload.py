@@ -1,16 +1,17 @@
 """Networks and input held at a known activity, for timing."""
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from spikepod.spec import Resources, Train
-from spikepod_engine.backends import Setup
+from spikepod.spec import Train
+from spikepod_engine.backends import Setup, Training
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.initialise import draw_weights, scale_to_rate
-from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.starting_weights import draw_weights, scale_to_rate
 
 HEADLINE_SPEC = Path(__file__).with_name("headline.yaml")
 HEADLINE_INPUTS, HEADLINE_CLASSES = 700, 20
@@ -20,11 +21,11 @@ LEARNING_RATE = 1e-9
 _MOST_WITHOUT_BIAS = 0.3
 
 
-def memory_bytes(network: Network, samples: int, activity: float) -> int:
+def memory_bytes(setup: Setup, activity: float) -> int:
     """About what it takes to draw a few such batches, and to find the weights for one."""
-    neurons = sum(layer.size for layer in network.model.layers)
-    width = network.inputs * (2 + 48 * activity) + neurons * (1 + 16 * activity)
-    return int(samples * network.steps * width)
+    graph = setup.graph
+    width = graph.inputs * (2 + 48 * activity) + sum(graph.hidden_sizes) * (1 + 16 * activity)
+    return int(setup.train.batch_size * setup.steps * width)
 
 
 def random_batch(network: Network, samples: int, activity: float, seed: int) -> Batch:
@@ -39,23 +40,22 @@ def weights_for(
     network: Network, batch: Batch, activity: float, grad_threshold: float, seed: int = 0
 ) -> Tensors:
     """Weights under which that share of each layer is above `grad_threshold` on `batch`."""
-    weights = draw_weights(network, seed, {})
-    uncapped = network.model_copy(update={"max_activity": None})
-    backend = CpuBackend(Setup(uncapped, Train(batch_size=len(batch)), Resources()))
+    graph = network.lower().with_hidden(cap=None)
+    weights = draw_weights(graph, seed, {})
+    backend = CpuBackend(Setup(graph, batch.steps, Train(batch_size=len(batch))))
 
-    def listed_rate(index: int) -> Callable[[Tensors], float]:
-        def measure(tensors: Tensors) -> float:
-            backend.set_weights(tensors)
-            listed = backend.record(batch, grad_threshold=grad_threshold, seed=0).listed[index]
-            return listed / (len(batch) * network.steps * network.model.layers[index].size)
+    def listed_rate(index: int, changed: Tensors) -> float:
+        backend.set_weights(changed)
+        listed = backend.forward(batch, Training(grad_threshold)).listed[index]
+        return listed / (len(batch) * batch.steps * graph.hidden_sizes[index])
 
-        return measure
-
-    for index, layer in enumerate(network.model.layers):
-        measure, weight, bias = listed_rate(index), f"layers.{index}.weight", f"layers.{index}.bias"
-        lifted = layer.bias and activity > _MOST_WITHOUT_BIAS
-        scale_to_rate(weights, weight, measure, 0.1 if lifted else activity, tolerance=0.01)
-        if lifted:
-            weights[bias] = np.full_like(weights[bias], layer.threshold / 2)
-            scale_to_rate(weights, bias, measure, activity, tolerance=0.01)
+    for index, layer in enumerate(graph.hidden):
+        backend.set_weights(weights)
+        measure, weight = partial(listed_rate, index), layer.connection.weight.name
+        bias = layer.population.bias if activity > _MOST_WITHOUT_BIAS else None
+        scale_to_rate(weights, weight, measure, 0.1 if bias else activity, tolerance=0.01)
+        if bias:
+            backend.set_weights(weights)
+            weights[bias.name] = np.full(bias.shape, layer.population.neuron.threshold / 2, "f4")
+            scale_to_rate(weights, bias.name, measure, activity, tolerance=0.01)
     return weights

@@ -52,9 +52,9 @@ def bench(
     if as_json:
         print(json.dumps([result.model_dump() for result in results], indent=2))
         return
-    network, first = prepared.setup.network, results[0]
+    setup, first = prepared.setup, results[0]
     facts = "".join(f", {key.replace('_', ' ')} {value}" for key, value in first.device.items())
-    print(f"network {network.outline}, batch {len(prepared.batches[0])}, {network.steps} steps")
+    print(f"network {setup.graph.outline}, batch {len(prepared.batches[0])}, {setup.steps} steps")
     print(f"back end {first.backend}{facts}\n")
     table = Table("mode", "listed", "ms a step", "samples/s", box=None, pad_edge=False)
     for result in results:
@@ -74,9 +74,9 @@ def _prepare(spec_file: Path | None, overrides: list[str], activity: float | Non
     from spikepod_engine.bench import workload
     from spikepod_engine.bench.throughput import Bench
     from spikepod_engine.commands.train import require_local
-    from spikepod_engine.model.initialise import given_weights, initial_weights
     from spikepod_engine.model.network import Network
     from spikepod_engine.train import trainer
+    from spikepod_engine.train.fine_tuning import start_weights
     from spikepod_engine.train.schedule import Schedule
 
     spec = load_spec(spec_file or workload.HEADLINE_SPEC, overrides)
@@ -89,11 +89,11 @@ def _prepare(spec_file: Path | None, overrides: list[str], activity: float | Non
         sets = data.prepare(spec.data, display.advance)
     setup = trainer.setup_for(spec, sets)
     if activity:
-        return _synthetic(spec, setup.network, activity)
+        return _synthetic(spec, trainer.network_for(spec, sets), activity)
     trainer.check_memory(setup)
     order = Schedule(spec, len(sets.train)).order(0)
     batches = [sets.train.batch(i) for i in order[:_BATCHES] if len(i) == len(order[0])]
-    weights = initial_weights(setup, spec.seed, batches[0], given_weights(setup))
+    weights = start_weights(setup, spec.seed, batches[0], sets.encoding, sets.classes).weights
     fixed = spec.sparsity.max_activity or _USUAL_ACTIVITY
     return Bench(setup, weights, batches, spec.sparsity.grad_threshold, fixed)
 
@@ -107,14 +107,12 @@ def _synthetic(spec: "JobSpec", network: "Network", activity: float) -> "Bench":
     from spikepod_engine.train import trainer
 
     size, threshold = spec.train.batch_size, spec.sparsity.grad_threshold
-    trainer.check_memory(
-        Setup(network, spec.train, spec.resources, busiest_step=1),
-        workload.memory_bytes(network, size, activity),
-    )
+    least = Setup.for_job(spec, network, busiest_step=1)
+    trainer.check_memory(least, workload.memory_bytes(least, activity))
     batches = [workload.random_batch(network, size, activity, seed) for seed in range(_BATCHES)]
     busiest = max(int(np.diff(batch.offsets).max()) for batch in batches)
     weights = workload.weights_for(
         network, batches[0], activity, 1 if threshold is None else threshold
     )
-    setup = Setup(network, spec.train, spec.resources, busiest)
+    setup = Setup.for_job(spec, network, busiest_step=busiest, usual_step=activity * network.inputs)
     return Bench(setup, weights, batches, threshold, spec.sparsity.max_activity or activity)

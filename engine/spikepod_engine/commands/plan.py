@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from spikepod.spec import JobSpec
     from spikepod_engine.backends import Setup
 
+_USUAL_ACTIVITY = 0.05  # of the inputs, where no data tells
+
 
 def plan(
     spec_file: SpecFile,
@@ -37,7 +39,8 @@ def plan(
         if (busiest_step or 0) > inputs:
             raise InputError("--busiest-step cannot be more than --inputs")
         network = Network.from_spec(spec, inputs=inputs, classes=classes)
-        setup = Setup(network, spec.train, spec.resources, busiest_step)
+        usual = busiest_step or _USUAL_ACTIVITY * inputs
+        setup = Setup.for_job(spec, network, busiest_step=busiest_step, usual_step=usual)
     elif inputs or classes or busiest_step:
         raise InputError("to plan without reading the data, give both --inputs and --classes")
     else:
@@ -69,20 +72,19 @@ def _report(setup: "Setup", as_json: bool) -> None:
     from spikepod_engine.backends.ipu import placement, report
     from spikepod_engine.train import trainer
 
-    network, placed = setup.network, None
+    graph, placed = setup.graph, None
     if setup.resources.backend in ("ipu", "ipu-sim"):
+        backends.backend_class(setup.resources.backend).check(setup)
         placed = placement.place(setup)
     refusal: InputError | None = None
     if placed and (problem := placed.problem()):
         problems = [problem]
         if setup.busiest_step is None:
-            guess = (
-                f"not given, so all {network.inputs:,} inputs are taken to be active in one step"
-            )
+            guess = f"not given, so all {graph.inputs:,} inputs are taken to be active in one step"
             problems.append(Problem("--busiest-step", guess))
         refusal = SpecError(*problems)
         facts: dict[str, Any] = {"backend": setup.resources.backend, "memory_bytes": None}
-        facts |= {"parameters": network.parameters, "device": placed.facts()}
+        facts |= {"parameters": graph.parameters, "device": placed.facts()}
     else:
         facts = backends.plan_setup(setup).model_dump()
         try:
@@ -95,10 +97,9 @@ def _report(setup: "Setup", as_json: bool) -> None:
         layers = {"layers": report.layer_facts(placed)} if placed else {}
         print(json.dumps(facts | layers | {"fits": refusal is None}, indent=2))
     else:
-        sizes = [network.inputs, *(layer.size for layer in network.model.layers), network.classes]
         rows = {
-            "network": f"{'-'.join(map(str, sizes))}, {network.parameters:,} parameters",
-            "batch": f"{setup.train.batch_size} samples of {network.steps} steps",
+            "network": f"{graph.outline}, {graph.parameters:,} parameters",
+            "batch": f"{setup.train.batch_size} samples of {setup.steps} steps",
             "back end": facts["backend"],
         }
         if facts["memory_bytes"]:

@@ -1,6 +1,7 @@
 """The weights file: a network's tensors, with all that is needed to run it on new recordings."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from spikepod.errors import InputError
 from spikepod_engine.data import Encoding
-from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.network import Network
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.system.files import read_tensors, write_tensors
 
@@ -17,7 +19,9 @@ FILE_NAME = "model.safetensors"
 VERSION = 1
 
 
-class _Metadata(BaseModel):
+class Metadata(BaseModel):
+    """What a weights file says of its tensors."""
+
     format: Literal["weights"] = "weights"
     version: int = VERSION
     network: Network
@@ -34,53 +38,55 @@ class TrainedModel:
     encoding: Encoding
     classes: list[str]
 
+    @cached_property
+    def graph(self) -> Graph:
+        """What it computes."""
+        return self.network.lower()
+
     def save(self, path: Path) -> None:
         """Write the weights file."""
-        metadata = _Metadata(network=self.network, encoding=self.encoding, classes=self.classes)
+        metadata = Metadata(network=self.network, encoding=self.encoding, classes=self.classes)
         write_tensors(path, self.weights, metadata.model_dump(mode="json"))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a weights file, or the one in a run's folder."""
-        path = _file_of(path)
-        tensors, stored = read_tensors(path, "weights", VERSION)
-        try:
-            metadata = _Metadata.model_validate(stored)
-        except ValidationError:
+        tensors, metadata = read_weights(path)
+        if metadata is None:
             raise InputError(
                 f"{path} does not describe its network, so it can only be used as train.init"
-            ) from None
-        weights = check_tensors(tensors, metadata.network, str(path))
-        if missing := metadata.network.tensors().keys() - weights.keys():
+            )
+        graph = metadata.network.lower()
+        weights = check_tensors(tensors, graph, str(path))
+        if missing := graph.params.keys() - weights.keys():
             raise InputError(f"{path} lacks the tensor {min(missing)}")
         return cls(metadata.network, weights, metadata.encoding, metadata.classes)
 
 
-def read_starting_weights(path: Path, network: Network) -> Tensors:
-    """Those of the network's tensors that a file holds, with or without our metadata."""
-    tensors, _ = read_tensors(_file_of(path), "weights", VERSION)
-    return check_tensors(tensors, network, "train.init")
+def read_weights(path: Path) -> tuple[dict[str, Array], Metadata | None]:
+    """The unchecked tensors of a file, or of the one in a run's folder, and our metadata."""
+    tensors, stored = read_tensors(path / FILE_NAME if path.is_dir() else path, "weights", VERSION)
+    try:
+        return tensors, Metadata.model_validate(stored)
+    except ValidationError:
+        return tensors, None
 
 
-def _file_of(path: Path) -> Path:
-    return path / FILE_NAME if path.is_dir() else path
-
-
-def check_tensors(tensors: dict[str, Array], network: Network, origin: str) -> Tensors:
+def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tensors:
     """The tensors as float32. Raises `InputError`, naming `origin`, if one does not fit."""
-    expected = network.tensors()
     for name, tensor in tensors.items():
-        if (info := expected.get(name)) is None:
+        if (param := graph.params.get(name)) is None:
             raise InputError(
-                f"{origin}: the model has no tensor {name}; it has {', '.join(expected)}"
+                f"{origin}: the model has no tensor {name}; it has {', '.join(graph.params)}"
             )
-        if tensor.shape != info.shape:
+        if tensor.shape != param.shape:
             raise InputError(
                 f"{origin}: {name} has the shape {list(tensor.shape)}, "
-                f"but the model needs {list(info.shape)}"
+                f"but the model needs {list(param.shape)}"
             )
         if not np.all(np.abs(tensor) <= np.finfo(np.float32).max):
             raise InputError(f"{origin}: {name} holds values that are not finite")
-        if info.dynamics and info.dynamics.kind == "decay" and np.any((tensor < 0) | (tensor > 1)):
+        decay = param.dynamics and param.dynamics.kind == "decay"
+        if decay and np.any((tensor < 0) | (tensor > 1)):
             raise InputError(f"{origin}: {name} is a decay, and must lie between 0 and 1")
     return {name: tensor.astype(np.float32) for name, tensor in tensors.items()}

@@ -74,7 +74,7 @@ def compare(model: TrainedModel, path: Path, samples: Samples, progress: Progres
     logit_error = logit_size = 0.0
     for batch, outputs in run(model, samples, progress, raster=True):
         ours = {spiking_node(index): spikes for index, spikes in enumerate(outputs.raster or [])}
-        steps = replay(graph, _steps(batch, model.network.inputs), graph.metadata["dt"], ours)
+        steps = replay(graph, _steps(batch, model.graph.inputs), graph.metadata["dt"], ours)
         output = []
         for step, theirs in enumerate(steps):
             output.append(theirs["output"])
@@ -82,11 +82,11 @@ def compare(model: TrainedModel, path: Path, samples: Samples, progress: Progres
                 found.spikes += int(np.count_nonzero(spikes[:, step] | theirs[name]))
                 found.same_spikes += int(np.count_nonzero(spikes[:, step] & theirs[name]))
         logits = logits_of(np.stack(output, 1), graph.metadata)
-        difference = np.abs(logits - outputs.logits)
+        difference = np.abs(logits - outputs.values)
         logit_error += difference.sum()
-        logit_size += np.abs(outputs.logits).sum()
+        logit_size += np.abs(outputs.values).sum()
         found.samples += len(batch)
-        found.same_class += int((logits.argmax(1) == outputs.logits.argmax(1)).sum())
+        found.same_class += int((logits.argmax(1) == outputs.values.argmax(1)).sum())
         found.logit_difference = max(found.logit_difference, float(difference.max()))
     if found.spikes == 0:
         raise InputError(f"wrote {path}, but cannot check it: these recordings cause no spike")

@@ -13,10 +13,26 @@ import nir
 import numpy as np
 
 from spikepod.errors import InputError
+from spikepod_engine.model import features
+from spikepod_engine.model.graph import Connection, Graph, Population
 from spikepod_engine.model.neurons import Array
+from spikepod_engine.model.transforms import working_copy
 from spikepod_engine.model.weights import TrainedModel
 
 Node = Any  # the nir package has no type annotations
+Weights = dict[str, Array]
+
+SUPPORTS = (
+    features.DENSE_LAYERS
+    | features.READOUTS
+    | features.BACKPROPAGATION
+    | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics"}
+)
+_INSTEAD = {
+    "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",
+    "reset: subtract": "zero (NIR has no reset by subtraction)",
+    "max_activity": "null (NIR has no cap on a layer's spikes)",
+}
 
 
 def spiking_node(index: int) -> str:
@@ -26,67 +42,67 @@ def spiking_node(index: int) -> str:
 
 def build_graph(model: TrainedModel, dt: float) -> Node:
     """The graph that computes as the model does, when it is run in steps of `dt` seconds."""
-    if obstacles := list(_obstacles(model)):
+    graph = model.graph
+    if obstacles := list(_obstacles(graph, model.weights)):
         lines = "".join(f"\n  {line}" for line in obstacles)
         raise InputError(f"NIR cannot express this model. Train it with these settings:{lines}")
-    network, delay = model.network, model.network.model.layer_delay
-    chain = {"input": nir.Input(np.array([network.inputs]))}
-    loops, loop_edges = {}, []
-    for index, layer in enumerate(network.model.layers):
-        name, tensors = f"layer{index}", _tensors_of(model, f"layers.{index}.")
-        if layer.neuron == "cuba":
-            neurons, gain = _cuba(tensors["alpha"], tensors["beta"], layer.threshold, dt)
-        else:
-            neurons, gain = _lif(tensors["beta"], layer.threshold, dt)
-        chain[f"{name}.synapses"] = _synapses(gain, tensors["weight"], tensors.get("bias"))
-        chain[spiking_node(index)] = neurons
-        if (recurrent := tensors.get("recurrent")) is not None:
+    weights = working_copy(graph, model.weights)
+    chain = {"input": nir.Input(np.array([graph.inputs]))}
+    loops, loop_edges, below = {}, [], "input"
+    for index, layer in enumerate(graph.layers):
+        population, connection = layer.population, layer.connection
+        name = "readout" if layer is graph.readout else f"layer{index}"
+        if connection.lag:
+            chain[f"{below}.delay"] = nir.Delay(np.full(connection.senders, connection.lag * dt))
+        neurons, gain = _neurons(population, weights, dt)
+        bias = weights[population.bias.name] if population.bias else None
+        chain[f"{name}.synapses"] = _synapses(connection, weights, gain * population.gain, bias)
+        chain[f"{name}.neurons"] = neurons
+        if layer.recurrence:
             loop = f"{name}.recurrent"
-            loops[loop] = _synapses(gain, recurrent if recurrent.ndim == 2 else np.diag(recurrent))
+            loops[loop] = _synapses(layer.recurrence, weights, gain)
             loop_edges += [(spiking_node(index), loop), (loop, spiking_node(index))]
-        if delay:
-            chain[f"{name}.delay"] = nir.Delay(np.full(layer.size, dt))
-    chain |= _readout(model, dt)
+        below = name
+    chain["output"] = nir.Output(np.array([graph.readout.population.size]))
     # Norse follows the edges in order, and returns whatever it reaches last.
     return nir.NIRGraph(chain | loops, [*loop_edges, *pairwise(chain)], metadata=_notes(model, dt))
 
 
-def _obstacles(model: TrainedModel) -> Iterator[str]:
-    network, readout = model.network, model.network.model.readout
-    for index, layer in enumerate(network.model.layers):
-        key, tensors = f"model.layers.{index}", _tensors_of(model, f"layers.{index}.")
-        if layer.neuron == "adlif":
-            yield f"{key}.neuron: lif or cuba (NIR has no adaptive neuron)"
-            continue
-        if layer.reset == "subtract":
-            yield f"{key}.reset: zero (NIR has no reset by subtraction)"
-        integrates = layer.neuron == "lif" and np.all(tensors["beta"] == 1)
-        for decay in ("alpha", "beta"):
-            if not integrates and np.any(tensors.get(decay, 0) == 1):
-                yield f"{key}.{decay}: below 1 (a decay of 1 has no time constant)"
-    if readout.kind == "spike_count" and readout.reset == "subtract":
-        yield "model.readout.reset: zero (NIR has no reset by subtraction)"
-    if any(network.slots(layer) < layer.size for layer in network.model.layers):
-        yield "sparsity.max_activity: null (NIR has no cap on a layer's spikes)"
+def _obstacles(graph: Graph, weights: Weights) -> Iterator[str]:
+    for name, key in graph.features:
+        if name not in SUPPORTS:
+            yield f"{key}: {_INSTEAD.get(name, f'another value (the export lacks `{name}`)')}"
+    for population in (layer.population for layer in graph.hidden):
+        ones = {param.name: weights[param.name] == 1 for param in population.dynamics}
+        kind = population.neuron.name
+        integrates = kind == "lif" and all(map(np.all, ones.values()))
+        if f"neuron: {kind}" in SUPPORTS and not integrates:
+            for name in sorted(name for name, one in ones.items() if one.any()):
+                yield f"model.{name}: below 1 (a decay of 1 has no time constant)"
 
 
-def _tensors_of(model: TrainedModel, prefix: str) -> dict[str, Array]:
-    """One layer's tensors, with the values that the kernels compute with."""
-    half = model.network.precision == "float16"
-    return {
-        name.removeprefix(prefix): (x.astype(np.float16) if half and x.ndim == 2 else x).astype(
-            float
-        )
-        for name, x in model.weights.items()
-        if name.startswith(prefix)
-    }
-
-
-def _synapses(gain: Array, weight: Array, bias: Array | None = None) -> Node:
-    scaled = (gain[:, None] * weight).astype(np.float32)
+def _synapses(
+    connection: Connection, weights: Weights, gain: Array, bias: Array | None = None
+) -> Node:
+    weight = weights[connection.weight.name]
+    matrix = np.diag(weight) if connection.op == "diagonal" else weight
+    scaled = (gain[:, None] * matrix).astype(np.float32)
     if bias is None:
         return nir.Linear(scaled)
     return nir.Affine(scaled, (gain * bias).astype(np.float32))
+
+
+def _neurons(population: Population, weights: Weights, dt: float) -> tuple[Node, Array]:
+    """The neurons, and the gain that their synapses need."""
+    neuron, ones = population.neuron, np.ones(population.size)
+    beta, *rest = [weights[param.name] for param in population.dynamics] or [ones * neuron.beta]
+    if neuron.name == "cuba":
+        return _cuba(rest[0], beta, neuron.threshold, dt), ones
+    if np.isfinite(neuron.threshold):
+        return _lif(beta, neuron.threshold, dt)
+    if neuron.beta == 1:
+        return nir.I(r=ones / dt), ones
+    return nir.LI(tau=_steps_of(beta) * dt, r=_steps_of(beta), v_leak=np.zeros_like(beta)), ones
 
 
 def _steps_of(decay: Array) -> Array:
@@ -95,10 +111,7 @@ def _steps_of(decay: Array) -> Array:
 
 
 def _lif(beta: Array, threshold: float, dt: float) -> tuple[Node, Array]:
-    """The neurons, and the gain that their synapses need.
-
-    Norse takes a `LIF` node's r for 1 whatever it is, so r is 1 and the weights carry tau / dt.
-    """
+    """Norse takes a `LIF` node's r for 1 whatever it is, so r is 1 and the gain is tau / dt."""
     ones, zeros = np.ones_like(beta), np.zeros_like(beta)
     if np.all(beta == 1):
         return nir.IF(r=ones / dt, v_threshold=ones * threshold, v_reset=zeros), ones
@@ -109,8 +122,8 @@ def _lif(beta: Array, threshold: float, dt: float) -> tuple[Node, Array]:
     return node, steps
 
 
-def _cuba(alpha: Array, beta: Array, threshold: float, dt: float) -> tuple[Node, Array]:
-    node = nir.CubaLIF(
+def _cuba(alpha: Array, beta: Array, threshold: float, dt: float) -> Node:
+    return nir.CubaLIF(
         tau_syn=_steps_of(alpha) * dt,
         tau_mem=_steps_of(beta) * dt,
         w_in=_steps_of(alpha),
@@ -119,36 +132,17 @@ def _cuba(alpha: Array, beta: Array, threshold: float, dt: float) -> tuple[Node,
         v_threshold=np.full_like(beta, threshold),
         v_reset=np.zeros_like(beta),
     )
-    return node, np.ones_like(beta)
-
-
-def _readout(model: TrainedModel, dt: float) -> dict[str, Node]:
-    readout, tensors = model.network.model.readout, _tensors_of(model, "readout.")
-    beta, gain = np.full_like(tensors["bias"], readout.beta), np.ones_like(tensors["bias"])
-    if readout.kind == "spike_count":
-        neurons, gain = _lif(beta, readout.threshold, dt)
-    elif readout.beta == 1:
-        neurons = nir.I(r=gain / dt)
-    else:
-        neurons = nir.LI(tau=_steps_of(beta) * dt, r=_steps_of(beta), v_leak=np.zeros_like(beta))
-    if readout.normalize:
-        gain = gain * (1 - beta)
-    return {
-        "readout.synapses": _synapses(gain, tensors["weight"], tensors["bias"]),
-        "readout.neurons": neurons,
-        "output": nir.Output(np.array([len(beta)])),
-    }
 
 
 def _notes(model: TrainedModel, dt: float) -> dict[str, Any]:
     """What a graph cannot say: how to feed it, and how its output becomes logits."""
-    network, readout = model.network, model.network.model.readout
+    output = model.graph.output
     return {
         "dt": dt,
-        "steps": network.steps,
-        "reduce": "spike_count" if readout.kind == "spike_count" else readout.reduce,
-        "skip_steps": readout.skip_steps,
-        "population": network.population,
+        "steps": model.encoding.steps,
+        "reduce": "spike_count" if output.spiking else output.reduce,
+        "skip_steps": output.skip_steps,
+        "population": output.group,
         "classes": json.dumps(model.classes),
         "encoding": model.encoding.model_dump_json(),
     }

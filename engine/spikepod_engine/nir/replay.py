@@ -1,12 +1,13 @@
 """Runs a NIR graph by Euler steps, knowing nothing but what its file says."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import nir
 import numpy as np
 
-from spikepod_engine.backends.reference.formulas import softmax
+from spikepod_engine.backends.reference.reductions import Reduction
+from spikepod_engine.model.graph import Output, Reduce
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.nir.graph import Node
 
@@ -68,14 +69,7 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
 
 def logits_of(output: Array, metadata: Mapping[str, Any]) -> Array:
     """Reduce a graph's output, (samples, steps, units), as its metadata says."""
-    output = output[:, metadata["skip_steps"] :]
-    reductions: dict[str, Callable[[], Array]] = {
-        "spike_count": lambda: (
-            output.sum(1).reshape(len(output), -1, metadata["population"]).mean(2)
-        ),
-        "mean": lambda: output.mean(1),
-        "max": lambda: output.max(1),
-        "last": lambda: output[:, -1],
-        "softmax_sum": lambda: softmax(output).sum(1),
-    }
-    return np.asarray(reductions[metadata["reduce"]]())
+    counts, group = metadata["reduce"] == "spike_count", int(metadata["population"])
+    reduce: Reduce = "sum" if counts else metadata["reduce"]
+    described = Output(output.shape[2] // group, reduce, counts, group, metadata["skip_steps"])
+    return Reduction(described, output, np.full(len(output), output.shape[1])).values()

@@ -1,4 +1,4 @@
-"""Joins the `cpu` kernels' recorded passes to autograd."""
+"""Joins the `cpu` kernels' passes to autograd."""
 
 import threading
 from dataclasses import dataclass
@@ -8,10 +8,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from spikepod_engine.backends import Outputs, Setup
+from spikepod_engine.backends import Outputs, Setup, State, Training
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.graph import Tensors
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """All but the weights that it takes to repeat a forward pass exactly."""
+
+    batch: Batch
+    training: Training | None
+    state: State | None
+    input_gradient: bool
 
 
 class Kernels:
@@ -22,16 +32,16 @@ class Kernels:
         self._lock = threading.Lock()
         self._recorded: Pass | None = None
 
-    def forward(self, call: "Pass", weights: Tensors) -> Outputs:
+    def forward(self, call: Pass, weights: Tensors) -> Outputs:
         """Run a pass, and record it if it trains."""
         with self._lock:
             return self._forward(call, weights)
 
     def backward(
         self,
-        call: "Pass",
+        call: Pass,
         weights: Tensors,
-        dlogits: NDArray[np.float32],
+        dvalues: NDArray[np.float32],
         dinput: NDArray[np.float32] | None,
     ) -> Tensors:
         """A pass's gradients. If its record has been used or replaced, it is run again."""
@@ -39,56 +49,41 @@ class Kernels:
             if self._recorded is not call:
                 self._forward(call, weights)
             self._recorded = None
-            return self._backend.replay(dlogits, dinput)
+            self._backend.backward(dvalues, dinput)
+            return self._backend.gradient()
 
-    def _forward(self, call: "Pass", weights: Tensors) -> Outputs:
+    def _forward(self, call: Pass, weights: Tensors) -> Outputs:
         self._recorded = None
         self._backend.set_weights(weights)
-        if not call.trains:
-            return self._backend.forward(call.batch)
-        outputs = self._backend.record(
-            call.batch,
-            grad_threshold=call.grad_threshold,
-            seed=call.seed,
-            input_gradient=call.input_gradient,
+        outputs = self._backend.forward(
+            call.batch, call.training, state=call.state, input_gradient=call.input_gradient
         )
-        self._recorded = call
+        self._recorded = call if call.training else None
         return outputs
 
 
-@dataclass(frozen=True, eq=False)
-class Pass:
-    """All but the weights that it takes to repeat a forward pass exactly."""
-
-    batch: Batch
-    trains: bool
-    grad_threshold: float | None
-    seed: int
-    input_gradient: bool
-
-
 class SparsePass(torch.autograd.Function):
-    """The logits and each hidden layer's count of spikes, from the input and the named tensors."""
+    """The output, and all else that the pass gave, from the input and the graph's tensors."""
 
     @staticmethod
     def forward(
         ctx: Any, kernels: Kernels, call: Pass, x: torch.Tensor, *tensors: torch.Tensor
-    ) -> tuple[torch.Tensor, list[int]]:
+    ) -> tuple[torch.Tensor, Outputs]:
         ctx.kernels, ctx.call, ctx.input_shape = kernels, call, x.shape
         ctx.save_for_backward(*tensors)
         outputs = kernels.forward(call, _named(kernels, tensors))
-        return torch.from_numpy(outputs.logits), outputs.fired
+        return torch.from_numpy(outputs.values), outputs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, dlogits: torch.Tensor, _: None) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: Any, dvalues: torch.Tensor, _: None) -> tuple[torch.Tensor | None, ...]:
         weights = _named(ctx.kernels, ctx.saved_tensors)
-        dinput = np.empty(ctx.input_shape, np.float32) if ctx.call.input_gradient else None
-        found = ctx.kernels.backward(ctx.call, weights, dlogits.contiguous().numpy(), dinput)
+        dinput = np.zeros(ctx.input_shape, np.float32) if ctx.call.input_gradient else None
+        found = ctx.kernels.backward(ctx.call, weights, dvalues.numpy(), dinput)
         gradients = [None, None, dinput, *map(found.get, weights)]
         return tuple(None if g is None else torch.from_numpy(g) for g in gradients)
 
 
 def _named(kernels: Kernels, tensors: tuple[torch.Tensor, ...]) -> Tensors:
-    names = kernels.setup.network.tensors()
+    names = kernels.setup.graph.params
     return {name: x.detach().contiguous().numpy() for name, x in zip(names, tensors, strict=True)}

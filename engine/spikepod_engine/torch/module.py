@@ -3,27 +3,36 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
+from pydantic import BaseModel
 
 from spikepod.errors import InputError
 from spikepod.spec import Resources, Sparsity, Train, parse_spec
-from spikepod_engine.backends import Setup
+from spikepod_engine.backends import Setup, Training
 from spikepod_engine.data import Encoding
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.initialise import draw_weights, initial_weights
-from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.starting_weights import draw_weights, initial_weights
 from spikepod_engine.model.weights import TrainedModel, check_tensors
 from spikepod_engine.torch.autograd import Kernels, Pass, SparsePass
+from spikepod_engine.torch.inputs import batch_of, require_cpu
 from spikepod_engine.trained.running import Location, open_model
 
 _GRAD_THRESHOLD, _TARGET_RATE = Sparsity().grad_threshold, Train().target_rate
 _MOST_STEPS = 100_000  # stands in the spec; each input brings its own
 _KEPT_KERNELS = 2  # one for training and one for validation
+
+
+class Holder(torch.nn.Module):
+    """One layer's tensors. It is called for them, so that hooks such as pruning's can run."""
+
+    def forward(self, keys: Sequence[str]) -> list[torch.Tensor]:
+        return [getattr(self, key) for key in keys]
 
 
 class SpikingNetwork(torch.nn.Module):
@@ -64,58 +73,67 @@ class SpikingNetwork(torch.nn.Module):
         self.grad_threshold = spec.sparsity.grad_threshold
         self.firing_rate: list[float] = []
         self._network = Network.from_spec(spec, inputs=inputs, classes=classes)
-        self._train = spec.train
-        self._steps: int | None = None
+        self._graph, self._train = self._network.lower(), spec.train
+        self._steps: int | None = None  # of its file, or else of the longest input
+        self._trained_steps = 0  # of the longest input that a gradient has come from
+        self._mode_is_loads = False  # nobody has called train() or eval() since `load`
         self._encoding: Encoding | None = None
         self._classes = [str(number) for number in range(classes)]
         self._kernels: list[Kernels] = []
 
-        self.layers = torch.nn.ModuleList(torch.nn.Module() for _ in spec.model.layers)
-        self.readout = torch.nn.Module()
-        weights = draw_weights(self._network, _draw_seed(), {})
-        for name, info in self._network.tensors().items():
+        self.layers = torch.nn.ModuleList(Holder() for _ in self._graph.hidden)
+        self.readout = Holder()
+        weights = draw_weights(self._graph, _draw_seed(), {})
+        for name, param in self._graph.params.items():
             owner, _, key = name.rpartition(".")
             tensor = torch.from_numpy(weights[name])
-            if info.trained:
+            if param.trained:
                 self.get_submodule(owner).register_parameter(key, torch.nn.Parameter(tensor))
             else:
                 self.get_submodule(owner).register_buffer(key, tensor)
 
     def initialise(self, x: torch.Tensor) -> Self:
         """Draw new weights, scaled so that each layer fires at `target_rate` on this batch."""
-        batch = self._rows(x)
-        setup = self._setup(batch.steps, dropout=False)
-        self._assign(initial_weights(setup, _draw_seed(), batch, {}))
+        batch = batch_of(self._graph, x)
+        self._assign(initial_weights(self._setup(dropout=False), _draw_seed(), batch, {}))
         return self
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The logits. Every sample starts from rest."""
-        batch, tensors = self._rows(x), self._tensors()
-        dropout = self.training and any(layer.dropout for layer in self._network.model.layers)
+        batch, tensors = batch_of(self._graph, x), self._tensors()
+        dropout = self.training and self._has_dropout
         wanted = [torch.is_grad_enabled() and t.requires_grad for t in (x, *tensors.values())]
-        call = Pass(
-            batch,
-            trains=dropout or any(wanted),
-            grad_threshold=self.grad_threshold,
-            seed=_draw_seed() if dropout else 0,
-            input_gradient=wanted[0],
-        )
-        kernels = self._kernels_for(self._setup(batch.steps, dropout=dropout))
-        logits, fired = SparsePass.apply(kernels, call, x, *tensors.values())
-        self._note_rates(fired, batch)
-        return logits.to(attrgetter("readout.weight")(self).dtype)
+        training = Training(self.grad_threshold, _draw_seed() if dropout else 0)
+        call = Pass(batch, training if dropout or any(wanted) else None, None, wanted[0])
+        kernels = self._kernels_for(self._setup(dropout=dropout))
+        values, outputs = SparsePass.apply(kernels, call, x, *tensors.values())
+        self._note_pass(outputs.fired, batch)
+        if any(wanted[1:]):
+            values.register_hook(partial(self._note_gradient, batch.steps))
+        return values.to(self.readout.weight.dtype)
+
+    def train(self, mode: bool = True) -> Self:
+        self._mode_is_loads = False
+        super().train(mode)
+        return self
 
     @classmethod
     def load(cls, model: Location, **options: Any) -> Self:
-        """Read a weights file, a run's folder or `job:<id>`. `options` are the keywords above."""
+        """Read a weights file, a run's folder or `job:<id>`. `options` are the keywords above.
+
+        The module comes in `eval()` mode, and so answers as `spikepod predict` does.
+        """
         trained = open_model(model)
         network = trained.network
         options = {"max_activity": network.max_activity} | options
         module = cls(network.inputs, network.classes, network.model.model_dump(), **options)
         module._network = module._network.model_copy(update={"precision": network.precision})
+        module._graph = module._network.lower()
         module._steps, module._encoding = network.steps, trained.encoding
         module._classes = trained.classes
         module._assign(trained.weights)
+        module.eval()
+        module._mode_is_loads = True
         return module
 
     def save(
@@ -124,21 +142,24 @@ class SpikingNetwork(torch.nn.Module):
         *,
         dt: float | None = None,
         classes: Sequence[str] | None = None,
+        steps: int | None = None,
     ) -> None:
-        """Write a weights file, for as many steps as the last input had.
+        """Write a weights file. New recordings will be binned into `steps` of `dt` seconds.
 
-        `dt` is the seconds a step, by which new recordings will be binned. A module that came
+        `steps` defaults to the longest input that the module was trained on. A module that came
         from a file keeps that file's binning and class names, unless they are given.
         """
         names = self._classes if classes is None else [str(name) for name in classes]
         if not len(names) == len(set(names)) == self._network.classes:
             raise InputError(f"classes should be {self._network.classes} different names")
-        if self._steps is None:
-            raise InputError("run the module once before saving it, so that it knows its steps")
-        network = self._network.model_copy(update={"steps": self._steps})
+        if steps is None and not (steps := self._trained_steps or self._steps):
+            raise InputError("give save its steps, or run the module once before saving it")
+        if not (least := self._graph.output.skip_steps + 1) <= steps <= _MOST_STEPS:
+            raise InputError(f"steps should be from {least} to {_MOST_STEPS}, not {steps}")
+        network = self._network.model_copy(update={"steps": steps})
         weights = {name: x.detach().numpy() for name, x in self._tensors().items()}
-        weights = check_tensors(weights, network, f"cannot save {path}")
-        model = TrainedModel(network, weights, self._encoding_for(self._steps, dt), names)
+        weights = check_tensors(weights, self._graph, f"cannot save {path}")
+        model = TrainedModel(network, weights, self._encoding_for(steps, dt), names)
         model.save(Path(path).expanduser())
 
     def _encoding_for(self, steps: int, dt: float | None) -> Encoding:
@@ -152,59 +173,61 @@ class SpikingNetwork(torch.nn.Module):
         return Encoding.model_validate(timing | {"shape": (1, 1, self._network.inputs)})
 
     def extra_repr(self) -> str:
-        return f"{self._network.outline}, grad_threshold={self.grad_threshold}"
+        return f"{self._graph.outline}, grad_threshold={self.grad_threshold}"
 
     def __getstate__(self) -> dict[str, Any]:
         """Copies and pickles leave the native objects behind."""
-        return self.__dict__ | {"_kernels": []}
+        return self.__dict__ | {"_kernels": [], "_graph": None}
 
-    def _rows(self, x: torch.Tensor) -> Batch:
-        inputs, least_steps = self._network.inputs, self._network.model.readout.skip_steps + 1
-        if not isinstance(x, torch.Tensor):
-            raise InputError(f"the input should be a tensor, not {type(x).__name__}")
-        if x.ndim != 3 or len(x) == 0 or x.shape[1] < least_steps or x.shape[2] != inputs:
-            raise InputError(
-                f"the input should have the shape (samples, steps, {inputs}), with at least one "
-                f"sample and {least_steps} step{'s' * (least_steps > 1)}, not {tuple(x.shape)}"
-            )
-        _require_cpu("the input", x)
-        dense = x.detach().to_dense()
-        dense = dense.float() if dense.dtype == torch.bfloat16 else dense
-        batch = Batch.from_dense(dense.numpy(), np.full(len(x), -1))
-        if batch.values is not None and not np.isfinite(batch.values).all():
-            raise InputError("the input holds values that are not finite")
-        return batch
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks what has been added since."""
+        renewed = {k: type(x)(**_plain(x)) for k, x in state.items() if isinstance(x, BaseModel)}
+        super().__setstate__({"_trained_steps": 0, "_mode_is_loads": False} | state | renewed)
+        self._graph = self._network.lower()
+        for holder in (*self.layers, self.readout):
+            if type(holder) is torch.nn.Module:
+                holder.__class__ = Holder
+
+    @property
+    def _has_dropout(self) -> bool:
+        return any(layer.population.dropout for layer in self._graph.hidden)
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         """What the kernels compute with: float32, and with learned dynamics kept in range."""
         tensors = {}
-        for name, info in self._network.tensors().items():
-            tensor = attrgetter(name)(self)
-            _require_cpu(name, tensor)
-            if info.trained and (p := info.dynamics):
-                tensor = tensor.clamp(0, 1 if p.kind == "decay" else p.high)
-            tensors[name] = tensor.float()
+        for layer, holder in zip(self._graph.layers, (*self.layers, self.readout), strict=True):
+            held = holder([param.name.rpartition(".")[2] for param in layer.params])
+            for param, tensor in zip(layer.params, held, strict=True):
+                require_cpu(param.name, tensor)
+                limits = param.dynamics.limits if param.trained and param.dynamics else None
+                tensors[param.name] = (tensor.clamp(*limits) if limits else tensor).float()
         return tensors
 
     def _assign(self, weights: Tensors) -> None:
         self.load_state_dict({name: torch.from_numpy(x) for name, x in weights.items()})
 
-    def _setup(self, steps: int, *, dropout: bool) -> Setup:
-        model = self._network.model
-        if not dropout:
-            layers = [layer.model_copy(update={"dropout": 0.0}) for layer in model.layers]
-            model = model.model_copy(update={"layers": layers})
-        network = self._network.model_copy(update={"model": model, "steps": steps})
-        return Setup(network, self._train, Resources(threads=min(1024, torch.get_num_threads())))
+    def _setup(self, *, dropout: bool) -> Setup:
+        graph = self._graph if dropout else self._graph.with_hidden(dropout=0)
+        threads = min(1024, torch.get_num_threads())
+        return Setup(graph, _MOST_STEPS, self._train, Resources(threads=threads))
 
     def _kernels_for(self, setup: Setup) -> Kernels:
         kernels = next((k for k in self._kernels if k.setup == setup), None) or Kernels(setup)
         self._kernels = [kernels, *(k for k in self._kernels if k is not kernels)][:_KEPT_KERNELS]
         return kernels
 
-    def _note_rates(self, fired: list[int], batch: Batch) -> None:
-        first_call, self._steps = not self.firing_rate, batch.steps
-        sizes = [len(batch) * batch.steps * layer.size for layer in self._network.model.layers]
+    def _note_gradient(self, steps: int, _: torch.Tensor) -> None:
+        self._trained_steps = max(self._trained_steps, steps)
+        if self._mode_is_loads and self._has_dropout:
+            self._mode_is_loads = False
+            text = "load() left this module in eval() mode: call train() to train with its dropout"
+            warnings.warn(text, stacklevel=1)
+
+    def _note_pass(self, fired: list[int], batch: Batch) -> None:
+        first_call = not self.firing_rate
+        if self._encoding is None:
+            self._steps = max(self._steps or 0, batch.steps)
+        sizes = [int(batch.own_lengths.sum()) * size for size in self._graph.hidden_sizes]
         self.firing_rate = [count / size for count, size in zip(fired, sizes, strict=True)]
         if first_call and self.training and 0 in fired:
             warnings.warn(
@@ -219,6 +242,8 @@ def _draw_seed() -> int:
     return int(torch.randint(2**32, (), device="cpu"))
 
 
-def _require_cpu(name: str, tensor: torch.Tensor) -> None:
-    if not tensor.is_cpu:
-        raise InputError(f"{name} is on {tensor.device}, but this module runs on the CPU only")
+def _plain(value: Any) -> Any:
+    """What pydantic models hold, as dictionaries and lists."""
+    if isinstance(value, BaseModel):
+        return {key: _plain(x) for key, x in vars(value).items()}
+    return [_plain(x) for x in value] if isinstance(value, list) else value

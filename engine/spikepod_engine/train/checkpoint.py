@@ -10,12 +10,12 @@ from pydantic import BaseModel, ValidationError
 from spikepod.errors import InputError
 from spikepod.results import EpochMetrics
 from spikepod.spec import JobSpec
-from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.graph import Tensors
 from spikepod_engine.system.files import read_tensors, write_tensors
 from spikepod_engine.train.tally import Tally
 
 FILE_NAME = "checkpoint.safetensors"
-VERSION = 1
+VERSION = 2
 
 # A resumed run may differ in these. Inputs are compared by their checksum, not their paths.
 _FREE_KEYS = ("name", "tags", "resources", "train.epochs", "train.init")
@@ -33,6 +33,7 @@ class RunState(BaseModel):
     tally: Tally = Tally()  # of those batches
     best_epoch: int = 0
     warnings: dict[str, str] = {}
+    tuning: dict[str, int] = {}  # the back end's
 
     def check_matches(self, spec: JobSpec, data_checksum: str) -> None:
         """Refuse to go on with another recipe or other data."""
@@ -46,6 +47,16 @@ class RunState(BaseModel):
             raise InputError("cannot resume: the data has changed since the checkpoint")
         if spec.train.epochs < len(self.history) + bool(self.batch):
             raise InputError(f"cannot resume: the run is already past epoch {spec.train.epochs}")
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """In format 1 every sample had all the steps and one label, and a tally counted right ones."""
+    if state.get("version") != 1:
+        return state
+    tally, steps = state["tally"], state["spec"]["data"]["steps"]
+    samples = tally["samples"]
+    sums = {"steps": samples * steps, "targets": samples, "statistics": [tally["correct"]]}
+    return state | {"version": VERSION, "tally": tally | sums}
 
 
 def _settings(spec: JobSpec) -> Iterator[tuple[str, Any]]:
@@ -85,6 +96,6 @@ class Checkpoint:
             for key, tensor in tensors.items():
                 group, name = key.split("/", 1)
                 groups[group][name] = tensor
-            return cls(RunState.model_validate(metadata), **groups)
-        except (ValidationError, ValueError, KeyError):
+            return cls(RunState.model_validate(_upgraded(metadata)), **groups)
+        except (ValidationError, ValueError, KeyError, TypeError):
             raise InputError(f"{path} is not a spikepod checkpoint") from None

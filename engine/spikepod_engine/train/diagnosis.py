@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from spikepod_engine.backends import Setup
-from spikepod_engine.model.network import Network, Tensors
 from spikepod_engine.train.tally import Tally
 
 SILENT_RATE = 1e-4
@@ -18,23 +15,6 @@ Finding = tuple[str, str]
 
 def _name(index: int) -> str:
     return f"Hidden layer {index} (model.layers.{index})"
-
-
-def check_given_weights(network: Network, given: Tensors) -> Iterator[Finding]:
-    """Values from `train.init` that overrule the spec."""
-    for index, layer in enumerate(network.model.layers):
-        for key in ("beta", "alpha") if layer.neuron != "adlif" else ():
-            values = given.get(name := f"layers.{index}.{key}")
-            if values is not None and np.ptp(values) == 0:
-                stored, wanted = float(values[0]), getattr(layer, key)
-                if abs(stored - wanted) > 1e-6:
-                    yield (
-                        name,
-                        (
-                            f"train.init sets {name} to {stored:.4g}, so the spec's {wanted:.4g} "
-                            "is not used. Remove that tensor from the file to use the spec's value."
-                        ),
-                    )
 
 
 def check_first_batch(fired: list[int]) -> Iterator[Finding]:

@@ -29,7 +29,7 @@ def is_kept(epoch: int, epochs: int) -> bool:
     return epoch <= FIRST_KEPT or (epochs - epoch) % math.ceil(epochs / LATER_KEPT) == 0
 
 
-class Painter:
+class PictureMaker:
     """Makes a run's pictures and hands them to `show`. It changes nothing that training uses."""
 
     def __init__(
@@ -41,12 +41,12 @@ class Painter:
 
     def after_epoch(self, epoch: int, validation: Guesses) -> None:
         """Show this epoch, if it is due. Epoch 0 is the network before training."""
-        network, epochs = self._backend.setup.network, self._backend.setup.train.epochs
+        setup, epochs = self._backend.setup, self._backend.setup.train.epochs
         now, kept = time.monotonic(), is_kept(epoch, epochs)
         affordable = self._spent <= FREE_SECONDS + TIME_SHARE * (now - self._began)
         if not (affordable and (kept or now - self._shown_at >= LIVE_SECONDS)) and epoch < epochs:
             return
-        if has_raster(network.steps, (layer.size for layer in network.model.layers)):
+        if has_raster(setup.steps, setup.graph.hidden_sizes):
             self._show(self._raster(epoch, kept))
         self.confusion(epoch, "validation", validation)
         self._shown_at = time.monotonic()
@@ -75,22 +75,22 @@ class Painter:
         )
 
     def _raster(self, epoch: int, kept: bool) -> Raster:
-        sets, network = self._sets, self._backend.setup.network
+        sets, graph = self._sets, self._backend.setup.graph
         samples = sets.validation or sets.train
         batch = samples.batch(np.zeros(1, np.int64))
         outputs = self._backend.forward(batch, raster=True)
-        steps, columns = network.steps, min(network.steps, MAX_COLUMNS)
-        rows = min(MAX_ROWS, MAX_ROWS_IN_ALL // (len(network.model.layers) + 1))
+        steps, columns = batch.steps, min(batch.steps, MAX_COLUMNS)
+        rows = min(MAX_ROWS, MAX_ROWS_IN_ALL // len(graph.layers))
         events = [(np.repeat(np.arange(steps), np.diff(batch.offsets)), batch.channels)]
-        sizes = [network.inputs, *(layer.size for layer in network.model.layers)]
+        sizes = [graph.inputs, *graph.hidden_sizes]
         for size, spikes in zip(sizes[1:], outputs.raster or [], strict=True):
             events.append(np.divmod(np.flatnonzero(spikes), size))
         return Raster(
             epoch=epoch,
             kept=kept,
             sample=samples.names[0][-MAX_NAME:],
-            label=sets.classes[batch.labels[0]][:MAX_NAME],
-            predicted=sets.classes[int(outputs.logits[0].argmax())][:MAX_NAME],
+            label=sets.classes[batch.targets[0]][:MAX_NAME],
+            predicted=sets.classes[int(outputs.values[0].argmax())][:MAX_NAME],
             steps=steps,
             columns=columns,
             layers=[

@@ -1,6 +1,7 @@
 """Running sums over the batches of an epoch, and evaluation of a whole set."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +10,19 @@ from pydantic import BaseModel
 from spikepod_engine.backends import Backend, Outputs, Setup
 from spikepod_engine.data import Samples
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.train.losses import loss_and_gradient
 
 Guesses = list[NDArray[np.intp]]  # the predicted classes of each batch
+Number = TypeVar("Number", int, float)
 
 
 class Tally(BaseModel):
-    """Sums over samples. Lists have an entry per hidden layer."""
+    """Sums over samples. The spike counts have an entry per hidden layer."""
 
     samples: int = 0
+    steps: int = 0
+    targets: int = 0  # that counted
     loss_sum: float = 0
-    correct: int = 0
+    statistics: list[float] = []  # the objective's
     seconds: float = 0
     fired: list[int] = []
     listed: list[int] = []
@@ -27,31 +30,33 @@ class Tally(BaseModel):
 
     @property
     def loss(self) -> float:
-        """The mean loss."""
-        return self.loss_sum / self.samples
+        """The mean over the targets."""
+        return self.loss_sum / max(1, self.targets)
 
-    @property
-    def accuracy(self) -> float:
-        """The share of samples whose largest logit is their label's."""
-        return self.correct / self.samples
+    def score(self, setup: Setup) -> float:
+        """The objective's."""
+        return setup.objective.score(np.array(self.statistics), self.targets)
 
     def add(self, setup: Setup, batch: Batch, outputs: Outputs) -> None:
         """Count one batch."""
-        losses, _ = loss_and_gradient(setup.train.loss, setup.network, outputs.logits, batch.labels)
+        objective, values = setup.objective, outputs.values
+        goal = objective.goal(batch)
         self.samples += len(batch)
-        self.loss_sum += float(losses.sum())
-        self.correct += int((outputs.logits.argmax(1) == batch.labels).sum())
+        self.steps += int(goal.lengths.sum())
+        self.targets += goal.count
+        self.loss_sum += objective.loss(values, goal)[0] if outputs.loss is None else outputs.loss
+        self.statistics = _add(self.statistics, objective.statistics(values, goal).tolist())
         self.fired = _add(self.fired, outputs.fired)
         self.listed = _add(self.listed, outputs.listed)
         self.dropped = _add(self.dropped, outputs.dropped)
 
     def rates(self, setup: Setup, counts: list[int]) -> list[float]:
         """Per-layer counts as shares of the neuron-steps."""
-        steps, layers = self.samples * setup.network.steps, setup.network.model.layers
-        return [count / (steps * layer.size) for count, layer in zip(counts, layers, strict=True)]
+        sizes = setup.graph.hidden_sizes
+        return [count / (self.steps * size) for count, size in zip(counts, sizes, strict=True)]
 
 
-def _add(totals: list[int], counts: list[int]) -> list[int]:
+def _add(totals: list[Number], counts: list[Number]) -> list[Number]:
     return [a + b for a, b in zip(totals, counts, strict=True)] if totals else list(counts)
 
 
@@ -66,10 +71,10 @@ def forward_all(
 
 
 def evaluate(backend: Backend, samples: Samples, guesses: Guesses | None = None) -> Tally:
-    """The loss, accuracy and spike counts of a labelled set. Its predictions go to `guesses`."""
+    """The loss, score and spike counts of a labelled set. Its predictions go to `guesses`."""
     tally = Tally()
     for batch, outputs in forward_all(backend, samples):
         tally.add(backend.setup, batch, outputs)
         if guesses is not None:
-            guesses.append(outputs.logits.argmax(1))
+            guesses.append(outputs.values.argmax(-1))
     return tally

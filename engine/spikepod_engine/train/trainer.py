@@ -4,6 +4,7 @@ import json
 import math
 import platform
 import time
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,19 +21,21 @@ from spikepod_engine.backends import (
     Backend,
     Plan,
     Setup,
-    backend_class,
-    check_spec,
+    Training,
+    least_setup,
+    plan,
     plan_setup,
     resolve,
 )
-from spikepod_engine.model.initialise import given_weights, initial_weights
-from spikepod_engine.model.network import Network, Tensors
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.network import Network
 from spikepod_engine.model.weights import TrainedModel
 from spikepod_engine.system import machine
 from spikepod_engine.system.files import write_atomically
 from spikepod_engine.train import diagnosis, run_folder
 from spikepod_engine.train.checkpoint import Checkpoint, RunState
-from spikepod_engine.train.pictures import Painter
+from spikepod_engine.train.fine_tuning import start_weights
+from spikepod_engine.train.pictures import PictureMaker
 from spikepod_engine.train.schedule import Schedule
 from spikepod_engine.train.tally import Guesses, Tally, evaluate
 
@@ -77,25 +80,32 @@ def train(
 
     With `resume`, go on from the checkpoint in `out`, if there is one.
     """
-    check_spec(spec)
-    backend_class(spec.resources.backend).require_device()
+    plan(spec)
+    resolve(least_setup(spec)).require_device()
     with run_folder.claim(out, resume=resume) as folder:
         sets = data.prepare(spec.data, observer.progress)
         spec = spec.model_copy(update={"data": sets.resolved})
-        setup = setup_for(spec, sets)
+        saved = Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
+        setup = replace(setup_for(spec, sets), tuning=saved.state.tuning if saved else {})
         observer.planned(plan_setup(setup))
         check_memory(setup)
-        with backend_class(spec.resources.backend)(setup) as backend:
+        with resolve(setup)(setup) as backend:
             run = _Run(spec, sets, backend, folder, observer)
-            run.begin()
+            run.begin(saved)
+            del saved
             return run.finish() if run.train(checkpoint_seconds) else None
+
+
+def network_for(spec: JobSpec, sets: data.TrainingData) -> Network:
+    """The network that `spec` trains on these sets."""
+    return Network.from_spec(spec, inputs=sets.encoding.inputs, classes=len(sets.classes))
 
 
 def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
     """What a back end needs to know to train `spec` on these sets."""
-    network = Network.from_spec(spec, inputs=sets.encoding.inputs, classes=len(sets.classes))
     busiest = max(s.busiest_step for s in (sets.train, sets.validation, sets.test) if s is not None)
-    return Setup(network, spec.train, spec.resources, busiest)
+    usual = sets.train.usual_step
+    return Setup.for_job(spec, network_for(spec, sets), busiest_step=busiest, usual_step=usual)
 
 
 def check_memory(setup: Setup, extra_bytes: int = 0) -> None:
@@ -103,7 +113,7 @@ def check_memory(setup: Setup, extra_bytes: int = 0) -> None:
     needed, present = plan_setup(setup).memory_bytes + extra_bytes, machine.memory_bytes()
     if needed > present:
         raise InputError(
-            f"training {setup.network.parameters:,} parameters needs about {needed / 2**30:.1f} GiB"
+            f"training {setup.graph.parameters:,} parameters needs about {needed / 2**30:.1f} GiB"
             f" of memory, and this machine has {present / 2**30:.1f}: shrink model.layers, "
             "train.batch_size or data.steps, or raise data.pool"
         )
@@ -124,31 +134,33 @@ class _Run:
         self.schedule = Schedule(spec, len(sets.train))
         self.state = RunState(spec=spec, data_checksum=sets.checksum)
         self.best: Tensors = {}
-        self.painter = Painter(backend, sets, observer.picture) if observer.wants_pictures else None
+        self.pictures = (
+            PictureMaker(backend, sets, observer.picture) if observer.wants_pictures else None
+        )
 
-    def begin(self) -> None:
+    def begin(self, saved: Checkpoint | None) -> None:
         """Load the checkpoint or the starting weights, and write the files that are known now."""
         self.observer.message(self._description())
-        if self.folder.checkpoint.exists():
-            self._restore()
+        if saved:
+            self._restore(saved)
         else:
             self._initialise()
+        self.state.tuning |= self.backend.tuning()
         self.folder.restart_metrics(self.state.history)
         write_atomically(self.folder.spec, dump_spec(self.spec))
         write_atomically(self.folder.split, json.dumps(self.sets.split))
         self._warn(*((text, text) for text in self.sets.warnings))
 
     def _description(self) -> str:
-        network, sets = self.setup.network, self.sets
+        graph, sets = self.setup.graph, self.sets
         parts = {"training": sets.train, "validation": sets.validation, "test": sets.test}
         counts = ", ".join(f"{len(s):,} {name}" for name, s in parts.items() if s is not None)
         return (
-            f"network {network.outline}, {network.parameters:,} parameters, on "
-            f"{resolve(self.spec.resources.backend)}; {counts} samples of {network.steps} steps"
+            f"network {graph.outline}, {graph.parameters:,} parameters, on "
+            f"{self.backend.name}; {counts} samples of {self.setup.steps} steps"
         )
 
-    def _restore(self) -> None:
-        saved = Checkpoint.load(self.folder.checkpoint)
+    def _restore(self, saved: Checkpoint) -> None:
         saved.state.check_matches(self.spec, self.sets.checksum)
         self.state, self.best = saved.state, saved.best
         self.state.spec = self.spec
@@ -160,12 +172,12 @@ class _Run:
         )
 
     def _initialise(self) -> None:
-        given = given_weights(self.setup)
-        self._warn(*diagnosis.check_given_weights(self.setup.network, given))
-        batch = self.sets.train.batch(self.schedule.scaling_samples())
-        self.backend.load(initial_weights(self.setup, self.spec.seed, batch, given), {})
-        if self.painter:
-            self.painter.after_epoch(0, [])
+        sets, batch = self.sets, self.sets.train.batch(self.schedule.scaling_samples())
+        start = start_weights(self.setup, self.spec.seed, batch, sets.encoding, sets.classes)
+        self._warn(*start.warnings)
+        self.backend.load(start.weights, {})
+        if self.pictures:
+            self.pictures.after_epoch(0, [])
 
     def train(self, checkpoint_seconds: float) -> bool:
         """Run the remaining batches. False if stopped before the end."""
@@ -190,12 +202,8 @@ class _Run:
         batch = self.sets.train.batch(indices)
         if self.spec.data.augment:
             batch = data.augment(batch, self.spec.data.augment, self.sets.encoding, augment_seed)
-        outputs = self.backend.step(
-            batch,
-            lr=self.schedule.lr(update),
-            grad_threshold=self.schedule.grad_threshold(update),
-            seed=dropout_seed,
-        )
+        training = Training(self.schedule.grad_threshold(update), dropout_seed)
+        outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)
         self._check_finite("loss", tally.loss_sum, update + 1)
         self._check_finite("gradient", outputs.gradient_norm or 0, update + 1)
@@ -205,15 +213,15 @@ class _Run:
         self.observer.progress("training", update + 1, self.schedule.updates)
         tally.seconds += time.perf_counter() - started
 
-    def _check_finite(self, what: str, value: float, step: int) -> None:
+    def _check_finite(self, what: str, value: float, update: int) -> None:
         if not math.isfinite(value):
-            epoch, batch = divmod(step - 1, self.schedule.batches)
+            epoch, batch = divmod(update - 1, self.schedule.batches)
             clip = "" if self.spec.train.clip else ", or set train.clip"
             advice = f"lower train.lr{clip}"
             if what == "gradient":  # it overflowed on its way back through time, before any clip
                 advice = f"raise model.surrogate.slope, lower data.steps, or {advice}"
             raise SpikepodError(
-                f"the {what} is no longer finite at step {step} (epoch {epoch + 1}, batch "
+                f"the {what} is no longer finite at update {update} (epoch {epoch + 1}, batch "
                 f"{batch + 1}): {advice}"
             )
 
@@ -232,9 +240,9 @@ class _Run:
         metrics = EpochMetrics(
             epoch=epoch,
             train_loss=tally.loss,
-            train_accuracy=tally.accuracy,
+            train_accuracy=tally.score(self.setup),
             val_loss=validation.loss if validation else None,
-            val_accuracy=validation.accuracy if validation else None,
+            val_accuracy=validation.score(self.setup) if validation else None,
             seconds=seconds,
             samples_per_s=tally.samples / seconds,
             firing_rate=tally.rates(self.setup, tally.fired),
@@ -245,8 +253,8 @@ class _Run:
         self.backend.expect_activity(metrics.firing_rate, metrics.listed_rate)
         state.batch, state.tally = 0, Tally()
         self.folder.add_metrics(metrics)
-        if self.painter:
-            self.painter.after_epoch(epoch, guesses)
+        if self.pictures:
+            self.pictures.after_epoch(epoch, guesses)
         self.observer.epoch(metrics)
         self.observer.message(describe_epoch(metrics, self.spec.train.epochs))
         self._warn(*diagnosis.check_epoch(self.setup, tally, epoch))
@@ -256,7 +264,10 @@ class _Run:
         if not self.best:
             return True
         best = self.state.history[self.state.best_epoch - 1]
-        return (validation.accuracy, -validation.loss) > (best.val_accuracy, -(best.val_loss or 0))
+        return (validation.score(self.setup), -validation.loss) > (
+            best.val_accuracy,
+            -(best.val_loss or 0),
+        )
 
     def _warn(self, *findings: diagnosis.Finding) -> None:
         for subject, text in findings:
@@ -280,18 +291,18 @@ class _Run:
             self.backend.load(weights, {})
             test = evaluate(self.backend, sets.test, guesses)
             self._check_finite("test loss", test.loss, self.schedule.updates)
-        elif self.painter and sets.validation is not None:
+        elif self.pictures and sets.validation is not None:
             self.backend.load(weights, {})
             evaluate(self.backend, sets.validation, guesses)
-        if self.painter:
-            self.painter.confusion(state.best_epoch, "test" if test else "validation", guesses)
+        if self.pictures:
+            self.pictures.confusion(state.best_epoch, "test" if test else "validation", guesses)
         best = state.history[state.best_epoch - 1]
         summary = Summary(
-            backend=resolve(self.spec.resources.backend),
+            backend=self.backend.name,
             epochs=len(state.history),
             best_epoch=state.best_epoch,
             val_accuracy=best.val_accuracy,
-            test_accuracy=test.accuracy if test else None,
+            test_accuracy=test.score(self.setup) if test else None,
             test_loss=test.loss if test else None,
             firing_rate=best.firing_rate,
             seconds=sum(metrics.seconds for metrics in state.history),
@@ -304,7 +315,7 @@ class _Run:
             },
             data_checksum=sets.checksum,
         )
-        model = TrainedModel(self.setup.network, weights, sets.encoding, sets.classes)
+        model = TrainedModel(network_for(self.spec, sets), weights, sets.encoding, sets.classes)
         model.save(self.folder.model)
         write_atomically(self.folder.summary, summary.model_dump_json(indent=2) + "\n")
         return summary

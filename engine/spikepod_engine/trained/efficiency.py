@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.graph import Connection, Tensors
 from spikepod_engine.model.weights import TrainedModel
 
 
@@ -30,31 +31,28 @@ class EfficiencyCounter:
     """Sums whole numbers sample by sample, so that the batch size cannot change a figure."""
 
     def __init__(self, model: TrainedModel) -> None:
-        self._model, self._network = model, model.network
-        synapses = {k: w for k, w in model.weights.items() if k.endswith((".weight", ".recurrent"))}
-        self._synapses = sum(weight.size for weight in synapses.values())
-        self._fan_outs = {
-            k: np.count_nonzero(np.atleast_2d(w), axis=0) for k, w in synapses.items()
-        }
-        self._samples = self._spikes = self._acs = self._macs = 0
+        self._model, self._graph = model, model.graph
+        self._fan_outs = {c: _fan_out(c, model.weights) for c in model.graph.connections}
+        self._samples = self._steps = self._spikes = self._acs = self._macs = 0
 
     def add(self, batch: Batch, raster: list[NDArray[np.bool_]]) -> None:
         """Count one batch."""
+        lengths = batch.own_lengths
         self._samples += len(batch)
+        self._steps += int(lengths.sum())
         self._spikes += sum(int(np.count_nonzero(spikes)) for spikes in raster)
         self._add_input(batch)
-        model, steps = self._network.model, self._network.steps
-        for index, (layer, sent) in enumerate(zip(model.layers, raster, strict=True)):
-            if (slots := self._network.slots(layer)) < layer.size:
-                sent = sent & (sent.cumsum(2, dtype=np.int32) <= slots)
-            above = f"layers.{index + 1}" if index + 1 < len(raster) else "readout"
+        for layer, sent in zip(self._graph.hidden, raster, strict=True):
+            if cap := layer.population.cap:
+                sent = sent & (sent.cumsum(2, dtype=np.int32) <= cap)
             # What is sent at the last step, to arrive a step later, costs nothing.
-            self._add_spikes(f"{above}.weight", sent[:, : steps - model.layer_delay])
-            if layer.recurrent != "none":
-                self._add_spikes(f"layers.{index}.recurrent", sent[:, :-1])
+            counts, last = sent.sum((0, 1)), sent[np.arange(len(batch)), lengths - 1].sum(0)
+            for connection, fan_out in self._fan_outs.items():
+                if connection.source == layer.population.name:
+                    self._acs += int((counts - connection.lag * last) @ fan_out)
 
     def _add_input(self, batch: Batch) -> None:
-        operations = self._fan_outs["layers.0.weight"][batch.channels]
+        operations = self._fan_outs[self._graph.layers[0].connection][batch.channels]
         macs = 0
         if batch.values is not None:
             rows = np.repeat(np.arange(len(batch.offsets) - 1), np.diff(batch.offsets))
@@ -62,24 +60,30 @@ class EfficiencyCounter:
         self._macs += macs
         self._acs += int(operations.sum()) - macs
 
-    def _add_spikes(self, tensor: str, spikes: NDArray[np.bool_]) -> None:
-        self._acs += int(spikes.sum((0, 1)) @ self._fan_outs[tensor])
-
     def result(self, readout_spikes: int) -> Efficiency:
         """The figures for the batches so far."""
-        network, spikes = self._network, self._spikes + readout_spikes
-        neurons = sum(layer.size for layer in network.model.layers)
-        if network.model.readout.kind == "spike_count":
-            neurons += network.classes * network.population
+        graph, spikes = self._graph, self._spikes + readout_spikes
+        neurons = sum(graph.hidden_sizes) + graph.output.spiking * graph.readout.population.size
+        synapses = sum(connection.weight.size for connection in graph.connections)
         connected = sum(int(fan_out.sum()) for fan_out in self._fan_outs.values())
         return Efficiency(
-            activation_sparsity=1 - spikes / (self._samples * network.steps * neurons),
+            activation_sparsity=1 - spikes / (self._steps * neurons),
             synaptic_operations=SynapticOperations(
                 effective_acs=self._acs / self._samples,
                 effective_macs=self._macs / self._samples,
-                dense=self._synapses * network.steps,
+                dense=synapses * self._steps // self._samples,
             ),
             footprint_bytes=sum(tensor.nbytes for tensor in self._model.weights.values()),
-            parameters=network.parameters,
-            connection_sparsity=1 - connected / self._synapses,
+            parameters=graph.parameters,
+            connection_sparsity=1 - connected / synapses,
         )
+
+
+def _fan_out(connection: Connection, weights: Tensors) -> NDArray[np.intp]:
+    """How many synapses of each sender have a weight."""
+    weight = weights[connection.weight.name]
+    match connection.op:
+        case "dense":
+            return np.asarray(np.count_nonzero(weight, axis=0))
+        case "diagonal":
+            return np.asarray(weight != 0, np.intp)

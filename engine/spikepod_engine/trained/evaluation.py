@@ -1,7 +1,6 @@
 """How well a model does on labelled recordings, and at what cost."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -66,7 +65,7 @@ def evaluate(
 
     counter, predicted = EfficiencyCounter(trained), []
     for batch, outputs in run(trained, samples, progress, raster=True, batch_size=batch_size):
-        predicted += outputs.logits.argmax(1).tolist()
+        predicted += outputs.values.argmax(1).tolist()
         counter.add(batch, outputs.raster or [])
     efficiency = counter.result(_readout_spikes(trained, samples))
 
@@ -99,15 +98,11 @@ def _check_labels(samples: Samples, classes: list[str]) -> None:
 
 def _readout_spikes(model: TrainedModel, samples: Samples) -> int:
     """The spikes of a counting readout, which its logits tell once they leave out no step."""
-    network, readout = model.network, model.network.model.readout
-    if readout.kind != "spike_count":
+    output = model.graph.output
+    if not output.spiking:
         return 0
-    layers = network.model.model_copy(
-        update={"readout": readout.model_copy(update={"skip_steps": 0})}
-    )
-    counting = replace(model, network=network.model_copy(update={"model": layers}))
-    batches = run(counting, samples, no_progress)
-    return sum(int(np.rint(out.logits * network.population).sum(dtype=int)) for _, out in batches)
+    batches = run(model, samples, no_progress, graph=model.graph.with_output(skip_steps=0))
+    return sum(int(np.rint(out.values * output.group).sum(dtype=int)) for _, out in batches)
 
 
 def _score(right: NDArray[np.bool_]) -> Score:

@@ -24,7 +24,7 @@ def predict(
     """
     trained = open_model(model)
     samples = open_samples(trained, source, progress)
-    logits = [row for _, outputs in run(trained, samples, progress) for row in outputs.logits]
+    logits = [row for _, outputs in run(trained, samples, progress) for row in outputs.values]
     return [
         Prediction(name, trained.classes[row.argmax()], row.tolist())
         for name, row in zip(samples.names, logits, strict=True)

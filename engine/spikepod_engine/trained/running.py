@@ -14,6 +14,7 @@ from spikepod_engine import data
 from spikepod_engine.backends import Outputs, Setup
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.graph import Graph
 from spikepod_engine.model.weights import FILE_NAME, TrainedModel
 from spikepod_engine.train.tally import forward_all
 
@@ -47,12 +48,12 @@ def open_samples(
     elif source not in BUILT_IN:
         raise InputError(f"{source} lives in the service: give a path on this machine")
     samples = data.load(source, model.encoding, model.classes, progress, split)
-    for doubt in _doubts(samples, model.encoding):
-        warnings.warn(doubt, DataWarning, stacklevel=3)
+    for text in _warnings(samples, model.encoding):
+        warnings.warn(text, DataWarning, stacklevel=3)
     return samples
 
 
-def _doubts(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
+def _warnings(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
     yield from samples.notes
     if samples.late_events:
         yield (
@@ -73,13 +74,14 @@ def run(
     *,
     raster: bool = False,
     batch_size: int = _BATCH_SIZE,
+    graph: Graph | None = None,
 ) -> Iterator[tuple[Batch, Outputs]]:
-    """Run the samples in order, a batch at a time."""
-    network = model.network
+    """Run the samples in order, a batch at a time. `graph` stands in for the model's own."""
+    graph, steps = graph or model.graph, model.encoding.steps
     if raster:
-        sample_bytes = network.steps * sum(layer.size for layer in network.model.layers)
+        sample_bytes = steps * sum(graph.hidden_sizes)
         batch_size = max(1, min(batch_size, _RASTER_BYTES // sample_bytes))
-    with CpuBackend(Setup(network, Train(batch_size=batch_size))) as backend:
+    with CpuBackend(Setup(graph, steps, Train(batch_size=batch_size))) as backend:
         backend.set_weights(model.weights)
         for done, result in enumerate(forward_all(backend, samples, raster=raster), 1):
             yield result

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spikepod.spec import Readout, Surrogate
-from spikepod_engine.backends import backend_class
+from spikepod_engine.backends import Training, backend_class
 from spikepod_engine.backends.conformance import random_weights
 from spikepod_engine.data.batch import Batch
 from tests.engine.recipes import one_layer
@@ -27,7 +27,7 @@ def compare(request, torch):
         readout = Readout(beta=0, reduce="mean")
         setup = one_layer(layer, inputs=INPUTS, steps=STEPS, readout=readout, surrogate=surrogate)
         rng = np.random.default_rng(5)
-        weights = random_weights(setup.network, rng)
+        weights = random_weights(setup.graph, rng)
         x, labels = (rng.random((SAMPLES, STEPS, INPUTS)) < 0.3) * 1.0, np.arange(SAMPLES) % 2
         w = {
             k: torch.tensor(v, dtype=torch.float64, requires_grad=True) for k, v in weights.items()
@@ -41,8 +41,8 @@ def compare(request, torch):
         backend.load(weights, {})
         assert 0.02 < spikes.mean() < 0.6
         assert np.array_equal(backend.forward(batch, raster=True).raster[0], spikes.detach() > 0.5)
-        backend.step(batch, lr=1, grad_threshold=None, seed=0)
-        for name, info in setup.network.tensors().items():
+        backend.step(batch, Training(None), lr=1)
+        for name, info in setup.graph.params.items():
             if info.trained:
                 change = (
                     _stepped(weights[name], w[name].grad.numpy(), info.dynamics) - weights[name]

@@ -9,6 +9,7 @@ import pytest
 
 from spikepod.errors import InputError
 from spikepod.spec import Resources
+from spikepod_engine.backends import Training
 from spikepod_engine.backends.conformance import (
     find_fault,
     random_batch,
@@ -28,9 +29,9 @@ def test_the_same_seed_and_thread_count_give_the_same_bits(seed):
 
     def train():
         rng, backend = np.random.default_rng(0), CpuBackend(case.setup)
-        backend.load(random_weights(case.setup.network, rng), {})
+        backend.load(random_weights(case.setup.graph, rng), {})
         for step in range(4):
-            backend.step(random_batch(case, 5, rng), lr=1e-3, grad_threshold=0.5, seed=step)
+            backend.step(random_batch(case, 5, rng), Training(0.5, step), lr=1e-3)
         return {name: tensor.tobytes() for name, tensor in backend.weights().items()}
 
     assert train() == train() == train()
@@ -43,10 +44,15 @@ def test_sixty_four_threads_agree_with_the_reference(seed):
 
 def test_the_conformance_suite_notices_a_step_that_is_one_percent_off():
     class Hasty(CpuBackend):
-        def step(self, batch, *, lr, **settings):
-            return super().step(batch, lr=1.01 * lr, **settings)
+        def step(self, batch, training, lr):
+            return super().step(batch, training, 1.01 * lr)
 
-    assert "is wrong" in find_fault(Hasty, start_up_case(None))
+    class Steep(CpuBackend):
+        def backward(self, dvalues):
+            super().backward(1.01 * dvalues)
+
+    assert "is wrong, where the step" in find_fault(Hasty, start_up_case(None))
+    assert "the gradient of" in find_fault(Steep, start_up_case(None))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +61,9 @@ def test_the_conformance_suite_notices_a_step_that_is_one_percent_off():
         ({"channels": np.array([5], np.int32)}, "a channel that the network lacks"),
         ({"channels": np.array([-1], np.int32)}, "a channel that the network lacks"),
         ({"offsets": np.array([0, 2])}, "out of order"),
-        ({"offsets": np.array([0, 1, 1])}, "wrong number of steps"),
+        ({"offsets": np.array([0])}, "wrong number of steps"),
+        ({"lengths": np.array([2], np.int32)}, "more than the batch"),
+        ({"lengths": np.array([0], np.int32)}, "no step that counts"),
         ({"values": np.ones(2, np.float32)}, "a value for each channel"),
     ],
 )
@@ -131,6 +139,7 @@ import os, re, resource, signal, time
 from dataclasses import replace
 from pathlib import Path
 from spikepod.spec import Resources
+from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
 from tests.engine.recipes import one_layer, one_sample
 def status(key):
@@ -173,7 +182,7 @@ def test_the_memory_estimate_holds_for_a_narrow_layer_on_many_inputs(pytestconfi
     script = """
 setup = one_layer({"size": 2}, inputs=100_000, train={"optimizer": "adam"})
 batch, before = one_sample([1] * 100_000), status("VmRSS")
-CpuBackend(setup).step(batch, lr=0, grad_threshold=0.9, seed=0)
+CpuBackend(setup).step(batch, Training(0.9), lr=0)
 print(CpuBackend.host_memory(setup) / (status("VmHWM") - before))
 """
     assert 0.7 < float(run_script(pytestconfig, script)) < 1.5

@@ -26,7 +26,7 @@ def random_tuning(seed, instruction_set):
         threads=int(rng.choice([1, 2, 3, 7])),
         block_rows=int(rng.choice([1, 30, 1000])),
         wave_rows=int(rng.choice([1, 50, 1000])),
-        window_steps=int(rng.choice([1, 5, 100])),
+        wave_steps=int(rng.choice([1, 5, 100])),
         band_rows=int(rng.choice([1, 7, 96])),
         busy_share=float(rng.choice([0, 0.3, 2])),
     )

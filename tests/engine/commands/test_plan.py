@@ -39,7 +39,7 @@ def test_a_refusal_names_the_guess_behind_it(cli):
 
 def test_a_gpu_is_not_said_to_have_room(cli):
     text = cli("plan", PAPER, *SIZES, "--set", "resources.backend=cuda").stdout
-    assert "175.0 MiB" in text
+    assert "177.2 MiB" in text
     assert "yes, on a GPU with that much memory free" in text
 
 

@@ -12,7 +12,7 @@ CAMERA = Encoding(steps=6, dt_us=1, shape=(2, 4, 5), spatial=True)
 def augmented(x, encoding, seed=0, **settings):
     batch = Batch.from_dense(x.reshape(len(x), 6, -1), np.arange(len(x)))
     changed = augment(batch, Augment(**settings), encoding, seed)
-    assert changed.labels.tolist() == batch.labels.tolist()
+    assert changed.targets.tolist() == batch.targets.tolist()
     assert (changed.offsets.dtype, changed.channels.dtype) == (np.int64, np.int32)
     return changed.dense(encoding.inputs).reshape(x.shape)
 

@@ -200,3 +200,52 @@ def test_a_silent_layer_gets_a_warning():
 def test_bad_input_is_named(action, message):
     with pytest.raises(InputError, match=message):
         action(small_net())
+
+
+def saved_steps(net, folder, **options):
+    net.save(folder / "m", dt=DT, **options)
+    return TrainedModel.load(folder / "m").encoding.steps
+
+
+def test_a_module_is_saved_for_the_steps_that_it_was_trained_on(tmp_path):
+    net = small_net()
+    loss_of(net(X[:, :15])).backward()
+    for other in (X, X[:, :3]):
+        net(other)
+        assert saved_steps(net, tmp_path) == 15
+    loaded = SpikingNetwork.load(tmp_path / "m")
+    loaded(X[:, :3])
+    assert saved_steps(loaded, tmp_path) == 15
+    assert saved_steps(loaded, tmp_path, steps=40) == 40
+
+
+def test_a_loaded_module_has_no_dropout_until_told_to_train(tmp_path):
+    net = small_net({"dropout": 0.5}).eval()
+    net.save(tmp_path / "m", dt=DT, steps=20)
+    loaded = SpikingNetwork.load(tmp_path / "m")
+    assert torch.equal(loaded(X), net(X))
+    with pytest.warns(UserWarning, match=r"call train\(\)"):
+        loss_of(loaded(X)).backward()
+    assert not torch.equal(loaded.train()(X), net(X))
+
+
+def test_pruned_weights_stay_pruned_in_training(tmp_path):
+    from torch.nn.utils import prune
+
+    net = small_net()
+    prune.l1_unstructured(net.layers[0], "weight", 0.5)
+    before, optimizer = net.layers[0].weight.detach(), torch.optim.Adam(net.parameters(), 0.01)
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss_of(net(X)).backward()
+        optimizer.step()
+    net.save(tmp_path / "m", dt=DT)
+    after = torch.from_numpy(TrainedModel.load(tmp_path / "m").weights["layers.0.weight"])
+    assert torch.equal(after == 0, before == 0)
+    assert not torch.equal(after, before)
+
+
+def test_adlif_has_a_gradient_at_a_decay_of_one():
+    net = small_net({"neuron": "adlif"} | LEARN)
+    net.layers[0].beta.data[:4] = 1
+    assert all(g.isfinite().all() for g in gradients(net, loss_of(net(X))))

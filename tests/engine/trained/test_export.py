@@ -88,7 +88,7 @@ def test_every_setting_that_nir_lacks_is_named_at_once(tmp_path, cli):
     section = model_section(*layers, readout={"kind": "spike_count", "reset": "subtract"})
     model, _ = saved(tmp_path, random_counts(), section, max_activity=0.5)
     lines = cli("export", model, "--nir", tmp_path / "m.nir", status=2).stderr.splitlines()
-    assert [line.partition(" (")[0].strip() for line in lines[1:]] == [
+    assert sorted(line.partition(" (")[0].strip() for line in lines[1:]) == [
         "model.layers.0.reset: zero",
         "model.layers.1.neuron: lif or cuba",
         "model.layers.2.alpha: below 1",

@@ -7,11 +7,23 @@
 int main() {
   using namespace spikepod;
   const Dynamics decay = {Dynamics::kDecay, 0.001f, 0.999f};
-  Settings settings = {30, 8, 3, 0, true, Surrogate::kExponential, 2};
-  settings.layers = {{70, 70, "lif", "full", {{"beta", decay}}, 1, 0.2, true, true},
-                     {20, 8, "lif-subtract", "self", {{"beta", decay}}, 1, 0, true, false}};
-  settings.readout = {false, false, "softmax_sum", 5, 1, 1, 0.8f, 1, 1};
-  settings.recipe = {"adamw", 0.01, 1.0, std::nullopt, 0.1f, 0.1f};
+  const auto matrix = [](const char* name, int senders, int lag) {
+    return ConnectionSettings{"dense", {name, true, true}, senders, lag};
+  };
+  Settings settings;
+  settings.layers = {
+      {matrix("layers.0.weight", 30, 0),
+       {70, 70, "lif", 1, 0.2, {{"layers.0.bias"}}, {{"layers.0.beta", true, false, decay}}},
+       matrix("layers.0.recurrent", 70, 1)},
+      {matrix("layers.1.weight", 70, 0),
+       {20, 8, "lif-subtract", 1, 0, {}, {{"layers.1.beta", false, false, decay}}},
+       {{"diagonal", {"layers.1.recurrent"}, 20, 1}}},
+      {matrix("readout.weight", 20, 0), {5, 5, "lif", INFINITY, 0, {{"readout.bias"}}}}};
+  settings.readout = {Reduce::kSoftmaxSum,     1, 1, false, false, 0.8f, 1, INFINITY,
+                      Surrogate::kExponential, 2};
+  settings.batch_size = 3;
+  settings.rate_penalty = settings.target_rate = 0.1f;
+  settings.expected = {0.1, 0.1, 0.1};
   settings.tuning = {2, 20, 100, 100, 4, 0.3f, false};
   Network network(settings);
 
@@ -36,11 +48,14 @@ int main() {
     }
     offsets.push_back(channels.size());
   }
-  const int32_t labels[] = {0, 3, 4};
+  const Update adamw = {true, 0.003f, 3e-5f, 0, 1, 10, 30, 1};
   for (unsigned step = 0; step < 3; ++step) {
-    float logits[3 * 5];
-    const Batch batch = {3, offsets.data(), channels.data(), nullptr};
-    std::printf("%g\n", network.step(batch, labels, logits, 0.003, 0.5f, step));
+    float logits[3 * 5], dlogits[3 * 5];
+    const Batch batch = {3, 8, offsets.data(), channels.data(), nullptr, nullptr};
+    const auto objective = [&](int first, int end) {
+      for (int i = 5 * first; i < 5 * end; ++i) dlogits[i] = logits[i] - 7 * (i % 4 == 0);
+    };
+    std::printf("%g\n", network.step(batch, logits, dlogits, {0.5f, step}, adamw, objective));
     for (float logit : logits) std::printf("%g\n", logit);
   }
 }

@@ -1,15 +1,13 @@
 """Describes a job to the kernels. `kernels/cpu/settings.hpp` is the other side."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self, get_args
+from typing import Any, Self
 
-from spikepod.spec import Layer, Surrogate
-from spikepod_engine.backends.base import Setup
+from spikepod_engine.backends import structs
 from spikepod_engine.backends.cpu import builds
-from spikepod_engine.model.network import Network
-from spikepod_engine.model.neurons import neuron_of
+from spikepod_engine.backends.setup import Setup
+from spikepod_engine.model.graph import Connection, Param, Population
 from spikepod_engine.system import machine
-from spikepod_engine.train.losses import count_targets
 
 _TILE_ROW_BYTES = 256
 _WAVE_ROWS = 8192
@@ -24,56 +22,80 @@ class Tuning:
     threads: int
     block_rows: int
     wave_rows: int
-    window_steps: int = 256
+    wave_steps: int = 256
     band_rows: int = 80
     busy_share: float = 0.15
     fixed_activity: bool = False
 
     @classmethod
     def choose(cls, setup: Setup) -> Self:
-        """What suits this job on this machine."""
-        network = setup.network
-        neurons = sum(layer.size for layer in network.model.layers)
-        neurons += network.classes * network.population
+        """What suits this job on this machine, or on the machine where it began."""
+        neurons = sum(layer.population.size for layer in setup.graph.layers)
+        fitting = min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES)
         return cls(
             instruction_set=builds.instruction_set(),
             threads=setup.resources.threads or machine.cores(),
-            block_rows=min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES),
+            block_rows=max(1, setup.tuning.get("block_rows", fitting)),
             wave_rows=min(_WAVE_ROWS, _WAVE_NEURON_STEPS // neurons),
         )
 
 
 def kernel_settings(setup: Setup, tuning: Tuning) -> dict[str, Any]:
     """The argument of the native `Kernels` class."""
-    network, model, readout = setup.network, setup.network.model, setup.network.model.readout
-    surrogates = get_args(Surrogate.model_fields["kind"].annotation)
-    targets = count_targets(network) if setup.train.loss == "count_mse" else None
     return {
-        "inputs": network.inputs,
-        "steps": network.steps,
+        "layers": [
+            {
+                "connection": _connection(layer.connection),
+                "population": _population(layer.population),
+                "recurrence": layer.recurrence and _connection(layer.recurrence),
+            }
+            for layer in setup.graph.layers
+        ],
+        "readout": structs.readout_units(setup.graph).tobytes(),
         "batch_size": setup.train.batch_size,
-        "layer_delay": model.layer_delay,
-        "half": network.precision == "float16",
-        "surrogate": surrogates.index(model.surrogate.kind),
-        "slope": model.surrogate.slope,
-        "layers": [_layer_settings(network, layer) for layer in model.layers],
-        "readout": dict(readout)
-        | {
-            "spiking": readout.kind == "spike_count",
-            "subtract": readout.reset == "subtract",
-            "classes": network.classes,
-            "population": network.population,
-            "gain": 1 - readout.beta if readout.normalize else 1,
-        },
-        "recipe": dict(setup.train) | {"count_targets": targets},
+        "rate_penalty": setup.train.rate_penalty,
+        "target_rate": setup.train.target_rate,
+        "expected": _expected_activity(setup),
         "tuning": asdict(tuning),
     }
 
 
-def _layer_settings(network: Network, layer: Layer) -> dict[str, Any]:
-    neuron = neuron_of(layer)
-    return dict(layer) | {
-        "slots": network.slots(layer),
-        "kernel": neuron.kernel,
-        "parameters": [(p.name, p.kind, p.low, p.high) for p in neuron.parameters],
+def _expected_activity(setup: Setup) -> dict[str, float]:
+    """A trained layer fires at up to about twice its target, and lists more the lower it looks."""
+    fired, floor = min(1, 2.5 * setup.train.target_rate), setup.lowest_grad_threshold
+    listed = 1 if floor is None or floor <= 0 else min(1, 2 * fired / floor**2)
+    return {"input": setup.usual_step / setup.graph.inputs, "fired": fired, "listed": listed}
+
+
+def _connection(connection: Connection) -> dict[str, Any]:
+    return {
+        "op": connection.op,
+        "weight": _param(connection.weight),
+        "senders": connection.senders,
+        "lag": connection.lag,
+    }
+
+
+def _population(population: Population) -> dict[str, Any]:
+    return {
+        "size": population.size,
+        "slots": population.slots,
+        "neuron": population.neuron.kernel,
+        "threshold": population.neuron.threshold,
+        "dropout": population.dropout,
+        "bias": population.bias and _param(population.bias),
+        "dynamics": [_param(param) for param in population.dynamics],
+    }
+
+
+def _param(param: Param) -> dict[str, Any]:
+    dynamics = param.dynamics
+    kind, low, high = (dynamics.kind, dynamics.low, dynamics.high) if dynamics else (None, 0, 0)
+    return {
+        "name": param.name,
+        "trained": param.trained,
+        "half": param.transform == "float16",
+        "kind": structs.DYNAMICS.index(kind),
+        "low": low,
+        "high": high,
     }

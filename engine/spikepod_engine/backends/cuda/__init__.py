@@ -4,13 +4,17 @@ import os
 from contextlib import AbstractContextManager
 
 from spikepod.errors import InputError, Problem, SpecError
-from spikepod_engine.backends.base import Backend, DeviceFacts, Outputs, Setup
+from spikepod_engine.backends.base import Backend, DeviceFacts, Outputs, State, Training
+from spikepod_engine.backends.cuda.buffers import device_memory
 from spikepod_engine.backends.cuda.device import Device
 from spikepod_engine.backends.cuda.layers import WIDEST_RECURRENT
-from spikepod_engine.backends.cuda.parameters import Layout
-from spikepod_engine.backends.cuda.passes import Passes, device_memory
+from spikepod_engine.backends.cuda.layout import Layout, recurrent
+from spikepod_engine.backends.cuda.passes import Passes
+from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Tensors
+from spikepod_engine.model import features
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.neurons import Array
 
 _MOST_ROWS = 2**31 - 1  # blocks in a grid
 _LIBRARY_BYTES = 2**30  # an allowance for the driver, NVRTC and cuBLAS
@@ -19,6 +23,8 @@ _LIBRARY_BYTES = 2**30  # an allowance for the driver, NVRTC and cuBLAS
 class CudaBackend(Backend):
     """One GPU, through CuPy."""
 
+    name = "cuda"
+    supports = features.DENSE_CLASSIFIERS | features.SEQUENCES | {"learn_dynamics"}
     # The density above which cuBLAS takes over from the gathers. An estimate, from the ratio of L2
     # bandwidth to float32 arithmetic on recent cards; benchmarks/gpu times both sides of it.
     crossover = 0.05
@@ -43,21 +49,37 @@ class CudaBackend(Backend):
         ):
             layer.firing_rate, layer.listed_rate = firing, listed
 
-    def step(self, batch: Batch, *, lr: float, grad_threshold: float | None, seed: int) -> Outputs:
-        self._check_fits(batch)
+    def forward(
+        self,
+        batch: Batch,
+        training: Training | None = None,
+        *,
+        raster: bool = False,
+        state: State | None = None,
+    ) -> Outputs:
+        self._check_fits(batch, self.setup.steps if training else _MOST_ROWS // len(batch))
         with self._explaining_errors():
-            return self._passes.step(batch, lr, grad_threshold, seed)
+            return self._passes.forward(batch, training, raster, state)
 
-    def forward(self, batch: Batch, *, raster: bool = False) -> Outputs:
-        self._check_fits(batch)
-        with self._explaining_errors():
-            return self._passes.forward(batch, raster)
-
-    def _check_fits(self, batch: Batch) -> None:
+    def _check_fits(self, batch: Batch, steps: int) -> None:
         """The kernels check no bounds."""
-        samples, steps = self.setup.train.batch_size, self.setup.network.steps
-        if len(batch) > samples or batch.steps != steps:
+        samples, lengths = self.setup.train.batch_size, batch.own_lengths
+        if len(batch) > samples or batch.steps > steps:
             raise ValueError(f"a batch must have at most {samples} samples, of {steps} steps")
+        if lengths.shape != (len(batch),) or lengths.min() < 1 or lengths.max() > batch.steps:
+            raise ValueError(f"each sample must have a length from 1 to {batch.steps}")
+
+    def backward(self, dvalues: Array) -> None:
+        with self._explaining_errors():
+            self._passes.backward(dvalues)
+
+    def gradient(self) -> Tensors:
+        with self._explaining_errors():
+            return self._passes.parameters.read_gradient()
+
+    def update(self, lr: float) -> float:
+        with self._explaining_errors():
+            return self._passes.parameters.update(lr)
 
     def weights(self) -> Tensors:
         with self._explaining_errors():
@@ -80,13 +102,13 @@ class CudaBackend(Backend):
         super().plan(setup)
         problems = [
             Problem(
-                f"model.layers.{index}.size",
+                f"model.{layer.population.name}.size",
                 f"on cuda, a layer with `recurrent: full` has at most {WIDEST_RECURRENT:,} neurons",
             )
-            for index, layer in enumerate(setup.network.model.layers)
-            if layer.recurrent == "full" and layer.size > WIDEST_RECURRENT
+            for layer in setup.graph.hidden
+            if recurrent(layer, "dense") and layer.population.size > WIDEST_RECURRENT
         ]
-        if setup.train.batch_size * setup.network.steps > _MOST_ROWS:
+        if setup.train.batch_size * setup.steps > _MOST_ROWS:
             message = f"on cuda, this times data.steps is at most {_MOST_ROWS:,}"
             problems.append(Problem("train.batch_size", message))
         if problems:
@@ -95,7 +117,7 @@ class CudaBackend(Backend):
 
     @classmethod
     def host_memory(cls, setup: Setup) -> int:
-        return _LIBRARY_BYTES + 8 * Layout(setup.network).floats
+        return _LIBRARY_BYTES + 8 * Layout(setup.graph).floats
 
     @classmethod
     def require_device(cls) -> None:

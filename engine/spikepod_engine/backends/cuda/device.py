@@ -14,7 +14,6 @@ from numpy.typing import DTypeLike
 from spikepod.errors import InputError, SpikepodError
 from spikepod_engine.backends.base import DeviceError, DeviceFacts
 from spikepod_engine.backends.cuda import sources
-from spikepod_engine.model.neurons import Array
 
 DeviceArray = Any  # a C-contiguous cupy.ndarray
 
@@ -87,15 +86,9 @@ class Device:
             "cupy": self._cupy.__version__,
         }
 
-    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
+    def empty(self, size: int, dtype: DTypeLike) -> DeviceArray:
         """An array with any content."""
-        return self._cupy.empty(shape, dtype)
-
-    def upload(self, array: Array) -> DeviceArray:
-        """A copy on the device."""
-        copy = self.empty(array.shape, array.dtype)
-        copy.set(array)
-        return copy
+        return self._cupy.empty(size, dtype)
 
     def kernel(self, file: str, name: str, **macros: str | int | bool) -> Kernel:
         """Compile a file, unless CuPy has it cached, and find a kernel in it."""
@@ -139,31 +132,3 @@ class Device:
             f"its {total / 2**20:,.0f}. Shrink train.batch_size, data.steps or model.layers, raise "
             "data.pool, or stop other programs that use the GPU"
         )
-
-
-class Scratch:
-    """An array that grows on demand, and then loses its content."""
-
-    def __init__(self, device: Device, dtype: DTypeLike = np.float32, size: int = 1) -> None:
-        self._device = device
-        self._array = device.empty(size, dtype)
-
-    def take(self, size: int, spare: int = 0) -> DeviceArray:
-        """The first `size` values. If the array must grow, it gains `spare` more."""
-        if size > self._array.size:
-            dtype = self._array.dtype
-            del self._array
-            self._device.release()
-            self._array = self._device.empty(size + spare, dtype)
-        return self._array[:size]
-
-    def matrix(self, rows: int, columns: int) -> DeviceArray:
-        """The first values, in that shape."""
-        return self.take(rows * columns).reshape(rows, columns)
-
-    def send(self, array: Array) -> DeviceArray:
-        """Copy a vector in. The driver has taken it from the host by the time this returns."""
-        copy = self.take(len(array), spare=len(array))
-        if len(array):
-            copy.set(np.ascontiguousarray(array, copy.dtype))
-        return copy

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikepod_engine.backends.cuda.device import WARP, Device, DeviceArray, Scratch, pitch, threads
+from spikepod_engine.backends.cuda.buffers import Buffers
+from spikepod_engine.backends.cuda.device import WARP, Device, DeviceArray, pitch, threads
 from spikepod_engine.data.batch import Batch
 
 
@@ -24,31 +25,33 @@ class Spikes:
 class Input:
     """Takes batches to the device, still compressed, and unpacks them there."""
 
-    def __init__(self, device: Device, inputs: int, most_rows: int) -> None:
-        self._pitch = pitch(inputs)
-        self._mask = device.empty(most_rows * self._pitch // WARP, np.uint32)
-        self._offsets, self._channels = Scratch(device, np.int64), Scratch(device, np.int32)
-        self._values, self._spread = Scratch(device), Scratch(device)
+    def __init__(self, device: Device, buffers: Buffers, inputs: int) -> None:
+        self._buffers, self._pitch = buffers, pitch(inputs)
         self._scatter = device.kernel("products.cu", "scatter_input")
 
     def send(self, batch: Batch) -> Spikes:
         """Valid until the next call."""
-        rows = len(batch.offsets) - 1
-        offsets, channels = self._offsets.send(batch.offsets), self._channels.send(batch.channels)
-        values = spread = None
+        buffers, rows = self._buffers, self._buffers.rows
+        offsets = buffers.send("batch.offsets", np.asarray(batch.offsets, np.int64))
+        channels = buffers.send("batch.channels", np.asarray(batch.channels, np.int32))
+        mask, values, spread = buffers["input.mask"], None, None
         if batch.values is not None:
-            values, spread = self._values.send(batch.values), self._spread.take(rows * self._pitch)
-        self._scatter((rows,), 64, self._mask, spread, offsets, channels, values, self._pitch)
-        density = len(batch.channels) / (rows * self._pitch)
-        return Spikes(self._mask, rows, self._pitch, density, values=spread)
+            values = buffers.send("batch.values", np.asarray(batch.values, np.float32))
+            spread = buffers["input.values"]
+        self._scatter(
+            (rows.samples * rows.steps,),
+            64,
+            *(mask, spread, offsets, channels, values, buffers.starts, rows.steps, self._pitch),
+        )
+        density = len(batch.channels) / (rows.count * self._pitch)
+        return Spikes(mask, rows.count, self._pitch, density, values=spread)
 
 
 class Products:
     """Gathers up to a density of `crossover`, and uses cuBLAS above it. Matrices are [from, to]."""
 
-    def __init__(self, device: Device, crossover: float) -> None:
-        self._device, self._crossover = device, crossover
-        self._dense, self._transposed = Scratch(device), Scratch(device, np.uint32)
+    def __init__(self, device: Device, buffers: Buffers, crossover: float) -> None:
+        self._device, self._buffers, self._crossover = device, buffers, crossover
         self._expand = device.kernel("products.cu", "expand")
         self._transpose = device.kernel("products.cu", "transpose_mask")
         self._gather = device.kernel("products.cu", "gather")
@@ -67,7 +70,7 @@ class Products:
             self._device.product("TN", self._densify(x), dcurrent, dweight, x.scale)
             return
         words = math.ceil(x.rows / WARP)
-        by_sender = self._transposed.take(x.pitch * words)
+        by_sender = self._buffers.shaped("transposed", x.pitch, words)
         self._transpose((words,), threads(x.pitch), by_sender, x.mask, x.rows, x.pitch // WARP)
         self._sum_rows(dweight, x, by_sender, words, dcurrent, strides=(1, x.pitch))
 
@@ -84,7 +87,7 @@ class Products:
             )
 
     def _densify(self, x: Spikes) -> DeviceArray:
-        dense = self._dense.matrix(x.rows, x.pitch)
+        dense = self._buffers.shaped("dense", x.rows, x.pitch)
         self._expand((x.rows,), threads(x.pitch), dense, x.mask, x.values, x.pitch)
         return dense
 

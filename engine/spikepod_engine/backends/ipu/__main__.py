@@ -9,7 +9,7 @@ import typer
 
 from spikepod.errors import SpikepodError
 from spikepod.spec import Resources
-from spikepod_engine.backends import Outputs
+from spikepod_engine.backends import Outputs, State, Training
 from spikepod_engine.backends.conformance import find_fault, random_case
 from spikepod_engine.backends.ipu import IpuBackend
 from spikepod_engine.data.batch import Batch
@@ -18,8 +18,16 @@ from spikepod_engine.data.batch import Batch
 class _EveryExecutable(IpuBackend):
     """Conformance always asks for rasters, but validation runs an executable that keeps none."""
 
-    def forward(self, batch: Batch, *, raster: bool = False) -> Outputs:
-        return replace(super().forward(batch), raster=super().forward(batch, raster=raster).raster)
+    def forward(
+        self,
+        batch: Batch,
+        training: Training | None = None,
+        *,
+        raster: bool = False,
+        state: State | None = None,
+    ) -> Outputs:
+        recorded = super().forward(batch, training, raster=raster, state=state)
+        return replace(super().forward(batch), raster=recorded.raster)
 
 
 def check(
@@ -33,7 +41,9 @@ def check(
     faults = 0
     for seed in range(cases * len(sizes)):
         resources = Resources(devices=sizes[seed // cases])
-        fault = find_fault(_EveryExecutable, random_case(seed, resources, learn_dynamics=False))
+        fault = find_fault(
+            _EveryExecutable, random_case(seed, resources, supports=IpuBackend.supports)
+        )
         print(f"case {seed}, devices {resources.devices}: {fault or 'ok'}", flush=True)
         faults += fault is not None
     if faults:

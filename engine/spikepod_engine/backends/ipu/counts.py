@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod_engine.backends.ipu.stages import TILES, PlacedLayer, SpikeList, Stage, run_of_tiles
-from spikepod_engine.model.neurons import neuron_of
 
 TILE_BYTES = 638_976
 # The rest is kept for code, stacks, vertex state and the framework, as in the simulator.
@@ -37,7 +36,7 @@ class Counts:
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self._batch, self._steps = stage.setup.train.batch_size, stage.setup.network.steps
+        self._batch, self._steps = stage.setup.train.batch_size, stage.setup.steps
         self._words: dict[str, PerTile] = defaultdict(_zeros)
         self._temporaries: dict[str, PerTile] = defaultdict(_zeros)  # by compute set
         self.exchange, self.dense_exchange = _zeros(), _zeros()
@@ -80,11 +79,11 @@ class Counts:
             self._words["records"] += hubs * (2 * record + _CLOCK)  # a copy a pass; the gradient
 
     def _add_neuron_tiles(self, layer: PlacedLayer) -> None:
-        setup, neuron = self.stage.setup, neuron_of(layer.spec)
+        setup, neuron = self.stage.setup, layer.population.neuron
         tiles, step = _on(layer.tile, layer.tiles), self._batch * layer.width
         self.neurons += tiles * layer.width
         copies = 2 if setup.train.optimizer == "sgd" else 4  # with the gradient and Adam's moments
-        halves = layer.matrix_rows * (setup.network.precision == "float16")  # one for each pass
+        halves = layer.half_rows  # one for each pass
         self._words["weights"] += tiles * layer.width * (copies * layer.rows + halves)
         _, membranes = self.stage.output_shapes("train")[layer.prefix + "membranes"]
         self._words["history"] += tiles * (
@@ -98,8 +97,8 @@ class Counts:
         """The lists that a layer reads in both passes, and its shares of their gradients."""
         data = layer.index == 0
         heard = [(layer.heard, not data)]
-        if layer.sent and layer.spec.recurrent != "none":
-            heard.append((layer.sent, layer.spec.recurrent == "full"))
+        if layer.sent and layer.recurrence:
+            heard.append((layer.sent, layer.recurrence == "dense"))
         for spikes, graded in heard:
             length = spikes.length + spikes.slots * (data and spikes is layer.heard)
             self._broadcast("listen", layer, spikes, length, times=2)
@@ -119,7 +118,7 @@ class Counts:
         self._words["records"] += hubs * self._steps * sent.length * (2 if last else 1)
         counters = 3 + 2 * _CLOCK + 2 * (_DRAWS + _CLOCK)
         self._words["lists"] += hubs * (3 * sent.length + layer.tiles * flags + counters)
-        if not last or layer.spec.recurrent != "none":
+        if not last or layer.recurrence:
             self._words["lists"] += hubs * (sent.length + _CLOCK)
         self._gather(layer, sent, flags)
         self._broadcast("undo", layer, sent, 2 * sent.length, times=1)

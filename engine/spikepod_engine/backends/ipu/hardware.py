@@ -1,25 +1,50 @@
 """`ipu`: real IPUs, through PopTorch. Weights, loss and optimiser all stay on the devices."""
 
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
 import numpy as np
 
 from spikepod.errors import InputError
-from spikepod_engine.backends.base import DeviceFacts, Outputs, Setup, pack_step, unpack_step
+from spikepod_engine.backends.base import (
+    DeviceFacts,
+    Outputs,
+    State,
+    Training,
+    pack_step,
+    unpack_step,
+)
 from spikepod_engine.backends.ipu import packing, partitions
 from spikepod_engine.backends.ipu.runner import Runner, find_sdk
 from spikepod_engine.backends.ipu.staged import StagedBackend
 from spikepod_engine.backends.ipu.stages import Mode
+from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Tensors
+from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.neurons import Array
-from spikepod_engine.train.losses import count_targets
+from spikepod_engine.train.objectives import CountMse, CrossEntropy, Goal, Objective
 
 _RUNNER_BYTES = 2 * 2**30  # a guess at the least that PopTorch and its compiler take
+_WHOLE_STEPS = "PopTorch cannot split a step: train through `step`"
+
+
+def loss_terms(objective: Objective, goal: Goal) -> tuple[Array, Array]:
+    """For each value, its target and its share in the loss of `ipu_kernels/runner/model.py`."""
+    weight = 1 / max(1, goal.count)
+    if isinstance(objective, CrossEntropy):
+        right = np.arange(objective.output.size) == goal.targets[..., None]
+        return right, weight * goal.counted[..., None]
+    if isinstance(objective, CountMse):
+        counts, scale = objective.pull(goal)
+        return counts, weight * scale
+    return np.where(goal.counted, goal.targets, 0), weight * goal.counted
 
 
 class IpuBackend(StagedBackend):
     """Each mode compiles on its first use, which takes minutes unless it is in the cache."""
+
+    name = "ipu"
+    splits_step = False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -38,14 +63,33 @@ class IpuBackend(StagedBackend):
                 arrays[prefix + name] = packing.pack_parameters(layer, moments, prefix)
         self._runner.call("load", arrays)
 
-    def step(self, batch: Batch, *, lr: float, grad_threshold: float | None, seed: int) -> Outputs:
-        inputs = self._inputs(batch, grad_threshold, seed) | {"lr": np.array(lr)}
-        tensors = self._runner.call("train", inputs)
-        return self._outputs(tensors["logits"][: len(batch)], tensors, raster=False)
+    def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
+        objective, goal = self.setup.objective, self.setup.objective.goal(batch)
+        mode = self._mode(batch, training, False, None)
+        outputs = self._call(mode, batch, training, *loss_terms(objective, goal), lr=np.array(lr))
+        return replace(outputs, loss=objective.loss(outputs.values, goal)[0])
 
-    def forward(self, batch: Batch, *, raster: bool = False) -> Outputs:
-        tensors = self._runner.call("raster" if raster else "evaluate", self._inputs(batch, 1, 0))
-        return self._outputs(tensors["logits"][: len(batch)], tensors, raster=raster)
+    def forward(
+        self,
+        batch: Batch,
+        training: Training | None = None,
+        *,
+        raster: bool = False,
+        state: State | None = None,
+    ) -> Outputs:
+        if training:
+            raise NotImplementedError(_WHOLE_STEPS)
+        unused = np.zeros(self.setup.graph.output.shape(0, self.setup.steps))
+        return self._call(self._mode(batch, None, raster, state), batch, None, unused, unused)
+
+    def backward(self, dvalues: Array) -> None:
+        raise NotImplementedError(_WHOLE_STEPS)
+
+    def gradient(self) -> Tensors:
+        raise NotImplementedError(_WHOLE_STEPS)
+
+    def update(self, lr: float) -> float:
+        raise NotImplementedError(_WHOLE_STEPS)
 
     def weights(self) -> Tensors:
         untrained = {name: tensor.copy() for name, tensor in self._weights.items()}
@@ -58,10 +102,8 @@ class IpuBackend(StagedBackend):
             step = next(x for name, x in arrays.items() if name.startswith("step"))
             moments = self._unpack(arrays, "m.") | self._unpack(arrays, "v.")
             return moments | {"step": pack_step(int(step.item()))}
-        trained = [(name, x.shape) for name, x in self.setup.network.tensors().items() if x.trained]
-        zeros = {
-            f"{m}.{name}": np.zeros(shape, np.float32) for m in "mv" for name, shape in trained
-        }
+        trained = self.setup.graph.trained.values()
+        zeros = {f"{m}.{x.name}": np.zeros(x.shape, np.float32) for m in "mv" for x in trained}
         return zeros | {"step": pack_step(0)}
 
     def facts(self) -> DeviceFacts:
@@ -73,7 +115,7 @@ class IpuBackend(StagedBackend):
 
     @classmethod
     def host_memory(cls, setup: Setup) -> int:
-        return _RUNNER_BYTES + 48 * setup.network.parameters
+        return _RUNNER_BYTES + 48 * setup.graph.parameters
 
     @classmethod
     def require_device(cls) -> None:
@@ -92,10 +134,9 @@ class IpuBackend(StagedBackend):
 
     def _job(self) -> dict[str, Any]:
         """All that the runner is told about the network and the recipe."""
-        network, train = self.setup.network, self.setup.train
+        train = self.setup.train
         tallies = [layer.prefix + "tallies" for layer in self.layers[:-1]]
         membranes = [layer.prefix + "membranes" for layer in self.layers[:-1]]
-        sizes = {"steps": network.steps, "batch": train.batch_size, "classes": network.classes}
         return {
             "parameter_shapes": [(x.tiles, x.rows * x.width) for x in self.layers],
             "stages": {
@@ -111,9 +152,9 @@ class IpuBackend(StagedBackend):
                 for mode in get_args(Mode)
             },
             "returned": {"train": tallies, "evaluate": tallies, "raster": tallies + membranes},
-            "readout": network.model.readout.model_dump()
-            | sizes
-            | {"population": network.population},
+            "steps": self.setup.steps,
+            "batch": train.batch_size,
+            "output": asdict(self.setup.graph.output),
             "loss": train.loss,
             "optimizer": {
                 "name": train.optimizer,
@@ -122,20 +163,24 @@ class IpuBackend(StagedBackend):
             },
         }
 
-    def _inputs(self, batch: Batch, grad_threshold: float | None, seed: int) -> dict[str, Array]:
+    def _call(
+        self,
+        mode: Mode,
+        batch: Batch,
+        training: Training | None,
+        targets: Array,
+        shares: Array,
+        **more: Array,
+    ) -> Outputs:
         """Shapes are fixed, so a short batch is padded with samples of no share in the loss."""
-        network, size = self.setup.network, self.setup.train.batch_size
-        right = np.zeros((size, network.classes), bool)
-        right[: len(batch)] = np.arange(network.classes) == batch.labels[:, None]
-        targets, shares = right * 1.0, (np.arange(size) < len(batch)) / len(batch)
-        if self.setup.train.loss == "count_mse":
-            targets = np.where(right, *count_targets(network))
-            shares *= network.population**2 / (network.classes * network.counted_steps)
-        return packing.pack_controls(len(batch), grad_threshold, seed) | {
-            "lists": packing.pack_batch(self.stages[0], batch),
-            "targets": targets.astype(np.float32),
-            "shares": shares.astype(np.float32),
-        }
+        inputs = packing.pack_controls(len(batch), training) | more
+        inputs["lists"] = packing.pack_batch(self.stages[0], batch)
+        shape = self.setup.graph.output.shape(self.setup.train.batch_size, self.setup.steps)
+        for name, terms in (("targets", targets), ("shares", shares)):
+            inputs[name] = np.zeros(shape, np.float32)
+            inputs[name][: len(terms)] = terms
+        tensors = self._runner.call(mode, inputs)
+        return self._outputs(tensors["values"][: len(batch)], tensors, mode)
 
     def _unpack(self, arrays: dict[str, Array], prefix: str) -> Tensors:
         tensors: Tensors = {}

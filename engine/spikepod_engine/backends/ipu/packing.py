@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod.errors import InputError
+from spikepod_engine.backends.base import Training
 from spikepod_engine.backends.ipu.stages import HEADER, PlacedLayer, Stage
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Tensors
-from spikepod_engine.model.neurons import Array, neuron_of
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.neurons import Array
 
 Floats = NDArray[np.float32]
 
@@ -15,48 +16,36 @@ Floats = NDArray[np.float32]
 def _padded(layer: PlacedLayer, rows: Array) -> Floats:
     """(rows, size) as (tiles, rows, width), with zeros for the neurons that the last tile lacks."""
     full = np.zeros((len(rows), layer.tiles * layer.width), np.float32)
-    full[:, : layer.spec.size] = rows
+    full[:, : layer.size] = rows
     return full.reshape(len(rows), layer.tiles, layer.width).swapaxes(0, 1)
 
 
 def by_neuron(layer: PlacedLayer, blocks: Array) -> Array:
     """A tensor with a row for each tile, as (rows of the tile's block, size)."""
     rows = blocks.reshape(layer.tiles, -1, layer.width).swapaxes(0, 1)
-    return rows.reshape(len(rows), -1)[:, : layer.spec.size]
-
-
-def _trained(layer: PlacedLayer) -> dict[str, int | None]:
-    """The layer's tensors in the order of their rows: how many, or None for a vector."""
-    names: dict[str, int | None] = {"weight": layer.heard.senders}
-    if layer.spec.recurrent != "none":
-        names["recurrent"] = layer.spec.size if layer.spec.recurrent == "full" else None
-    if layer.spec.bias:
-        names["bias"] = None
-    return {layer.prefix + name: rows for name, rows in names.items()}
+    return rows.reshape(len(rows), -1)[:, : layer.size]
 
 
 def pack_parameters(layer: PlacedLayer, tensors: dict[str, Array], prefix: str = "") -> Floats:
     """All that a layer trains as one tensor. `prefix` picks one of Adam's moments instead."""
-    rows = np.vstack([tensors[prefix + name].T for name in _trained(layer)])
-    return _padded(layer, rows).reshape(layer.tiles, -1)
+    columns = [tensors[prefix + param.name].reshape(layer.size, -1) for param in layer.trained]
+    return _padded(layer, np.hstack(columns).T).reshape(layer.tiles, -1)
 
 
 def unpack_parameters(layer: PlacedLayer, blocks: Array, prefix: str = "") -> Tensors:
     """The reverse of `pack_parameters`."""
-    rows, start, tensors = by_neuron(layer, blocks), 0, {}
-    for name, count in _trained(layer).items():
-        tensors[prefix + name] = (rows[start : start + count].T if count else rows[start]).copy()
-        start += count or 1
+    rows, end, tensors = by_neuron(layer, blocks), 0, {}
+    for param in layer.trained:
+        start, end = end, end + param.size // layer.size
+        tensors[prefix + param.name] = rows[start:end].T.reshape(param.shape).copy()
     return tensors
 
 
 def pack_dynamics(layer: PlacedLayer, weights: dict[str, Array]) -> Floats:
     """Each neuron's decays and gains, side by side."""
-    if layer.sent:
-        rows = np.array([weights[layer.prefix + p.name] for p in neuron_of(layer.spec).parameters])
-    else:
-        rows = np.full((1, layer.spec.size), layer.spec.beta)
-    return _padded(layer, rows).swapaxes(1, 2).reshape(layer.tiles, -1)
+    rows = [weights[param.name] for param in layer.population.dynamics]
+    rows = rows or [np.full(layer.size, p.value) for p in layer.population.neuron.parameters]
+    return _padded(layer, np.array(rows)).swapaxes(1, 2).reshape(layer.tiles, -1)
 
 
 def pack_batch(stage: Stage, batch: Batch) -> Floats:
@@ -75,8 +64,9 @@ def pack_batch(stage: Stage, batch: Batch) -> Floats:
     return lists.reshape(samples, -1)
 
 
-def pack_controls(samples: int, grad_threshold: float | None, seed: int) -> dict[str, Array]:
+def pack_controls(samples: int, training: Training | None) -> dict[str, Array]:
     """What changes from batch to batch, and so cannot be compiled in."""
+    grad_threshold, seed = (training.grad_threshold, training.seed) if training else (1, 0)
     return {
         "near": np.array([[-1e30 if grad_threshold is None else grad_threshold]], np.float32),
         "draws": np.array([[seed, samples]], np.uint32).view(np.int32),
@@ -93,4 +83,4 @@ def pack_trace(readout: PlacedLayer, trace: Array, batch_size: int) -> Floats:
 
 def unpack_history(layer: PlacedLayer, blocks: Array, steps: int, samples: int) -> Array:
     """A layer's membranes or the readout's trace, as (samples, steps, size)."""
-    return by_neuron(layer, blocks).reshape(steps, -1, layer.spec.size).swapaxes(0, 1)[:samples]
+    return by_neuron(layer, blocks).reshape(steps, -1, layer.size).swapaxes(0, 1)[:samples]

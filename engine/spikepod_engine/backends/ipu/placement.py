@@ -7,15 +7,10 @@ from functools import cache
 from itertools import accumulate, count, pairwise
 
 from spikepod.errors import Problem, SpecError
-from spikepod_engine.backends.base import DeviceFacts, Setup
+from spikepod_engine.backends.base import DeviceFacts
 from spikepod_engine.backends.ipu.counts import USABLE_BYTES, Counts
-from spikepod_engine.backends.ipu.stages import (
-    USABLE_TILES,
-    PlacedLayer,
-    SpikeList,
-    Stage,
-    all_layers,
-)
+from spikepod_engine.backends.ipu.stages import USABLE_TILES, PlacedLayer, SpikeList, Stage
+from spikepod_engine.backends.setup import Setup
 
 # For the largest part of a tile's memory: the key to blame, what the part is, and what helps.
 _ADVICE = {
@@ -81,7 +76,7 @@ class Placement:
             "exchanged_bytes_per_step": sum(int(counts.exchange.sum()) for counts in self.ipus),
             "dense_bytes_per_step": sum(int(counts.dense_exchange.sum()) for counts in self.ipus),
             "link_bytes_per_step": sum(
-                2 * 4 * math.prod(stage.input_shape) // stage.setup.network.steps
+                2 * 4 * math.prod(stage.input_shape) // stage.setup.steps
                 for stage in self.stages[1:]
             ),
         }
@@ -93,7 +88,7 @@ def _kib(size: int) -> str:
 
 def place(setup: Setup) -> Placement:
     """Lay the network out. Raises `SpecError` for what no amount of memory would allow."""
-    _check_supported(setup)
+    _check_devices(setup)
     bounds = _split(setup)
     return Placement([_best_layout(setup, range(*pair)) for pair in pairwise(bounds)])
 
@@ -106,30 +101,21 @@ def place_to_run(setup: Setup) -> Placement:
     return placement
 
 
-def _check_supported(setup: Setup) -> None:
-    layers, devices = setup.network.model.layers, setup.resources.devices
-    problems = [
-        Problem(f"model.layers.{i}.learn_dynamics", "IPUs cannot learn this yet; use cpu or cuda")
-        for i, layer in enumerate(layers)
-        if layer.learn_dynamics
-    ]
+def _check_devices(setup: Setup) -> None:
+    layers, devices = len(setup.graph.hidden), setup.resources.devices
     if devices & (devices - 1):
-        problems.append(Problem("resources.devices", "IPUs come in powers of two: 1, 2, 4, 8 …"))
-    elif devices > len(layers):
-        message = f"each IPU holds whole layers, and the model has only {len(layers)}"
-        problems.append(Problem("resources.devices", message))
-    if problems:
-        raise SpecError(*problems)
+        raise SpecError(Problem("resources.devices", "IPUs come in powers of two: 1, 2, 4, 8 …"))
+    if devices > layers:
+        message = f"each IPU holds whole layers, and the model has only {layers}"
+        raise SpecError(Problem("resources.devices", message))
 
 
 def _split(setup: Setup) -> tuple[int, ...]:
     """Where each IPU's layers begin, so that the heaviest load is least. The readout goes last."""
-    network, layers = setup.network, all_layers(setup.network)
-    history = setup.train.batch_size * network.steps
-    below = [network.inputs, *(layer.size for layer in layers)]
+    layers, history = setup.graph.layers, setup.train.batch_size * setup.steps
     loads = [
-        layer.size * (history + 4 * (inputs + layer.size * (layer.recurrent == "full")))
-        for layer, inputs in zip(layers, below, strict=False)
+        history * layer.population.size + 4 * sum(c.weight.size for c in layer.connections)
+        for layer in layers
     ]
     before = [0, *accumulate(loads)]
 
@@ -152,7 +138,7 @@ def _best_layout(setup: Setup, indices: range) -> Counts:
     tried: list[Counts] = []
     for stage in _layouts(setup, indices):
         tried.append(counts := Counts(stage))
-        widest = max(stage.layers, key=lambda layer: layer.spec.size * bool(layer.sent))
+        widest = max(stage.layers, key=lambda layer: layer.size * bool(layer.sent))
         own = sum(counts.parts[part][1 + widest.tile] for part in ("weights", "history", "state"))
         if counts.fits or own > USABLE_BYTES or widest.tiles == 1:
             break
@@ -161,35 +147,37 @@ def _best_layout(setup: Setup, indices: range) -> Counts:
 
 def _layouts(setup: Setup, indices: range) -> Iterator[Stage]:
     """With 2, 4, 6 … hidden neurons a tile. The readout spreads over the tiles that are left."""
-    specs = all_layers(setup.network)
-    hidden = [specs[i].size for i in indices if i < len(specs) - 1]
+    hidden = setup.graph.hidden_sizes[indices.start : indices.stop]
     for width in count(max(2, 2 * (sum(hidden) // USABLE_TILES // 2)), 2):
         widths = [width] * len(hidden)
         spare = USABLE_TILES - sum(math.ceil(size / width) for size in hidden)
         if spare < len(indices) - len(hidden):
             continue
         if len(indices) > len(hidden):
-            widths.append(2 * math.ceil(specs[-1].size / spare / 2))
+            widths.append(2 * math.ceil(setup.graph.readout.population.size / spare / 2))
         yield _stage(setup, indices, widths)
 
 
 def _stage(setup: Setup, indices: range, widths: list[int]) -> Stage:
     """Layers take runs of tiles. Hubs follow, and go round to share tiles when none is free."""
-    network, specs = setup.network, all_layers(setup.network)
-    sizes = [math.ceil(specs[i].size / width) for i, width in zip(indices, widths, strict=True)]
+    graph = setup.graph
+    populations = [layer.population for layer in graph.layers]
+    sizes = [
+        math.ceil(populations[i].size / width) for i, width in zip(indices, widths, strict=True)
+    ]
     *starts, end = [0, *accumulate(sizes)]
     hubs = count(end, setup.train.batch_size)
 
     def list_of(index: int) -> SpikeList:
         if index < 0:
-            busiest = network.inputs if setup.busiest_step is None else setup.busiest_step
-            return SpikeList(network.inputs, max(1, busiest), next(hubs))
-        spec = specs[index]
-        return SpikeList(spec.size, network.slots(spec), next(hubs), spec.dropout)
+            busiest = graph.inputs if setup.busiest_step is None else setup.busiest_step
+            return SpikeList(graph.inputs, max(1, busiest), next(hubs))
+        senders = populations[index]
+        return SpikeList(senders.size, senders.slots, next(hubs), senders.dropout)
 
     layers, heard = [], list_of(indices[0] - 1)
     for index, width, tile in zip(indices, widths, starts, strict=True):
-        sent = list_of(index) if index < len(specs) - 1 else None
-        layers.append(PlacedLayer(index, specs[index], heard, sent, width, tile))
+        sent = list_of(index) if index < len(graph.hidden) else None
+        layers.append(PlacedLayer(index, graph.layers[index], heard, sent, width, tile))
         heard = sent or heard
     return Stage(setup, tuple(layers))

@@ -49,7 +49,7 @@ def layer_facts(placement: Placement) -> list[dict[str, int | str | None]]:
         {
             "layer": layer.index if layer.sent else "readout",
             "ipu": ipu,
-            "neurons": layer.spec.size,
+            "neurons": layer.size,
             "neurons_per_tile": layer.width,
             "first_tile": 1 + layer.tile,
             "tiles": layer.tiles,

@@ -1,6 +1,6 @@
 """`ipu-sim`: the IPU's op, graph and codelets on simulated tiles.
 
-The host does what PopTorch does around the op on real IPUs: the logits, the loss and the optimiser.
+The host does what PopTorch does around the op on real IPUs: the reduction, loss and optimiser.
 """
 
 import ctypes
@@ -8,18 +8,18 @@ from functools import cache
 
 import numpy as np
 
-from spikepod_engine.backends.base import DeviceFacts, Outputs, Setup, pack_step, unpack_step
+from spikepod_engine.backends.base import DeviceFacts, Outputs, State, Training
 from spikepod_engine.backends.ipu import packing
-from spikepod_engine.backends.ipu.logits import reduce_trace
 from spikepod_engine.backends.ipu.placement import place
 from spikepod_engine.backends.ipu.simulator import Session, TensorSpec, load_library
 from spikepod_engine.backends.ipu.staged import StagedBackend, native_folder
 from spikepod_engine.backends.ipu.stages import Mode, Stage
 from spikepod_engine.backends.reference.optimizer import Optimizer
+from spikepod_engine.backends.reference.reductions import Reduction
+from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.network import Tensors
-from spikepod_engine.model.neurons import Array, neuron_of
-from spikepod_engine.train.losses import loss_and_gradient
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.neurons import Array
 
 _FIRST_LAYER_INPUT = 3  # after the lists and the two controls; parameters and dynamics alternate
 
@@ -37,7 +37,7 @@ def open_session(stage: Stage, mode: Mode) -> Session:
     inputs = [TensorSpec(False, *stage.input_shape, not stage.first)]
     inputs += [TensorSpec(False, 1, 1), TensorSpec(True, 1, 2)]
     for layer in stage.layers:
-        dynamics = len(neuron_of(layer.spec).parameters)
+        dynamics = len(layer.population.neuron.parameters)
         inputs.append(TensorSpec(False, layer.tiles, layer.width * layer.rows, False, moments))
         inputs.append(TensorSpec(False, layer.tiles, layer.width * dynamics))
     codelets = str(native_folder() / "codelets.gp")
@@ -49,35 +49,58 @@ def open_session(stage: Stage, mode: Mode) -> Session:
 class SimulatedIpuBackend(StagedBackend):
     """Slow, and strict: it is there to check the IPU kernels and to count what they move."""
 
+    name = "ipu-sim"
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._sessions: dict[Mode, list[Session]] = {}
 
     def load(self, weights: Tensors, moments: Tensors) -> None:
-        self._weights = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
-        self._optimizer = Optimizer(self.setup, moments, unpack_step(moments))
+        self._optimizer = Optimizer(self.setup, weights, moments)
 
-    def step(self, batch: Batch, *, lr: float, grad_threshold: float | None, seed: int) -> Outputs:
-        network = self.setup.network
-        with np.errstate(all="ignore"):  # the trainer reports a result that is not finite
-            tensors = self._run("train", batch, grad_threshold, seed)
-            logits, pull_back = reduce_trace(network, self._trace(tensors, batch))
-            _, dlogits = loss_and_gradient(self.setup.train.loss, network, logits, batch.labels)
-            norm = self._update(self._gradients(pull_back(dlogits / len(batch))), lr)
-        return self._outputs(logits, tensors, raster=False, norm=norm)
+    @np.errstate(all="ignore")  # the trainer reports a result that is not finite
+    def forward(
+        self,
+        batch: Batch,
+        training: Training | None = None,
+        *,
+        raster: bool = False,
+        state: State | None = None,
+    ) -> Outputs:
+        mode = self._mode(batch, training, raster, state)
+        tensors = self._run(mode, batch, training)
+        record = tensors[self.stages[-1].result]
+        trace = packing.unpack_history(self.layers[-1], record, batch.steps, len(batch))
+        output = self.setup.graph.output
+        self._reduction = Reduction(output, trace.astype(np.float64), batch.own_lengths)
+        return self._outputs(self._reduction.values(), tensors, mode)
 
-    def forward(self, batch: Batch, *, raster: bool = False) -> Outputs:
-        with np.errstate(all="ignore"):
-            tensors = self._run("raster" if raster else "evaluate", batch, 1, 0)
-            logits, _ = reduce_trace(self.setup.network, self._trace(tensors, batch))
-        return self._outputs(logits, tensors, raster=raster)
+    @np.errstate(all="ignore")
+    def backward(self, dvalues: Array) -> None:
+        self._gradient: Tensors = {}
+        dtrace = self._reduction.backward(dvalues)
+        dresult: Array | None
+        dresult = packing.pack_trace(self.layers[-1], dtrace, self.setup.train.batch_size)
+        for stage, session in zip(self.stages[::-1], self._opened("train")[::-1], strict=True):
+            (wanted,) = session.output_gradients.values()
+            wanted[:] = dresult
+            session.backward()
+            for position, layer in enumerate(stage.layers):
+                blocks = session.input_gradients[_FIRST_LAYER_INPUT + 2 * position]
+                self._gradient |= packing.unpack_parameters(layer, blocks)
+            dresult = session.input_gradients.get(0)
+
+    def gradient(self) -> Tensors:
+        return {name: self._gradient[name].copy() for name in self.setup.graph.trained}
+
+    def update(self, lr: float) -> float:
+        return self._optimizer.update(self._gradient, lr)
 
     def weights(self) -> Tensors:
-        return {name: tensor.copy() for name, tensor in self._weights.items()}
+        return {name: tensor.copy() for name, tensor in self._optimizer.weights.items()}
 
     def moments(self) -> Tensors:
-        moments = {name: x.astype(np.float32) for name, x in self._optimizer.moments.items()}
-        return moments | {"step": pack_step(self._optimizer.updates)} if moments else {}
+        return self._optimizer.moments()
 
     def facts(self) -> DeviceFacts:
         """The simulator's own counts. `exchanged_bytes` covers every run in this process."""
@@ -99,7 +122,7 @@ class SimulatedIpuBackend(StagedBackend):
     @classmethod
     def host_memory(cls, setup: Setup) -> int:
         tiles = sum(int(counts.memory.sum()) for counts in place(setup).ipus)
-        return 2 * tiles + 48 * setup.network.parameters
+        return 2 * tiles + 48 * setup.graph.parameters
 
     @classmethod
     def count_devices(cls, partition: str | None, wanted: int | None) -> int:
@@ -110,48 +133,19 @@ class SimulatedIpuBackend(StagedBackend):
             self._sessions[mode] = [open_session(stage, mode) for stage in self.stages]
         return self._sessions[mode]
 
-    def _run(
-        self, mode: Mode, batch: Batch, grad_threshold: float | None, seed: int
-    ) -> dict[str, Array]:
+    def _run(self, mode: Mode, batch: Batch, training: Training | None) -> dict[str, Array]:
         """Every stage's outputs, by name."""
-        controls = packing.pack_controls(len(batch), grad_threshold, seed).values()
+        controls = packing.pack_controls(len(batch), training).values()
         lists: Array = packing.pack_batch(self.stages[0], batch)
         tensors: dict[str, Array] = {}
         for stage, session in zip(self.stages, self._opened(mode), strict=True):
             inputs = [lists, *controls]
             for layer in stage.layers:
-                inputs.append(packing.pack_parameters(layer, self._weights))
-                inputs.append(packing.pack_dynamics(layer, self._weights))
+                inputs.append(packing.pack_parameters(layer, self._optimizer.weights))
+                inputs.append(packing.pack_dynamics(layer, self._optimizer.weights))
             for index, tensor in enumerate(inputs):
                 session.inputs[index][:] = tensor
             session.forward()
             tensors.update(zip(stage.output_shapes(mode), session.outputs.values(), strict=True))
             lists = tensors[stage.result]
         return tensors
-
-    def _trace(self, tensors: dict[str, Array], batch: Batch) -> Array:
-        record = tensors["readout.record"]
-        return packing.unpack_history(self.layers[-1], record, batch.steps, len(batch))
-
-    def _gradients(self, dtrace: Array) -> Tensors:
-        gradients: Tensors = {}
-        dresult: Array | None
-        dresult = packing.pack_trace(self.layers[-1], dtrace, self.setup.train.batch_size)
-        for stage, session in zip(self.stages[::-1], self._opened("train")[::-1], strict=True):
-            (wanted,) = session.output_gradients.values()
-            wanted[:] = dresult
-            session.backward()
-            for position, layer in enumerate(stage.layers):
-                blocks = session.input_gradients[_FIRST_LAYER_INPUT + 2 * position]
-                gradients |= packing.unpack_parameters(layer, blocks)
-            dresult = session.input_gradients.get(0)
-        return gradients
-
-    def _update(self, gradients: Tensors, lr: float) -> float:
-        """Rounds all state to float32, as a checkpoint does, so that a resumed run is exact."""
-        weights: dict[str, Array] = dict(self._weights)
-        norm = self._optimizer.update(weights, gradients, lr)
-        self._weights = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
-        for moment in self._optimizer.moments.values():
-            moment[:] = moment.astype(np.float32)
-        return norm

@@ -6,9 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from spikepod.errors import SpikepodError
-from spikepod_engine.backends.base import Backend, DeviceFacts, Outputs, Setup
+from spikepod_engine.backends.base import Backend, DeviceFacts, Outputs, State, Training
 from spikepod_engine.backends.ipu import packing
 from spikepod_engine.backends.ipu.placement import place_to_run
+from spikepod_engine.backends.ipu.stages import Mode
+from spikepod_engine.backends.setup import Setup
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model import features
 from spikepod_engine.model.neurons import Array
 
 
@@ -23,6 +27,8 @@ def native_folder() -> Path:
 class StagedBackend(Backend):
     """A back end that runs a network as one op on each IPU."""
 
+    supports = features.DENSE_CLASSIFIERS | {"reduce: none", "loss: mse"}
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.placement = place_to_run(setup)
@@ -33,16 +39,25 @@ class StagedBackend(Backend):
     def plan(cls, setup: Setup) -> DeviceFacts:
         return place_to_run(setup).facts()
 
-    def _outputs(
-        self, logits: Array, tensors: dict[str, Array], *, raster: bool, norm: float | None = None
-    ) -> Outputs:
-        """From the logits of the batch's real samples, and the ops' outputs by name."""
-        samples, steps, hidden = len(logits), self.setup.network.steps, self.layers[:-1]
+    def _mode(
+        self, batch: Batch, training: Training | None, raster: bool, state: State | None
+    ) -> Mode:
+        """The executable for a pass. Its shapes are fixed, and it starts from rest."""
+        samples, steps = self.setup.train.batch_size, self.setup.steps
+        if len(batch) > samples or batch.steps != steps or (batch.own_lengths != steps).any():
+            raise ValueError(f"a batch must have at most {samples} samples, all of {steps} steps")
+        if state is not None:
+            raise ValueError(f"the {self.name} back end cannot go on from a state")
+        return "train" if training else "raster" if raster else "evaluate"
+
+    def _outputs(self, values: Array, tensors: dict[str, Array], mode: Mode) -> Outputs:
+        """From the values of the batch's real samples, and the ops' outputs by name."""
+        samples, steps, hidden = len(values), self.setup.steps, self.layers[:-1]
         tallies = [tensors[x.prefix + "tallies"][:samples].sum(0, np.int64) for x in hidden]
         fired, dropped, listed = np.transpose(tallies).tolist()
         spikes = [
             packing.unpack_history(layer, tensors[layer.prefix + "membranes"], steps, samples)
-            > np.float32(layer.spec.threshold)
-            for layer in (hidden if raster else [])
+            > np.float32(layer.population.neuron.threshold)
+            for layer in (hidden if mode == "raster" else [])
         ]
-        return Outputs(logits.astype(np.float32), fired, dropped, listed, norm, spikes or None)
+        return Outputs(values.astype(np.float32), fired, dropped, listed, spikes or None)

@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spikepod.spec import Layer, Surrogate
-from spikepod_engine.backends.base import Setup
-from spikepod_engine.model.network import Network
-from spikepod_engine.model.neurons import neuron_of
+from spikepod_engine.backends.setup import Setup
+from spikepod_engine.backends.structs import SURROGATES
+from spikepod_engine.model.graph import Layer, Param, Population
 
 TILES = 1472
 USABLE_TILES = TILES - 1  # tile 0 is left to the framework
@@ -46,7 +45,7 @@ class PlacedLayer:
     """A hidden layer or the readout, with `width` neurons on each tile from `tile` on."""
 
     index: int
-    spec: Layer  # the readout is described as a layer of `lif` neurons
+    layer: Layer
     heard: SpikeList
     sent: SpikeList | None  # the readout sends nothing
     width: int
@@ -54,31 +53,43 @@ class PlacedLayer:
 
     @property
     def prefix(self) -> str:
-        """Of its tensors' names."""
-        return f"layers.{self.index}." if self.sent else "readout."
+        """Of the names of its op's outputs."""
+        return self.population.name + "."
+
+    @property
+    def population(self) -> Population:
+        """Its neurons."""
+        return self.layer.population
+
+    @property
+    def size(self) -> int:
+        """How many neurons it has."""
+        return self.population.size
+
+    @property
+    def recurrence(self) -> str | None:
+        """The op of its connection to itself."""
+        return self.layer.recurrence.op if self.layer.recurrence else None
+
+    @property
+    def trained(self) -> list[Param]:
+        """Its weights and bias, in the order of their rows on a tile."""
+        return [*(c.weight for c in self.layer.connections), *filter(None, [self.population.bias])]
 
     @property
     def tiles(self) -> int:
         """How many it takes."""
-        return math.ceil(self.spec.size / self.width)
+        return math.ceil(self.size / self.width)
 
     @property
-    def matrix_rows(self) -> int:
+    def half_rows(self) -> int:
         """Weights of a neuron that `float16` rounds."""
-        return self.heard.senders + self.spec.size * (self.spec.recurrent == "full")
+        return sum(param.size for param in self.trained if param.transform) // self.size
 
     @property
     def rows(self) -> int:
         """Trained values of a neuron."""
-        return self.matrix_rows + (self.spec.recurrent == "self") + self.spec.bias
-
-
-def all_layers(network: Network) -> list[Layer]:
-    """The hidden layers, and then the readout."""
-    readout = network.model.readout
-    units = Layer(beta=readout.beta, threshold=readout.threshold, reset=readout.reset)
-    size = network.classes * network.population  # may be more than a spec's layer can have
-    return [*network.model.layers, units.model_copy(update={"size": size})]
+        return sum(param.size for param in self.trained) // self.size
 
 
 @dataclass(frozen=True)
@@ -98,13 +109,13 @@ class Stage:
         """A row for each sample, with each step's list, followed for the data by its values."""
         heard = self.layers[0].heard
         length = heard.length + heard.slots * self.first
-        return self.setup.train.batch_size, self.setup.network.steps * length
+        return self.setup.train.batch_size, self.setup.steps * length
 
     def output_shapes(self, mode: Mode) -> dict[str, Shape]:
         """The op's outputs in order. Tallies are integers; the last record is the result."""
-        batch, steps = self.setup.train.batch_size, self.setup.network.steps
+        batch, steps = self.setup.train.batch_size, self.setup.steps
         kept = 1 if mode == "evaluate" else steps
-        counted = self.setup.network.model.readout.kind == "spike_count"
+        counted = self.setup.graph.output.spiking
         shapes = {}
         for layer in self.layers:
             step = batch * layer.width
@@ -114,8 +125,8 @@ class Stage:
                 shapes[layer.prefix + "membranes"] = (layer.tiles, kept * step)
                 shapes[layer.prefix + "tallies"] = (batch, 3)
             else:
-                shapes["readout.record"] = (layer.tiles, steps * step)
-                shapes["readout.membranes"] = (layer.tiles, (kept if counted else 1) * step)
+                shapes[layer.prefix + "record"] = (layer.tiles, steps * step)
+                shapes[layer.prefix + "membranes"] = (layer.tiles, (kept if counted else 1) * step)
         return shapes
 
     @property
@@ -125,19 +136,17 @@ class Stage:
 
     def description(self, mode: Mode) -> str:
         """The op's `stage` attribute."""
-        network, train = self.setup.network, self.setup.train
-        shapes = get_args(Surrogate.model_fields["kind"].annotation)
+        surrogate, train = self.setup.graph.surrogate, self.setup.train
         head = _list_settings(self.layers[0].heard, mode) | {
             "size": self.layers[0].heard.senders,
             "batch": train.batch_size,
-            "steps": network.steps,
+            "steps": self.setup.steps,
             "usable": USABLE_TILES,
             "first": self.first,
-            "delay": network.model.layer_delay,
-            "half": network.precision == "float16",
+            "half": any(layer.half_rows for layer in self.layers),
             "keep": mode != "evaluate",
-            "shape": shapes.index(network.model.surrogate.kind),
-            "slope": network.model.surrogate.slope,
+            "shape": SURROGATES.index(surrogate.kind),
+            "slope": surrogate.slope,
             "rate_penalty": train.rate_penalty,
             "target_rate": train.target_rate,
         }
@@ -148,22 +157,23 @@ class Stage:
         )
 
     def _layer_settings(self, layer: PlacedLayer, mode: Mode) -> dict[str, object]:
+        population, spiking = layer.population, self.setup.graph.output.spiking
         settings = {
-            "neuron": neuron_of(layer.spec).kernel,
-            "size": layer.spec.size,
+            "neuron": population.neuron.kernel,
+            "size": layer.size,
+            "delay": layer.layer.connection.lag,
             "width": layer.width,
             "tile": layer.tile,
-            "bias": layer.spec.bias,
-            "threshold": layer.spec.threshold,
+            "bias": population.bias is not None,
+            # A leaky readout's is infinite, which the op could not parse and does not read.
+            "threshold": population.neuron.threshold if layer.sent or spiking else 0,
             "readout": layer.sent is None,
         }
         if layer.sent:
-            recurrence = ("none", "self", "full").index(layer.spec.recurrent)
+            recurrence = (None, "diagonal", "dense").index(layer.recurrence)
             settings |= {"index": layer.index, "recurrence": recurrence}
             return settings | _list_settings(layer.sent, mode)
-        readout = self.setup.network.model.readout
-        gain = 1 - readout.beta if readout.normalize else 1
-        return settings | {"spiking": readout.kind == "spike_count", "gain": gain}
+        return settings | {"spiking": spiking, "gain": population.gain}
 
 
 def _list_settings(spikes: SpikeList, mode: Mode) -> dict[str, object]:

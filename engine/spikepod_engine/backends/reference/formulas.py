@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from spikepod.spec import Surrogate
+from spikepod_engine.model.graph import Surrogate
 from spikepod_engine.model.neurons import Array
 
 
@@ -20,6 +20,7 @@ def surrogate(settings: Surrogate, d: Array) -> Array:
             return np.exp(-k * np.abs(d))
         case "straight_through":
             return np.ones_like(d)
+    raise ValueError(f"there is no surrogate {settings.kind}")
 
 
 def fill_list(fired: Array, near: Array, slots: int) -> tuple[Array, Array]:
@@ -30,10 +31,13 @@ def fill_list(fired: Array, near: Array, slots: int) -> tuple[Array, Array]:
 
 
 def dropout_scale(shape: tuple[int, ...], share: float, seed: int, layer: int) -> Array:
-    """0 where a spike is hidden from the next layer, and 1 / (1 − share) elsewhere."""
+    """0 where a spike is hidden from the next layer, and 1 / (1 − share) elsewhere.
+
+    The steps begin with the one before the pass.
+    """
     samples, steps, size = shape
     keys = _draw(_draw(np.array([seed], np.uint32), np.array([layer])), np.arange(samples))
-    drawn = _draw(keys[:, None], np.arange(steps * size)).reshape(shape)
+    drawn = _draw(keys[:, None], np.arange(-size, (steps - 1) * size)).reshape(shape)
     return np.where(drawn < int(share * 2**32), 0, 1 / (1 - share))
 
 
@@ -42,14 +46,6 @@ def _draw(key: Array, index: Array) -> Array:
     x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
     x = (x ^ x >> 15) * np.uint32(0x846CA68B)
     return np.asarray(x ^ x >> 16)
-
-
-def shift(x: Array, steps: int) -> Array:
-    """`x` one step later (1), as it is (0) or one step earlier (−1), with zeros let in."""
-    moved = np.roll(x, steps, axis=1)
-    if steps:
-        moved[:, 0 if steps > 0 else -1] = 0
-    return moved
 
 
 def softmax(x: Array) -> Array:

@@ -2,63 +2,74 @@
 
 import numpy as np
 
-from spikepod_engine.backends.base import Setup
-from spikepod_engine.model.network import Tensors
-from spikepod_engine.model.neurons import Array, Parameter
+from spikepod_engine.backends.base import pack_step, unpack_step
+from spikepod_engine.backends.setup import Setup
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.neurons import Array, Dynamics
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Optimizer:
-    """`sgd`, `adam` or `adamw` over a network's trained tensors."""
+    """`sgd`, `adam` or `adamw`. It computes in float64, and keeps its state in float32."""
 
-    def __init__(self, setup: Setup, moments: Tensors, updates: int) -> None:
-        self.train, self.updates = setup.train, updates
-        self.tensors = {name: x for name, x in setup.network.tensors().items() if x.trained}
-        self.moments: dict[str, Array] = {
-            key: moments.get(key, np.zeros(info.shape)).astype(np.float64)
-            for name, info in self.tensors.items()
+    def __init__(self, setup: Setup, weights: Tensors, moments: Tensors) -> None:
+        self._train, self._trained = setup.train, setup.graph.trained
+        self._updates = unpack_step(moments)
+        self.weights = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
+        self._moments = {
+            key: moments.get(key, np.zeros(param.shape)).astype(np.float32)
+            for name, param in self._trained.items()
             for key in (f"m.{name}", f"v.{name}")
-            if self.train.optimizer != "sgd"
+            if self._train.optimizer != "sgd"
         }
 
-    def update(self, weights: dict[str, Array], gradients: dict[str, Array], lr: float) -> float:
+    def moments(self) -> Tensors:
+        """See `Backend.moments`."""
+        moments = {key: moment.copy() for key, moment in self._moments.items()}
+        return moments | {"step": pack_step(self._updates)} if moments else {}
+
+    @np.errstate(all="ignore")  # the trainer reports a result that is not finite
+    def update(self, gradients: dict[str, Array], lr: float) -> float:
         """Change `weights`, and return the gradient's norm before clipping."""
+        train = self._train
+        weights = {name: self.weights[name].astype(np.float64) for name in self._trained}
         gradients = {
-            name: gradients[name] * _stretch(info.dynamics, weights[name])
-            for name, info in self.tensors.items()
+            name: gradients[name].astype(np.float64) * _stretch(param.dynamics, weights[name])
+            for name, param in self._trained.items()
         }
         norm = float(np.sqrt(sum((g**2).sum() for g in gradients.values())))
-        scale = 1 if self.train.clip is None else min(1, self.train.clip / (norm + 1e-6))
-        self.updates += 1
-        for name, info in self.tensors.items():
+        scale = 1 if train.clip is None else min(1, train.clip / (norm + 1e-6))
+        self._updates += 1
+        for name, param in self._trained.items():
             w, g = weights[name], scale * gradients[name]
-            if info.dynamics:
-                weights[name] = _move(info.dynamics, w, -lr * self._direction(name, g))
-            elif self.train.optimizer == "adamw":
-                weights[name] = w - lr * (self.train.weight_decay * w + self._direction(name, g))
+            if param.dynamics:
+                w = _move(param.dynamics, w, -lr * self._direction(name, g))
+            elif train.optimizer == "adamw":
+                w = w - lr * (train.weight_decay * w + self._direction(name, g))
             else:
-                weights[name] = w - lr * self._direction(name, g + self.train.weight_decay * w)
+                w = w - lr * self._direction(name, g + train.weight_decay * w)
+            self.weights[name] = w.astype(np.float32)
         return norm
 
     def _direction(self, name: str, g: Array) -> Array:
-        if self.train.optimizer == "sgd":
+        if self._train.optimizer == "sgd":
             return g
-        m, v = self.moments[f"m.{name}"], self.moments[f"v.{name}"]
-        m += (1 - BETA1) * (g - m)
-        v += (1 - BETA2) * (g**2 - v)
-        spread = np.sqrt(v / (1 - BETA2**self.updates))
-        return np.asarray(m / (1 - BETA1**self.updates) / (spread + EPSILON))
+        m, v = self._moments[f"m.{name}"], self._moments[f"v.{name}"]
+        mean, square = m + (1 - BETA1) * (g - m), v + (1 - BETA2) * (g**2 - v)
+        m[...], v[...] = mean, square
+        spread = np.sqrt(square / (1 - BETA2**self._updates))
+        return np.asarray(mean / (1 - BETA1**self._updates) / (spread + EPSILON))
 
 
-def _stretch(parameter: Parameter | None, x: Array) -> Array | float:
+def _stretch(dynamics: Dynamics | None, x: Array) -> Array | float:
     """dx/dy, where y is the coordinate that the optimiser steps in."""
-    if parameter is None:
+    if dynamics is None:
         return 1
-    return x * (1 - x) if parameter.kind == "decay" else parameter.high
+    return x * (1 - x) if dynamics.kind == "decay" else dynamics.high
 
 
-def _move(parameter: Parameter, x: Array, dy: Array) -> Array:
-    x = x.clip(parameter.low, parameter.high)
-    x = x / (x + (1 - x) * np.exp(-dy)) if parameter.kind == "decay" else x + parameter.high * dy
-    return x.clip(parameter.low, parameter.high)
+def _move(dynamics: Dynamics, x: Array, dy: Array) -> Array:
+    x = x.clip(dynamics.low, dynamics.high)
+    x = x / (x + (1 - x) * np.exp(-dy)) if dynamics.kind == "decay" else x + dynamics.high * dy
+    return x.clip(dynamics.low, dynamics.high)

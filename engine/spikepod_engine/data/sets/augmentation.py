@@ -24,5 +24,5 @@ def augment(batch: Batch, settings: Augment, encoding: Encoding, seed: int) -> B
     offsets, channels, values = new
     kept = offsets[-1]
     return Batch(
-        offsets, channels[:kept], None if batch.values is None else values[:kept], batch.labels
+        offsets, channels[:kept], None if batch.values is None else values[:kept], batch.targets
     )

@@ -1,6 +1,7 @@
 """What the back end promises besides its numbers: traffic, memory, errors and partitions."""
 
 import gc
+import re
 from collections import Counter
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from spikepod.errors import InputError, SpecError, SpikepodError
 from spikepod.spec import JobSpec, Layer, Model, Train
 from spikepod_engine import backends
-from spikepod_engine.backends import DeviceError, Setup
+from spikepod_engine.backends import DeviceError, Setup, Training
+from spikepod_engine.backends.base import rest_state
 from spikepod_engine.backends.conformance import Case, random_batch, random_weights
 from spikepod_engine.backends.cuda import CudaBackend
 from spikepod_engine.data.batch import Batch
@@ -19,23 +21,24 @@ from spikepod_engine.model.network import Network
 def loaded(*, steps=6, inputs=64, density=0.02):
     model = Model(layers=[Layer(size=40, recurrent="full"), Layer(size=20)])
     network = Network(model=model, inputs=inputs, classes=3, steps=steps)
-    case = Case(Setup(network, Train(batch_size=4)), 0.9, 0, input_density=density)
+    case = Case(Setup.of(network, Train(batch_size=4)), 0.9, 0, input_density=density)
     rng = np.random.default_rng(0)
     backend = CudaBackend(case.setup)
-    backend.load(random_weights(network, rng), {})
+    backend.load(random_weights(case.setup.graph, rng), {})
     return backend, random_batch(case, 4, rng)
 
 
 def calls_in_a_step(gpu, backend, batch, grad_threshold=0.9):
     gpu.calls.clear()
-    backend.step(batch, lr=0.01, grad_threshold=grad_threshold, seed=0)
+    backend.step(batch, Training(grad_threshold), 0.01)
     return [name for name, _ in gpu.calls]
 
 
-def test_a_step_waits_for_the_device_only_at_its_end(gpu):
-    calls = calls_in_a_step(gpu, *loaded())
-    assert calls.index("get") == len(calls) - 1
-    assert "set" not in calls[calls.index("scatter_input") :]
+def test_a_step_waits_for_the_device_only_for_its_output_and_at_its_end(gpu):
+    calls = " ".join(calls_in_a_step(gpu, *loaded())).partition("scatter_input")[2]
+    between_copies = calls.split(" readout_forward get get set readout_backward ")
+    assert [re.findall(r"\b[gs]et\b", part) for part in between_copies] == [[], ["get"]]
+    assert calls.endswith("update get")
 
 
 def test_launches_do_not_grow_with_the_steps(gpu):
@@ -51,7 +54,9 @@ def test_batches_travel_compressed(gpu):
     backend, batch = loaded(inputs=1000, density=0.002)
     calls_in_a_step(gpu, backend, batch)
     sent = sum(size for name, size in gpu.calls if name == "set")
-    assert sent <= batch.offsets.nbytes + batch.labels.nbytes + 8 * len(batch.channels)
+    assert sent <= batch.offsets.nbytes + 8 * len(batch.channels) + 4 * (
+        5 + 4 * 3
+    )  # starts, ∂L/∂values
 
 
 def test_activity_chooses_between_gathers_and_cublas(gpu):
@@ -73,6 +78,7 @@ def test_the_plan_foresees_the_memory_and_close_returns_it(gpu, monkeypatch):
     calls_in_a_step(gpu, backend, batch)
     backend.expect_activity([1, 1], [1, 1])
     calls_in_a_step(gpu, backend, batch)
+    backend.forward(batch, raster=True, state=rest_state(backend.setup.graph, 4))
     planned = CudaBackend.plan(backend.setup)["gpu_memory_bytes"]
     assert gpu.peak - before == pytest.approx(planned, rel=0.03)
     backend.close()
@@ -82,7 +88,7 @@ def test_the_plan_foresees_the_memory_and_close_returns_it(gpu, monkeypatch):
 def test_running_out_of_memory_says_what_to_shrink(gpu, monkeypatch):
     monkeypatch.setattr(gpu, "memory", 2**20)
     with pytest.raises(SpikepodError, match=r"out of memory.*Shrink train.batch_size") as caught:
-        loaded(steps=5000)
+        calls_in_a_step(gpu, *loaded(steps=5000))
     assert not isinstance(caught.value, DeviceError)
 
 
@@ -109,6 +115,10 @@ def test_a_batch_that_would_overrun_the_arrays_is_refused(gpu):
     backend, _ = loaded()
     with pytest.raises(ValueError, match="at most 4 samples"):
         backend.forward(Batch.from_dense(np.zeros((5, 6, 64)), np.zeros(5, int)))
+    with pytest.raises(ValueError, match="of 6 steps"):
+        backend.forward(Batch.from_dense(np.zeros((1, 7, 64)), np.zeros(1, int)), Training(None))
+    with pytest.raises(ValueError, match="length from 1 to 6"):
+        backend.forward(Batch.from_dense(np.zeros((1, 6, 64)), np.zeros(1, int), lengths=[7]))
 
 
 def test_a_wrong_answer_fails_the_start_up_check(gpu, monkeypatch):
@@ -136,7 +146,7 @@ def test_planning_touches_no_device(gpu, monkeypatch, backend):
 def test_what_cannot_run_is_refused_from_the_spec(settings, field):
     spec = {"data": {"source": "randman", "steps": 40_000}, "resources": {"backend": "cuda"}}
     with pytest.raises(SpecError) as caught:
-        backends.check_spec(JobSpec(**spec | settings))
+        backends.plan(JobSpec(**spec | settings))
     assert [problem.field for problem in caught.value.problems] == [field]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spikepod.spec import Layer, Model, Readout, Train
-from spikepod_engine.backends import Setup, probe
+from spikepod_engine.backends import Setup, Training, probe
 from spikepod_engine.backends.conformance import (
     Case,
     find_fault,
@@ -49,13 +49,13 @@ def test_the_start_up_check_tries_both_kinds_of_product(gpu):
 def test_the_order_of_threads_changes_no_bit(gpu, monkeypatch):
     case = case_of(Layer(size=100, recurrent="full", dropout=0.2), Layer(size=70), cap=0.3)
     rng = np.random.default_rng(0)
-    weights, batch = random_weights(case.setup.network, rng), random_batch(case, 2, rng)
+    weights, batch = random_weights(case.setup.graph, rng), random_batch(case, 2, rng)
     results = []
     for falling in (False, True):
         monkeypatch.setattr(gpu, "falling", falling)
         with CudaBackend(case.setup) as backend:
             backend.load(weights, {})
-            backend.step(batch, lr=0.1, grad_threshold=0.5, seed=1)
+            backend.step(batch, Training(0.5, seed=1), 0.1)
             results.append(backend.moments())
     np.testing.assert_equal(*results)
     assert results[0]["m.layers.0.recurrent"].any()
@@ -69,13 +69,13 @@ def test_an_update_rounds_to_float16_as_numpy_does(gpu):
     values = np.concatenate([values, -values]).astype(np.float32)
     model = Model(layers=[Layer(size=1)], readout=Readout(reduce="last"))
     network = Network(model=model, inputs=1, classes=len(values), steps=1, precision="float16")
-    case = Case(Setup(network, Train(batch_size=1, optimizer="sgd")), None, 0, input_density=0)
-    weights = {name: np.zeros(x.shape, np.float32) for name, x in network.tensors().items()}
+    case = Case(Setup.of(network, Train(batch_size=1, optimizer="sgd")), None, 0, input_density=0)
+    weights = {name: np.zeros(x.shape, np.float32) for name, x in case.setup.graph.params.items()}
     weights["readout.weight"][:, 0] = values
     batch = random_batch(case, 1, np.random.default_rng(0))
     with CudaBackend(case.setup) as backend:
         backend.load(weights, {})
-        backend.step(batch, lr=0, grad_threshold=1, seed=0)
+        backend.step(batch, Training(1), 0)
         (working,) = backend._passes._readout.projection._weight[:1].get()
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(working[: len(values)], values.astype(np.float16))

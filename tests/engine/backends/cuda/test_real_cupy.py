@@ -51,6 +51,13 @@ assert isinstance(error, RuntimeError) and type(error).__module__.startswith("cu
 print(error, cupy.cuda.runtime.CUDARuntimeError(214), cupy.cublas.cublas.CUBLASError(3), sep="\\n")
 """
 
+AUTO = """
+from spikepod.spec import JobSpec
+from spikepod_engine.backends import least_setup, resolve
+
+print(resolve(least_setup(JobSpec(data={"source": "randman"}))).name)
+"""
+
 
 @pytest.fixture(scope="module")
 def python():
@@ -78,8 +85,8 @@ def every_program():
         for recurrent, size in (("none", 64), ("full", 64), ("full", 1024))
     ]
     layers += [Layer(neuron="adlif", recurrent="full", size=2**n) for n in range(11, 17)]
-    network = Network(model=Model(), inputs=1, classes=2, steps=1)
-    kinds = [layer_macros(network, layer) for layer in layers]
+    network = Network(model=Model(layers=layers), inputs=1, classes=2, steps=1)
+    kinds = [layer_macros(layer) for layer in network.lower().hidden]
     return sorted(
         {
             sources.source(path.name, **macros)
@@ -115,6 +122,6 @@ def test_with_cupy_and_no_gpu_training_exits_2(python, tmp_path):
 
 
 def test_with_cupy_and_no_gpu_auto_takes_the_cpu(python):
-    done = python("-c", "from spikepod_engine.backends import resolve; print(resolve('auto'))")
+    done = python("-c", AUTO)
     assert done.stdout == "cpu\n"
     assert "`auto` takes the CPU: the cuda back end finds no NVIDIA GPU" in done.stderr

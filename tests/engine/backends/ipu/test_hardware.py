@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 from spikepod.errors import SpikepodError
 from spikepod.spec import Resources
-from spikepod_engine.backends import DeviceError
+from spikepod_engine.backends import DeviceError, Training
 from spikepod_engine.backends.conformance import (
     find_fault,
     random_batch,
@@ -35,20 +35,20 @@ CASE = start_up_case("pod1")
 
 def step(backend, lr=0.01):
     batch = random_batch(CASE, 4, np.random.default_rng(0))
-    backend.step(batch, lr=lr, grad_threshold=None, seed=0)
+    backend.step(batch, Training(None), lr)
 
 
 def loaded(setup=CASE.setup):
     backend = IpuBackend(setup)
-    backend.load(random_weights(setup.network, np.random.default_rng(0)), {})
+    backend.load(random_weights(setup.graph, np.random.default_rng(0)), {})
     return backend
 
 
 def choices(setup):
     """The settings that the runner itself acts on."""
-    readout, train = setup.network.model.readout, setup.train
-    kind = readout.reduce if readout.kind == "leaky" else train.loss
-    return {kind, train.optimizer, train.clip, ("skips", readout.skip_steps > 0)}
+    output, train = setup.graph.output, setup.train
+    loss = train.loss, output.each_step
+    return {output.reduce, loss, train.optimizer, train.clip, ("skips", output.skip_steps > 0)}
 
 
 def test_every_choice_that_the_runner_makes_agrees_with_the_reference():
@@ -56,11 +56,11 @@ def test_every_choice_that_the_runner_makes_agrees_with_the_reference():
     for seed in range(200):
         devices = 2 ** (len(seen) % 3)
         resources = Resources(devices=devices, partition=f"pod{devices}")
-        case = random_case(seed, resources, learn_dynamics=False)
-        if case.setup.network.steps > 2 and not choices(case.setup) <= seen:
+        case = random_case(seed, resources, supports=IpuBackend.supports)
+        if case.setup.steps > 2 and not choices(case.setup) <= seen:
             seen |= choices(case.setup)
             assert find_fault(IpuBackend, case) is None, seed
-    assert len(seen) == 6 + 3 + 3 + 2
+    assert len(seen) == 6 + 5 + 3 + 3 + 2
 
 
 def test_the_command_for_a_pods_owner():
@@ -72,9 +72,9 @@ def test_the_command_for_a_pods_owner():
 
 
 def test_that_command_also_checks_the_executable_that_validates(monkeypatch):
-    def wrong_without_rasters(self, batch, *, raster=False):
+    def wrong_without_rasters(self, batch, training=None, *, raster=False, state=None):
         outputs = sound(self, batch, raster=raster)
-        return outputs if raster else replace(outputs, logits=outputs.logits + 100)
+        return outputs if raster else replace(outputs, values=outputs.values + 100)
 
     sound = IpuBackend.forward
     monkeypatch.setattr(IpuBackend, "forward", wrong_without_rasters)

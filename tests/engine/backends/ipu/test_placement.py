@@ -19,7 +19,7 @@ from spikepod_engine.model.network import Network
 def shd(sizes=(974,) * 3, *, devices=1, steps=100, batch=48, activity=0.05, inputs=700, **layer):
     model = Model(layers=[Layer(size=size, **layer) for size in sizes])
     network = Network(model=model, inputs=inputs, classes=20, steps=steps, max_activity=activity)
-    return Setup(network, Train(batch_size=batch), Resources(devices=devices), busiest_step=48)
+    return Setup.of(network, Train(batch_size=batch), Resources(devices=devices), busiest_step=48)
 
 
 def assert_agrees_with_the_simulator(setup):
@@ -41,7 +41,9 @@ def test_the_papers_network_fits_one_ipu_at_two_neurons_a_tile():
 @pytest.mark.parametrize("devices", [1, 2, 4])
 def test_random_plans_agree_with_the_simulator(devices):
     for seed in range(25):
-        case = random_case(seed, Resources(devices=devices), largest=200, learn_dynamics=False)
+        case = random_case(
+            seed, Resources(devices=devices), largest=200, supports=IpuBackend.supports
+        )
         assert_agrees_with_the_simulator(case.setup)
 
 
@@ -53,8 +55,8 @@ def test_plans_agree_where_hubs_go_round(size, batch):
 
 def test_a_dense_layout_is_counted_by_hand():
     # Two layers of one tile each; one sample, so one hub for each of the two lists.
-    setup = shd([2], batch=1, inputs=50)
-    setup = Setup(setup.network.model_copy(update={"classes": 2}), setup.train)
+    network = Network(model=Model(layers=[Layer(size=2)]), inputs=50, classes=2, steps=100)
+    setup = Setup.of(network, Train(batch_size=1))
     inputs, outputs, gradients = 2 * 50, 2 + 2 * 2, 2 + 2
     assert IpuBackend.plan(setup)["dense_bytes_per_step"] == 4 * (inputs + outputs + gradients)
 
@@ -89,12 +91,12 @@ def test_the_plan_and_the_simulator_draw_the_line_at_the_same_place():
         ({"sizes": [65_536] * 64, "activity": 0.001}, "model.layers", "shrink model.layers"),
         ({"devices": 3}, "resources.devices", "powers of two"),
         ({"devices": 4}, "resources.devices", "has only 3"),
-        ({"learn_dynamics": True}, "model.layers.0.learn_dynamics", "use cpu"),
+        ({"learn_dynamics": True}, "model.layers.0.learn_dynamics", "does not support"),
     ],
 )
 def test_a_refusal_says_what_to_change(settings, field, advice):
     with pytest.raises(SpecError) as refusal:
-        IpuBackend.plan(shd(**settings))
+        IpuBackend(shd(**settings))
     assert refusal.value.problems[0].field == field
     assert advice in refusal.value.problems[0].message
 

@@ -10,7 +10,7 @@ import pytest
 
 from spikepod.errors import InputError
 from spikepod.spec import Layer, Model, Resources, Train
-from spikepod_engine.backends import Setup
+from spikepod_engine.backends import Setup, Training
 from spikepod_engine.backends.conformance import (
     Case,
     find_fault,
@@ -27,20 +27,23 @@ slow = pytest.mark.slow
 
 def faults(seeds, devices=1, largest=24):
     resources = Resources(devices=devices)
-    cases = {s: random_case(s, resources, largest=largest, learn_dynamics=False) for s in seeds}
+    cases = {
+        s: random_case(s, resources, largest=largest, supports=SimulatedIpuBackend.supports)
+        for s in seeds
+    }
     found = {seed: find_fault(SimulatedIpuBackend, case) for seed, case in cases.items()}
     return {seed: fault[:200] for seed, fault in found.items() if fault}
 
 
 def loaded(case):
     backend = SimulatedIpuBackend(case.setup)
-    backend.load(random_weights(case.setup.network, np.random.default_rng(0)), {})
+    backend.load(random_weights(case.setup.graph, np.random.default_rng(0)), {})
     return backend
 
 
 def small_case(**settings):
     network = Network(model=Model(layers=[Layer(size=9)]), inputs=12, classes=3, steps=6)
-    return Case(Setup(network, Train(batch_size=3), **settings), 0.5, seed=0, input_density=0.5)
+    return Case(Setup.of(network, Train(batch_size=3), **settings), 0.5, seed=0, input_density=0.5)
 
 
 @pytest.mark.parametrize("devices", [1, 2, 4])
@@ -62,7 +65,7 @@ def test_wide_tiles_agree_with_the_reference(monkeypatch, width):
 def test_hubs_that_share_tiles_and_more_samples_than_workers():
     layers = [Layer(size=1300, dropout=0.2), Layer(size=1620, recurrent="self")]
     network = Network(model=Model(layers=layers), inputs=9, classes=3, steps=3, max_activity=0.1)
-    case = Case(Setup(network, Train(batch_size=8, rate_penalty=0.5)), None, seed=0)
+    case = Case(Setup.of(network, Train(batch_size=8, rate_penalty=0.5)), None, seed=0)
     (counts,) = placement.place(case.setup).ipus
     assert (counts.hubs * counts.neurons).any()
     assert find_fault(SimulatedIpuBackend, case) is None
@@ -70,11 +73,13 @@ def test_hubs_that_share_tiles_and_more_samples_than_workers():
 
 def test_evaluating_without_history_gives_the_same_outputs():
     for seed in range(8):
-        case = random_case(seed, Resources(devices=1 + seed % 2), learn_dynamics=False)
+        case = random_case(
+            seed, Resources(devices=1 + seed % 2), supports=SimulatedIpuBackend.supports
+        )
         batch = random_batch(case, case.setup.train.batch_size, np.random.default_rng(seed))
         backend = loaded(case)
         plain, recorded = backend.forward(batch), backend.forward(batch, raster=True)
-        np.testing.assert_array_equal(plain.logits, recorded.logits)
+        np.testing.assert_array_equal(plain.values, recorded.values)
         assert (plain.fired, plain.dropped) == (recorded.fired, recorded.dropped)
 
 
@@ -85,9 +90,9 @@ def test_the_order_of_a_steps_inputs_does_not_matter():
     order = np.lexsort((-batch.channels, rows))
     values = None if batch.values is None else batch.values[order]
     first, second = loaded(case), loaded(case)
-    settings = {"lr": 0.1, "grad_threshold": None, "seed": 0}
-    first.step(batch, **settings)
-    second.step(replace(batch, channels=batch.channels[order], values=values), **settings)
+    settings = Training(None), 0.1
+    first.step(batch, *settings)
+    second.step(replace(batch, channels=batch.channels[order], values=values), *settings)
     np.testing.assert_equal(first.weights(), second.weights())
 
 
@@ -96,7 +101,7 @@ def test_no_input_is_dropped_silently():
     x[0, 2, 7:] = 1
     batch = Batch.from_dense(x, np.zeros(1, int))
     tight, roomy = (loaded(small_case(busiest_step=n)).forward(batch) for n in (5, None))
-    np.testing.assert_array_equal(tight.logits, roomy.logits)
+    np.testing.assert_array_equal(tight.values, roomy.values)
     with pytest.raises(InputError, match="5 active inputs, and the list 4 slots"):
         loaded(small_case(busiest_step=4)).forward(batch)
 
@@ -104,12 +109,12 @@ def test_no_input_is_dropped_silently():
 def test_a_restored_back_end_goes_on_bit_for_bit():
     case = small_case()
     batch = random_batch(case, 3, np.random.default_rng(1))
-    settings = {"lr": 0.01, "grad_threshold": None, "seed": 0}
+    settings = Training(None), 0.01
     straight, restored = loaded(case), loaded(case)
-    straight.step(batch, **settings)
+    straight.step(batch, *settings)
     restored.load(straight.weights(), straight.moments())
     for backend in (straight, restored) * 2:
-        backend.step(batch, **settings)
+        backend.step(batch, *settings)
     np.testing.assert_equal(straight.weights(), restored.weights())
 
 

@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-#include "spikes.hpp"
+#include "../spike_lists.hpp"
 
 namespace spikepod {
 
@@ -17,15 +17,24 @@ class Bands {
             valued_ ? value_.data() : nullptr};
   }
 
+  void reserve(Memory& memory, int steps, int senders, int band_senders, size_t entries,
+               bool valued) {
+    memory.reserve(start_, ceil_div(senders, band_senders) * steps + 2);
+    memory.reserve(index_, entries);
+    memory.reserve(value_, valued ? entries : 0);
+  }
+
   void regroup(Rows x, int steps, int senders, int band_senders) {
     const Divider band_of(band_senders);
     count_ = band_of(senders - 1) + 1;
     steps_ = steps;
     valued_ = x.value;
-    const size_t lists = size_t(count_) * steps, entries = x.start[steps] - x.start[0];
-    int64_t* start = start_.zeroed(lists + 2);
-    int32_t* index = index_.resize(entries);
-    float* value = value_.resize(valued_ ? entries : 0);
+    Memory memory(Memory::kAllocate);
+    reserve(memory, steps, senders, band_senders, x.entries(steps), valued_);
+    const size_t lists = size_t(count_) * steps;
+    int64_t* start = start_.clear(lists + 2);
+    int32_t* index = index_.data();
+    float* value = value_.data();
     for (int t = 0; t < steps; ++t) {
       for (int64_t k = x.start[t], end = x.start[t + 1]; k < end; ++k) {
         ++start[size_t(band_of(x.index[k])) * steps + t + 2];

@@ -8,7 +8,7 @@
 
 #include <type_traits>
 
-#include "spikes.hpp"
+#include "../spike_lists.hpp"
 
 namespace spikepod {
 
@@ -106,6 +106,15 @@ __attribute__((noinline)) void weight_gradient(float* dweights, const float* til
   }
 }
 
+// dW[index[k]] += scale · row, for spikes that all arrive at one step.
+inline void add_to_rows(float* dweights, const int32_t* index, int count, float scale,
+                        const float* row) {
+  for (int k = 0; k < count; ++k) {
+    float* dw = dweights + size_t(index[k]) * kSlab;
+    for (int i = 0; i < kSlab; i += kLanes) store(dw + i, load(dw + i) + scale * load(row + i));
+  }
+}
+
 // Sums across lanes would leave each entry waiting on a long chain of shuffles, so the products
 // park whole vectors here, and they are added to ∂L/∂s four at a time.
 class DotQueue {
@@ -150,8 +159,8 @@ __attribute__((noinline)) void both_gradients(float* dweights, DotQueue dots, co
     prefetch_row<kCount>(weights + (sender + kRowsAhead) * kSlab);
     prefetch_row<kCount>(dw + kRowsAhead * kSlab);
     size_t k = x.begin(list, kSpike);
-    const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kHiddenNear);
-    dots.skip(k - x.begin(list, kHiddenSpike));
+    const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kMaskedNear);
+    dots.skip(k - x.begin(list, kMaskedSpike));
     Vec w[kCount], total[kCount] = {};
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) w[q] =
         load(weights + sender * kSlab + q * kLanes);
@@ -174,7 +183,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, DotQueue dots, co
       SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) dot[q % 2] += w[q] * load(row + q * kLanes);
       dots.push(dot[0] + dot[1]);
     }
-    dots.skip(x.begin(list + 1, kHiddenSpike) - end);
+    dots.skip(x.begin(list + 1, kMaskedSpike) - end);
     dots.flush_if_long();
   }
   dots.flush();

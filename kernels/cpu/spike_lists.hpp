@@ -5,36 +5,21 @@
 #include <numeric>
 #include <vector>
 
-#include "buffer.hpp"
-#include "simd.hpp"
+#include "runtime/split.hpp"
 
 namespace spikepod {
-
-// The part of a batch that is under way. Its samples are dealt into blocks, each small enough that
-// one slab's gradients for it stay in the L2 cache.
-//
-// Dense tiles have a row of 64 floats for each step, and a row of zeros after each sample: a spike
-// that arrives a step late then needs no test for the sample's end.
-struct Wave {
-  int first_sample, samples, blocks;
-  int first_step, steps;  // all of them in training, and a window of them in evaluation
-
-  int stride() const { return steps + 1; }
-  int begin(int block) const { return int64_t(block) * samples / blocks; }
-  int end(int block) const { return begin(block + 1); }
-  size_t rows(int block) const { return size_t(end(block) - begin(block)) * stride(); }
-  size_t rows() const { return size_t(samples) * stride(); }
-};
 
 // One sample's lists: step t has the senders index[start[t]] … index[start[t + 1] − 1].
 struct Rows {
   const int64_t* start;
   const int32_t* index;
   const float* value;  // null when every value is 1
+
+  size_t entries(int steps) const { return start[steps] - start[0]; }
 };
 
 // The order of one sender's entries. Each product then reads one run of them.
-enum Entry { kHiddenSpike, kSpike, kNear, kHiddenNear, kEntryKinds };  // hidden by dropout
+enum Entry { kMaskedSpike, kSpike, kNear, kMaskedNear, kEntryKinds };  // masked by dropout
 
 // Divides numbers below 2²⁶ by one below 2³⁰, with a multiplication.
 class Divider {
@@ -60,31 +45,38 @@ class Columns {
   int lists() const { return bands_ * kSlab; }
   size_t begin(int list, int kind) const { return start_[list * kEntryKinds + kind]; }
 
-  // ∂L/∂s of each entry comes in several shares, one from each group of the next layer's slabs.
-  float* dspike(int group) const { return dspike_.data() + group * padded_size(); }
+  // ∂L/∂s of each entry comes in several shares, from the next layer's tasks.
+  float* dspike(int share) const { return dspike_.data() + share * padded_size(); }
   // Sums the shares into the first.
-  float* total_dspike(int groups) const {
-    for (int group = 1; group < groups; ++group) {
+  float* total_dspike(int shares) const {
+    for (int share = 1; share < shares; ++share) {
       for (size_t k = 0; k < size(); k += kLanes)
-        store(dspike(0) + k, load(dspike(0) + k) + load(dspike(group) + k));
+        store(dspike(0) + k, load(dspike(0) + k) + load(dspike(share) + k));
     }
     return dspike(0);
   }
   size_t padded_size() const { return padded(size()); }
 
+  void reserve(Memory& memory, size_t bands, size_t entries, int shares) {
+    memory.reserve(start_, bands * kSlab * kEntryKinds + 2);
+    memory.reserve(cells_, entries);
+    memory.reserve(data_, padded(entries));
+    memory.reserve(dspike_, shares * padded(entries));
+  }
+
   // To fill it: `clear`, `count` each entry, `allocate`, then `place` each entry.
   void clear(size_t rows, int band_rows) {
     band_of_ = Divider(band_rows);
     bands_ = band_of_(rows - 1) + 1;
-    start_.zeroed(keys() + 2);
+    std::fill_n(start_.resize(keys() + 2), keys() + 2, 0);
   }
   void count(uint32_t cell, int kind) { ++start_[key(cell, kind) + 2]; }
-  void allocate(int groups) {
+  void allocate(int shares) {
     std::partial_sum(start_.data(), start_.data() + keys() + 2, start_.data());
     const size_t size = start_[keys() + 1];
-    cells_.resize(size);
-    std::fill_n(data_.resize(padded(size)) + size, padded(size) - size, 0);
-    dspike_.resize(groups * padded(size));
+    Memory memory(Memory::kAllocate);
+    reserve(memory, bands_, size, shares);
+    std::fill_n(data() + size, padded(size) - size, 0);
   }
   void place(uint32_t cell, int kind, float datum) {
     const uint32_t at = start_[key(cell, kind) + 1]++;
@@ -110,18 +102,26 @@ class Columns {
 // All that a layer, or the input, hands to the next layer in one wave.
 struct Signal {
   int senders = 0;
-  int delay = 0;        // `rows` has it applied; `columns` has not
-  int groups = 0;       // of the next layer's slabs; 0 if nothing wants ∂L/∂s
-  float scale = 1;      // of every spike, from dropout
-  bool valued = false;  // the entries are inputs with values other than 1
+  int lag = 0;                 // `rows` has it applied; `columns` has not
+  int shares = 0;              // of ∂L/∂s; 0 if nothing wants it
+  float scale = 1;             // of every spike, from dropout
+  bool valued = false;         // the entries are inputs with values other than 1
+  double expected_spikes = 0;  // as a share of the senders
   std::vector<Rows> rows;
   std::vector<Columns> columns;
 
-  int slabs() const { return (senders + kSlab - 1) / kSlab; }
+  int slabs() const { return slabs_for(senders); }
   Columns& at(int block, int slab) { return columns[size_t(block) * slabs() + slab]; }
-  void prepare(const Wave& wave) {
-    rows.resize(wave.samples);
-    columns.resize(std::max(columns.size(), size_t(wave.blocks) * slabs()));
+
+  // `listed` is the share of the senders that is expected in the columns.
+  void reserve(Memory& memory, const Pass& pass, const Tuning& tuning, double listed) {
+    const Wave& wave = pass.wave;
+    memory.reserve_each(rows, wave.samples, [](Rows&) {});
+    if (!pass.training) return;
+    const size_t block = wave.largest_block, entries = listed * block * senders / slabs();
+    const size_t bands = ceil_div(block, tuning.rows_a_band(entries, block, width_of(senders, 0)));
+    memory.reserve_each(columns, size_t(wave.blocks) * slabs(),
+                        [&](Columns& one) { one.reserve(memory, bands, entries, shares); });
   }
 };
 

@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "settings.hpp"
+#include "../settings.hpp"
 
 namespace spikepod {
 
@@ -121,12 +121,13 @@ struct NeuronKernel {
   void (*backward)(const SlabOfNeurons&, const BackwardSweep&) = nullptr;
 };
 
-inline NeuronKernel kernel_for(const LayerSettings& layer) {
+inline NeuronKernel kernel_for(const PopulationSettings& population) {
   NeuronKernel kernel;
   for_each_neuron([&](auto neuron) {
     using Neuron = decltype(neuron);
     static_assert(Neuron::kParameters <= kMostParameters);
-    if (layer.neuron != Neuron::name() || layer.parameters.size() != Neuron::kParameters) return;
+    if (population.neuron != Neuron::name() || population.dynamics.size() != Neuron::kParameters)
+      return;
     kernel.states = Neuron::kStates;
     kernel.spike_feeds_back = Neuron::kSpikeFeedsBack;
     kernel.forward = [](const SlabOfNeurons& n, const ForwardSweep& s) {
@@ -138,7 +139,8 @@ inline NeuronKernel kernel_for(const LayerSettings& layer) {
     };
   });
   if (!kernel.forward) {
-    throw std::invalid_argument("neurons.hpp has no " + layer.neuron + " with those parameters");
+    throw std::invalid_argument("neurons.hpp has no " + population.neuron +
+                                " with those parameters");
   }
   return kernel;
 }

@@ -1,0 +1,174 @@
+"""Networks, recipes, weights and batches to compare back ends on."""
+
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from spikepod.spec import Layer, Model, Readout, Resources, Surrogate, Train
+from spikepod.spec.section import Section
+from spikepod_engine.backends.base import State, pack_step, rest_state
+from spikepod_engine.backends.reference import ReferenceBackend
+from spikepod_engine.backends.setup import Setup
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.network import Network
+from spikepod_engine.model.neurons import Array
+
+
+@dataclass(frozen=True)
+class Case:
+    """A graph and recipe; weights and batches are drawn from `seed`."""
+
+    setup: Setup
+    grad_threshold: float | None
+    seed: int
+    input_density: float = 0.2
+    lr: float = 0.05
+
+
+def random_case(
+    seed: int,
+    resources: Resources,
+    *,
+    largest: int = 24,
+    supports: Set[str] = ReferenceBackend.supports,
+) -> Case:
+    """A random combination of the features in `supports`, in layers of up to `largest` neurons."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices: Any) -> Any:
+        return choices[rng.integers(len(choices))]
+
+    def choices_of(section: type[Section], key: str, feature: str | None = None) -> Any:
+        values = get_args(section.model_fields[key].annotation)
+        return pick(*(x for x in values if x == "none" or f"{feature or key}: {x}" in supports))
+
+    def maybe(feature: str) -> bool:
+        return bool(pick(False, False, True) and feature in supports)
+
+    steps = pick(1, 2, 7, 12, 19)
+    layers = [
+        Layer(
+            **{key: choices_of(Layer, key) for key in ("neuron", "recurrent", "reset")},
+            size=int(rng.integers(1, largest + 1)),
+            threshold=pick(0.5, 1, 2),
+            bias=pick(True, True, False),
+            learn_dynamics=maybe("learn_dynamics"),
+            dropout=0.3 * maybe("dropout"),
+        )
+        for _ in range(max(pick(1, 2, 3), resources.devices))
+    ]
+    readout = Readout(
+        kind="spike_count" if maybe("readout: spike_count") else "leaky",
+        reduce=pick("mean", "max", "last", "softmax_sum"),
+        reset=choices_of(Readout, "reset"),
+        beta=pick(0.5, 0.9),
+        normalize=pick(False, True),
+        skip_steps=pick(0, steps // 3),
+        population=pick(1, 3),
+        threshold=pick(0.5, 1),
+    )
+    surrogate = Surrogate(kind=choices_of(Surrogate, "kind", "surrogate"), slope=pick(2, 10))
+    network = Network(
+        model=Model(layers=layers, readout=readout, surrogate=surrogate, layer_delay=pick(0, 1)),
+        inputs=int(rng.integers(1, 2 * largest)),
+        classes=pick(2, 3, 5, largest // 2 + 1),
+        steps=steps,
+        max_activity=pick(None, None, 0.1, 0.4),
+        precision=pick("float32", "float32", "float16"),
+    )
+    graph = network.lower()
+    if maybe("reduce: none"):
+        graph = graph.with_output(reduce="none")
+    counts = graph.output.reduce == "sum" and pick(False, True)
+    train = Train(
+        optimizer=choices_of(Train, "optimizer"),
+        batch_size=pick(1, 2, 5),
+        weight_decay=pick(0, 0.01),
+        clip=pick(None, 0.05, 100),
+        rate_penalty=pick(0, 0.5),
+        target_rate=pick(0.02, 0.9),
+        precision=network.precision,
+    ).model_copy(
+        update={"loss": "count_mse" if counts else "mse" if maybe("loss: mse") else "cross_entropy"}
+    )
+    setup = Setup(graph, steps, train, resources)
+    setup = replace(setup, own_lengths=maybe("variable_length"), carries_state=maybe("streams"))
+    return Case(setup, pick(None, 0.9, 0.5, -0.25), seed, input_density=pick(0.02, 0.2, 0.7))
+
+
+def start_up_case(partition: str | None) -> Case:
+    """The case that a worker runs on its device before it takes jobs."""
+    layers = [Layer(size=20, recurrent="full", dropout=0.2), Layer(size=13, neuron="adlif")]
+    network = Network(model=Model(layers=layers), inputs=24, classes=3, steps=12)
+    return Case(Setup.of(network, Train(batch_size=4), Resources(partition=partition)), 0.5, seed=0)
+
+
+def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
+    """Weights under which most layers fire, with different dynamics for each neuron."""
+    weights = {}
+    for layer in graph.layers:
+        neuron, hidden = layer.population.neuron, layer is not graph.readout
+        for param in layer.params:
+            if dynamics := param.dynamics:
+                low = max(dynamics.low, 0.4) if dynamics.kind == "decay" else 0
+                value = rng.uniform(low, dynamics.high, param.shape)
+            elif param is layer.connection.weight:
+                gain = neuron.threshold * (8 if neuron.name == "adlif" else 1) if hidden else 1
+                value = gain * rng.normal(0, 2 / np.sqrt(layer.connection.senders), param.shape)
+            else:
+                spread = 0.15 if len(param.shape) == 1 else param.shape[0] ** -0.5
+                value = rng.normal(0, spread, param.shape)
+            weights[param.name] = value.astype(np.float32)
+    return weights
+
+
+def random_moments(setup: Setup, rng: np.random.Generator) -> Tensors:
+    """Adam in mid-run. Its first step is the gradient's sign, which rounding could flip."""
+    if setup.train.optimizer == "sgd":
+        return {}
+    moments = {"step": pack_step(7)}
+    for name, param in setup.graph.trained.items():
+        moments[f"m.{name}"] = rng.normal(0, 1e-4, param.shape).astype(np.float32)
+        moments[f"v.{name}"] = rng.uniform(1e-5, 2e-5, param.shape).astype(np.float32)
+    return moments
+
+
+def random_batch(case: Case, samples: int, rng: np.random.Generator) -> Batch:
+    """Binary or real-valued input, at times with an empty sample. Padding holds input too."""
+    setup, steps = case.setup, case.setup.steps
+    lengths = None
+    if setup.own_lengths:
+        steps = (
+            int(rng.integers(setup.graph.output.skip_steps, steps)) + 1 if samples == 3 else steps
+        )
+        lengths = rng.integers(setup.graph.output.skip_steps, steps, samples) + 1
+    shape = (samples, steps, setup.graph.inputs)
+    x = (rng.random(shape) < case.input_density) * 1.0
+    if rng.random() < 0.5:
+        x *= rng.choice([1, 2, 3, -0.5, 0.25], shape)
+    if samples > 1 and rng.random() < 0.3:
+        x[rng.integers(samples)] = 0
+    return Batch.from_dense(x, _random_targets(setup, samples, steps, rng), lengths)
+
+
+def _random_targets(setup: Setup, samples: int, steps: int, rng: np.random.Generator) -> Array:
+    output = setup.graph.output
+    shape = output.shape(samples, steps)
+    if setup.objective.metric == "r2":
+        return np.where(rng.random(shape) < 0.2, np.nan, rng.normal(size=shape))
+    return rng.integers(-output.each_step, output.size, size=shape[:-1])
+
+
+def random_state(graph: Graph, samples: int, rng: np.random.Generator) -> State:
+    """A state that a pass could end in, with about a third of the neurons spiking."""
+    state = rest_state(graph, samples)
+    for population in (layer.population for layer in graph.layers):
+        variables, threshold = state[f"{population.name}.state"], population.neuron.threshold
+        variables[:] = rng.uniform(0, 1.5, variables.shape) * min(threshold, 2)
+        if (sent := state.get(f"{population.name}.sent")) is not None:
+            fired = variables[:, 0] > threshold
+            sent[:] = fired & (fired.cumsum(1) <= population.slots)
+    return state

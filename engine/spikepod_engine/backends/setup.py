@@ -1,0 +1,57 @@
+"""What stays fixed while a back end lives."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from spikepod.spec import JobSpec, Resources, Sparsity, Train
+from spikepod_engine.model.graph import Feature, Graph
+from spikepod_engine.model.network import Network
+from spikepod_engine.train.objectives import OBJECTIVES, Objective
+
+OWN_LENGTHS = Feature("variable_length", "data.variable_length")
+CARRIED_STATE = Feature("streams", "data.targets")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A graph, the recipe that trains it, and what is known of the batches to come."""
+
+    graph: Graph
+    steps: int  # the most that a training batch has
+    train: Train = field(default_factory=Train)
+    resources: Resources = field(default_factory=Resources)
+    own_lengths: bool = False  # whether batches may bring `lengths`
+    carries_state: bool = False  # whether a pass may go on from another's state
+    busiest_step: int | None = None  # the most entries in any input row; None if unknown
+    usual_step: float = 1  # and their mean
+    lowest_grad_threshold: float | None = Sparsity().grad_threshold
+    tuning: dict[str, int] = field(default_factory=dict)  # an earlier `Backend.tuning()`
+
+    @classmethod
+    def of(cls, network: Network, *recipe: Any, **known: Any) -> Self:
+        """For a network's graph and steps. The other arguments are the fields from `train` on."""
+        return cls(network.lower(), network.steps, *recipe, **known)
+
+    @classmethod
+    def for_job(cls, spec: JobSpec, network: Network, **known: Any) -> Self:
+        """For training that network as the spec says."""
+        lowest = None if spec.sparsity.grad_warmup else spec.sparsity.grad_threshold
+        return cls.of(network, spec.train, spec.resources, lowest_grad_threshold=lowest, **known)
+
+    @cached_property
+    def objective(self) -> Objective:
+        """The loss and the score."""
+        return OBJECTIVES[self.train.loss](self.graph.output)
+
+    @property
+    def features(self) -> list[Feature]:
+        """All that a back end must support to take the job."""
+        train = self.train
+        return [
+            *self.graph.features,
+            Feature(f"loss: {train.loss}", "train.loss"),
+            Feature(f"optimizer: {train.optimizer}", "train.optimizer"),
+            *([OWN_LENGTHS] if self.own_lengths else []),
+            *([CARRIED_STATE] if self.carries_state else []),
+        ]

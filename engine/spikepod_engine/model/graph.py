@@ -1,0 +1,253 @@
+"""A network as back ends, exports and figures read it: populations, connections and tensors.
+
+It is a chain with self-loops. Each part names the features that it uses, and whatever runs a graph
+lists those that it supports, so that nothing new can be ignored.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikepod_engine.model.neurons import Dynamics, Lif
+
+Tensors = dict[str, NDArray[np.float32]]
+Reduce = Literal["mean", "max", "last", "softmax_sum", "sum", "none"]
+
+
+class Feature(NamedTuple):
+    """Something that a job asks for, named as a spec would say it, and the key that asks."""
+
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Param:
+    """One tensor of the weights file. Matrices are [to, from]. Its name seeds its first values."""
+
+    name: str
+    shape: tuple[int, ...]
+    role: Literal["weight", "bias", "dynamics"]
+    trained: bool = True
+    dynamics: Dynamics | None = None  # how the optimiser steps a neuron's parameter
+    transform: Literal["float16"] | None = None  # from the master copy to what products read
+
+    @property
+    def size(self) -> int:
+        """How many values it has."""
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Population:
+    """Neurons of one kind. Their input is `gain` · (what their connections bring + `bias`)."""
+
+    name: str  # such as layers.0: its tensors' prefix, and its key under `model`
+    shape: tuple[int, ...]
+    neuron: Lif
+    bias: Param | None
+    dynamics: tuple[Param, ...] = ()  # `neuron.parameters`; none if those are constants
+    cap: int | None = None  # the slots in its spike list, if fewer than its neurons
+    dropout: float = 0
+    gain: float = 1
+
+    @property
+    def size(self) -> int:
+        """How many neurons it has."""
+        return math.prod(self.shape)
+
+    @property
+    def slots(self) -> int:
+        """How many neurons its spike list holds."""
+        return self.cap or self.size
+
+    @property
+    def learns_dynamics(self) -> bool:
+        """Whether its neurons' parameters are trained."""
+        return any(param.trained for param in self.dynamics)
+
+    def features(self) -> Iterator[Feature]:
+        """What it takes to run these neurons."""
+        key = f"model.{self.name}"
+        for setting, value in self.neuron.settings().items():
+            yield Feature(f"{setting}: {value}", f"{key}.{setting}")
+        if self.learns_dynamics:
+            yield Feature("learn_dynamics", f"{key}.learn_dynamics")
+        if self.dropout:
+            yield Feature("dropout", f"{key}.dropout")
+        if self.cap:
+            yield Feature("max_activity", "sparsity.max_activity")
+        if self.gain != 1:
+            yield Feature("normalize", f"{key}.normalize")
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Synapses from the population named `source`, or from the `input`, to `target`."""
+
+    source: str
+    target: str
+    op: Literal["dense", "diagonal"]
+    weight: Param
+    lag: int = 0  # steps between a spike and its arrival
+
+    @property
+    def senders(self) -> int:
+        """The size of the source."""
+        return self.weight.shape[-1]
+
+    def features(self) -> Iterator[Feature]:
+        """What it takes to run these synapses."""
+        key = f"model.{self.target}"
+        if self.source == self.target:
+            kind = {"dense": "full", "diagonal": "self"}.get(self.op, self.op)
+            yield Feature(f"recurrent: {kind}", f"{key}.recurrent")
+        else:
+            yield Feature(f"connection: {self.op}", key)
+            if self.lag:
+                yield Feature(f"layer_delay: {self.lag}", "model.layer_delay")
+        if self.weight.transform:
+            yield Feature(f"precision: {self.weight.transform}", "train.precision")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A population, the connection into it, and any from it to itself, which is one step late."""
+
+    connection: Connection
+    population: Population
+    recurrence: Connection | None = None
+
+    @property
+    def connections(self) -> list[Connection]:
+        """All that feed its population."""
+        return [self.connection, *filter(None, [self.recurrence])]
+
+    @property
+    def params(self) -> list[Param]:
+        """Its tensors, in the order of the weights file."""
+        recurrent = self.recurrence.weight if self.recurrence else None
+        params = (self.connection.weight, self.population.bias, recurrent)
+        return [*filter(None, params), *self.population.dynamics]
+
+
+@dataclass(frozen=True)
+class Output:
+    """How the last population becomes `size` numbers, for a sample or, with `none`, for a step.
+
+    Each is the mean over `group` neighbouring units of their membranes, or of their spikes if
+    `spiking`, reduced over the steps from `skip_steps` on.
+    """
+
+    size: int
+    reduce: Reduce
+    spiking: bool = False
+    group: int = 1
+    skip_steps: int = 0
+
+    @property
+    def each_step(self) -> bool:
+        """Whether there is an answer at every step."""
+        return self.reduce == "none"
+
+    def shape(self, samples: int, steps: int) -> tuple[int, ...]:
+        """Of a batch's answers."""
+        return (samples, steps, self.size) if self.each_step else (samples, self.size)
+
+    def features(self) -> Iterator[Feature]:
+        """What it takes to compute it."""
+        if self.spiking:
+            yield Feature("readout: spike_count", "model.readout.kind")
+        if not (self.spiking and self.reduce == "sum"):
+            yield Feature(f"reduce: {self.reduce}", "model.readout.reduce")
+        if self.skip_steps:
+            yield Feature("skip_steps", "model.readout.skip_steps")
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """What stands in for the derivative of a spike."""
+
+    kind: str
+    slope: float
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Layers from the input up. The last is the readout, and the others are hidden."""
+
+    input_shape: tuple[int, ...]
+    layers: tuple[Layer, ...]
+    output: Output
+    surrogate: Surrogate
+
+    @property
+    def inputs(self) -> int:
+        """Input channels."""
+        return math.prod(self.input_shape)
+
+    @property
+    def hidden(self) -> tuple[Layer, ...]:
+        """The layers that hand on spike lists."""
+        return self.layers[:-1]
+
+    @property
+    def readout(self) -> Layer:
+        """The layer that `output` reads."""
+        return self.layers[-1]
+
+    @property
+    def hidden_sizes(self) -> list[int]:
+        """Neurons in each hidden layer."""
+        return [layer.population.size for layer in self.hidden]
+
+    @property
+    def connections(self) -> list[Connection]:
+        """Every connection, from the input up."""
+        return [connection for layer in self.layers for connection in layer.connections]
+
+    @cached_property
+    def params(self) -> dict[str, Param]:
+        """Every tensor by its name, from the input up."""
+        return {param.name: param for layer in self.layers for param in layer.params}
+
+    @property
+    def trained(self) -> dict[str, Param]:
+        """The tensors that training changes."""
+        return {name: param for name, param in self.params.items() if param.trained}
+
+    @property
+    def parameters(self) -> int:
+        """How many values training changes."""
+        return sum(param.size for param in self.trained.values())
+
+    @property
+    def outline(self) -> str:
+        """The sizes from the input up, such as 700-256-256-20."""
+        return "-".join(map(str, [self.inputs, *self.hidden_sizes, self.output.size]))
+
+    @property
+    def features(self) -> list[Feature]:
+        """All that it takes to run this graph, each use once."""
+        populations = [layer.population for layer in self.layers]
+        parts: list[Connection | Population | Output] = [*self.connections, *populations]
+        found = [feature for part in (*parts, self.output) for feature in part.features()]
+        found.append(Feature(f"surrogate: {self.surrogate.kind}", "model.surrogate.kind"))
+        return list(dict.fromkeys(found))
+
+    def with_hidden(self, **changes: object) -> Self:
+        """A copy in which each hidden population has these fields changed."""
+        hidden = [
+            replace(layer, population=replace(layer.population, **changes))  # type: ignore[arg-type]
+            for layer in self.hidden
+        ]
+        return replace(self, layers=(*hidden, self.readout))
+
+    def with_output(self, **changes: object) -> Self:
+        """A copy whose output has these fields changed."""
+        return replace(self, output=replace(self.output, **changes))  # type: ignore[arg-type]

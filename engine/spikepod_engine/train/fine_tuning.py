@@ -1,0 +1,133 @@
+"""`train.init`: starts a run from another model's tensors, matching what they mean."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spikepod.errors import InputError
+from spikepod_engine.backends import Setup
+from spikepod_engine.data import Encoding
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.data.sets.checks import some
+from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.neurons import Array
+from spikepod_engine.model.starting_weights import initial_weights
+from spikepod_engine.model.weights import Metadata, check_tensors, read_weights
+from spikepod_engine.train.diagnosis import Finding
+
+_ORIGIN = "train.init"
+# What decides the meaning of a model's input, by its path in an `Encoding` and its key in a spec.
+_ENCODING_KEYS = {
+    "dt": "data.dt",
+    "kind": "the kind of data",
+    "input_shape": "the input's shape",
+    "crop": "data.crop",
+    "pool": "data.pool",
+    "binary": "data.binary",
+    "coding": "data.coding",
+    "features": "the inputs' names",
+}
+
+
+@dataclass(frozen=True)
+class Start:
+    """A run's first weights, and what the user should know of them."""
+
+    weights: Tensors
+    warnings: list[Finding]
+
+
+def start_weights(
+    setup: Setup, seed: int, batch: Batch, encoding: Encoding, classes: list[str]
+) -> Start:
+    """The tensors that `train.init` holds, if it is set, and the others drawn afresh."""
+    graph = setup.graph
+    if not setup.train.init:
+        return Start(initial_weights(setup, seed, batch, {}), [])
+    tensors, source = read_weights(Path(setup.train.init))
+    # A file that names no classes can only be taken by position.
+    moved = source is not None and source.classes != classes
+    names = [param.name for param in graph.readout.params if moved and param.name in tensors]
+    readout = {name: tensors.pop(name) for name in names}
+    given = _within_limits(graph, check_tensors(tensors, graph, _ORIGIN))
+    weights, warnings = initial_weights(setup, seed, batch, given), list(_overruled(graph, given))
+    if source:
+        for name, tensor in readout.items():
+            weights[name] = _match_rows(graph, name, tensor, source.classes, weights[name], classes)
+        warnings += _new_classes(source.classes, classes) if readout else []
+        warnings += _other_encoding(source, encoding)
+    return Start(weights, warnings)
+
+
+def _within_limits(graph: Graph, given: Tensors) -> Tensors:
+    trained = {name: param.dynamics for name, param in graph.trained.items()}
+    return {
+        name: tensor.clip(*dynamics.limits) if (dynamics := trained.get(name)) else tensor
+        for name, tensor in given.items()
+    }
+
+
+def _match_rows(
+    graph: Graph, name: str, tensor: Array, theirs: list[str], fresh: Array, ours: list[str]
+) -> Array:
+    """`fresh`, with the rows of each class that the file knows replaced by the file's."""
+    if not (shared := set(theirs) & set(ours)):
+        return fresh
+    group = graph.output.group
+    if tensor.shape != (len(theirs) * group, *fresh.shape[1:]):
+        raise InputError(
+            f"{_ORIGIN}: {name} has the shape {list(tensor.shape)}, but its {len(theirs)} classes "
+            f"need {[len(theirs) * group, *fresh.shape[1:]]} in this model"
+        )
+    rows, stored = fresh.reshape(len(ours), -1).copy(), tensor.reshape(len(theirs), -1)
+    places = {label: index for index, label in enumerate(theirs)}
+    for index, label in enumerate(ours):
+        if label in shared:
+            rows[index] = stored[places[label]]
+    return check_tensors({name: rows.reshape(fresh.shape)}, graph, _ORIGIN)[name]
+
+
+def _new_classes(theirs: list[str], ours: list[str]) -> Iterator[Finding]:
+    known = set(theirs)
+    if new := [label for label in ours if label not in known]:
+        yield (
+            "new classes",
+            f"The model of train.init lacks {len(new)} of the {len(ours)} classes ({some(new)}), "
+            f"so the readout starts afresh for those. Its own are {some(theirs)}.",
+        )
+
+
+def _other_encoding(source: Metadata, encoding: Encoding) -> Iterator[Finding]:
+    pairs = {
+        key: (getattr(source.encoding, field), getattr(encoding, field))
+        for field, key in _ENCODING_KEYS.items()
+    }
+    for key, was in source.encoding.reading.audio:
+        pairs[f"data.audio.{key}"] = (was, getattr(encoding.reading.audio, key))
+    changes = [
+        f"{key} was {was!s:.80} and is now {now!s:.80}"
+        for key, (was, now) in pairs.items()
+        if was != now
+    ]
+    if changes:
+        yield (
+            "other encoding",
+            f"The model of train.init was trained on input that was encoded differently: "
+            f"{'; '.join(changes)}. Its weights may not suit this input.",
+        )
+
+
+def _overruled(graph: Graph, given: Tensors) -> Iterator[Finding]:
+    """Values that take the place of the spec's."""
+    for name, values in given.items():
+        dynamics = graph.params[name].dynamics
+        if dynamics is None or dynamics.value is None or np.ptp(values) > 0:
+            continue
+        if abs((stored := float(values[0])) - dynamics.value) > 1e-6:
+            yield (
+                name,
+                f"train.init sets {name} to {stored:.4g}, so the spec's {dynamics.value:.4g} "
+                "is not used. Remove that tensor from the file to use the spec's value.",
+            )

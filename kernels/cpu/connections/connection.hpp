@@ -1,0 +1,30 @@
+// What a layer asks of the synapses into it. Each call is for one slab of receiving neurons.
+#pragma once
+
+#include "../runtime/tensor.hpp"
+#include "../spike_lists.hpp"
+
+namespace spikepod {
+
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  virtual void list_tensors(Tensors& tensors) = 0;
+  virtual void reserve(Memory& memory, const Pass& pass, const Signal& x) = 0;
+
+  virtual void begin_forward(const Pass& pass, const Signal& x) = 0;
+  // A task is about to call `forward` on this slab.
+  virtual void prefetch(int slab) const = 0;
+  // Fills one sample's rows of a tile with `bias` plus what the spikes bring.
+  virtual void forward(float* tile, const float* bias, const Pass& pass, const Signal& x, int slab,
+                       int sample) const = 0;
+
+  // From a block's tile of ∂L/∂I, adds to one copy of the tensors' gradient, and to x's ∂L/∂s.
+  virtual void backward(const float* tile, const Pass& pass, Signal& x, int slab, int block,
+                        int copy, Scratch& scratch) = 0;
+  // The task has been through all its blocks of this slab.
+  virtual void end_backward(const Pass& pass, int slab, Scratch& scratch) = 0;
+};
+
+}  // namespace spikepod

@@ -1,0 +1,79 @@
+// A connection from a population to itself, one step late. Its products lie inside the population's
+// time loop, so it is called a step at a time, and not as a `Connection` is.
+#pragma once
+
+#include <stdexcept>
+
+#include "../runtime/tensor.hpp"
+#include "products.hpp"
+
+namespace spikepod {
+
+class Recurrent {
+ public:
+  Recurrent(const ConnectionSettings& connection, const Split& split)
+      : dense(connection.op == "dense"),
+        weight(connection.weight, split, dense ? split.neurons : 1),
+        split_(split) {
+    if (!dense && connection.op != "diagonal") {
+      throw std::invalid_argument("there is no recurrent connection " + connection.op);
+    }
+  }
+
+  const bool dense;  // or else each neuron hears only itself
+  Tensor weight;
+
+  // Adds R s to one step's currents. `heard` lists the spikes of every slab.
+  void add_dense(float* row, int slab, const int32_t* heard, int count) const {
+    weight.with_rows(slab, [&](auto* weights) {
+      Vec total[kVectors];
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) total[q] = load(row + q * kLanes);
+      add_rows<kVectors>(total, weights, heard, nullptr, 0, count);
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) store(row + q * kLanes, total[q]);
+    });
+  }
+  void add_diagonal(float* row, int slab, Bits heard) const {
+    for (int i = 0; i < kSlab; i += kLanes) {
+      store(row + i, load(row + i) + when(mask_of(heard >> i), load(weight.value(slab) + i)));
+    }
+  }
+
+  // Adds R[sender] · dI, over one slab, to a vector for each listed sender.
+  void add_dots(float* dots, int slab, const float* dcurrent, const int32_t* listed,
+                int count) const {
+    weight.with_rows(slab, [&](auto* r) { spikepod::add_dots(dots, r, dcurrent, listed, count); });
+  }
+
+  // From a block's tile of ∂L/∂I, and the population's own lists.
+  void add_gradient(const float* tile, Signal& own, int slab, int block, int copy) const {
+    const float* next = tile + kSlab;
+    float* gradient = weight.gradient(slab, copy);
+    for (int from = 0; dense && from < split_.slabs; ++from) {
+      with_vectors(split_.width(slab), [&](auto n) {
+        weight_gradient<n>(gradient + size_t(from) * kSlab * kSlab, next, 1, own.at(block, from),
+                           split_.width(from), kMaskedSpike, false);
+      });
+    }
+    const Columns& columns = own.at(block, slab);
+    for (int list = 0; !dense && list < columns.lists(); ++list) {
+      for (size_t k = columns.begin(list, kMaskedSpike); k < columns.begin(list, kNear); ++k) {
+        gradient[list % kSlab] += next[columns.cells()[k]];
+      }
+    }
+  }
+
+  // The same for spikes from before the pass, from the first step's ∂L/∂I.
+  void add_carried_gradient(const float* row, int slab, int copy, const int32_t* heard,
+                            int count) const {
+    float* gradient = weight.gradient(slab, copy);
+    if (dense) return add_to_rows(gradient, heard, count, 1, row);
+    for (int k = 0; k < count; ++k) {
+      if (heard[k] / kSlab == slab) gradient[heard[k] % kSlab] += row[heard[k] % kSlab];
+    }
+  }
+
+ private:
+  const Split split_;
+};
+
+}  // namespace spikepod

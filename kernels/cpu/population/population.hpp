@@ -1,0 +1,57 @@
+// What a layer asks of its neurons. They own the bias, and the tiles that the connection works on.
+#pragma once
+
+#include "../runtime/tensor.hpp"
+
+namespace spikepod {
+
+class Population {
+ public:
+  virtual ~Population() = default;
+
+  const Split split;
+  Tensor bias;  // zeros that never train, where the population has none
+
+  virtual void list_tensors(Tensors& tensors) { tensors.push_back(&bias); }
+  virtual void reserve(Memory& memory, const Pass& pass) = 0;
+
+  virtual void begin_forward(const Pass& pass) = 0;
+  // Where the connection is to leave one sample's currents.
+  virtual float* currents(const Pass& pass, int slab, int sample, Scratch&) {
+    return wave_tile(pass.wave, slab, sample);
+  }
+  // Those currents are there. Neurons that do not hear each other can step through them at once.
+  virtual void advance(const Pass&, int /*slab*/, int /*block*/, int /*sample*/, Scratch&) {}
+  // Every current of the wave has come.
+  virtual void end_forward(const Pass& pass) = 0;
+
+  // The next layer's backward pass is done.
+  virtual void begin_backward(const Pass& pass) = 0;
+  // A block's tile of ∂L/∂I. Adds the block's part to one copy of the tensors' gradients.
+  virtual const float* dcurrents(const Pass& pass, int slab, int block, int /*copy*/, Scratch&) {
+    return wave_tile(pass.wave, slab, pass.wave.begin(block));
+  }
+
+ protected:
+  Population(const Settings& settings, int index)
+      : split(settings.layers[index].population.size, settings),
+        bias(settings.layers[index].population.bias.value_or(ParamSettings{"", false}), split, 1),
+        settings_(settings),
+        index_(index) {}
+
+  // For slabs that must step through time together: room for every current of the wave.
+  void reserve_wave_tiles(Memory& memory, const Wave& wave) {
+    memory.reserve(wave_tiles_, split.slabs * wave.rows() * kSlab);
+  }
+  float* wave_tile(const Wave& wave, int slab, int sample) const {
+    return &wave_tiles_[(slab * wave.rows() + wave.row(sample)) * kSlab];
+  }
+
+  const Settings& settings_;
+  const int index_;
+
+ private:
+  HugeBuffer<float> wave_tiles_;
+};
+
+}  // namespace spikepod

@@ -1,0 +1,298 @@
+// A hidden population.
+//
+// As a rule its slabs are independent: a task takes one slab through whole samples, and that slab's
+// weights stay in the L2 cache. A recurrent matrix or a cap couples the slabs at every step. Then
+// the connection still goes slab by slab, and a task takes all slabs of a block through time.
+#pragma once
+
+#include <deque>
+
+#include "../connections/recurrent.hpp"
+#include "emitter.hpp"
+#include "population.hpp"
+#include "sweeps.hpp"
+
+namespace spikepod {
+
+class Spiking : public Population {
+ public:
+  Spiking(const Settings& settings, int index)
+      : Population(settings, index),
+        out(settings, index),
+        population_(settings.layers[index].population),
+        kernel_(kernel_for(population_)) {
+    if (const auto& loop = settings.layers[index].recurrence) recurrent_.emplace(*loop, split);
+    for (const ParamSettings& param : population_.dynamics) dynamics_.emplace_back(param, split, 1);
+  }
+
+  Emitter out;
+
+  void list_tensors(Tensors& tensors) override {
+    Population::list_tensors(tensors);
+    if (recurrent_) tensors.push_back(&recurrent_->weight);
+    for (Tensor& tensor : dynamics_) tensors.push_back(&tensor);
+  }
+
+  void reserve(Memory& memory, const Pass& pass) override {
+    const Wave& wave = pass.wave;
+    const size_t slabs = split.slabs, together = full() ? slabs : 1;
+    out.reserve(memory, pass);
+    memory.reserve(states_, wave.samples * slabs * state_size());
+    if (coupled()) reserve_wave_tiles(memory, wave);
+    if (learns(pass)) {
+      memory.reserve(history_, slabs * wave.rows() * state_size());
+      memory.reserve(ddynamics_, wave.blocks * slabs * dynamics_.size() * kSlab);
+    }
+    memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
+      memory.reserve(scratch.list, split.neurons + 3);
+      if (!coupled()) memory.reserve(scratch.tile, size_t(wave.longest) * kSlab);
+      if (!pass.training) return;
+      if (!full()) memory.reserve(scratch.tile, wave.largest_block * kSlab);
+      if (feeds_back()) memory.reserve(scratch.slopes, together * wave.largest_block * kSlab);
+      memory.reserve(scratch.carry, together * carry_size());
+      memory.reserve(scratch.product, wave.largest_block);
+      if (full()) memory.reserve(scratch.product, size_t(split.neurons) * kLanes);
+    });
+  }
+
+  void begin_forward(const Pass& pass) override {
+    const Wave& wave = pass.wave;
+    neurons_.resize(split.slabs);
+    for (int slab = 0; slab < split.slabs; ++slab) {
+      SlabOfNeurons& neurons = neurons_[slab];
+      for (size_t k = 0; k < dynamics_.size(); ++k)
+        neurons.parameters[k] = dynamics_[k].value(slab);
+      neurons.self = recurrent_ && !full() ? recurrent_->weight.value(slab) : nullptr;
+      neurons.threshold = population_.threshold;
+      neurons.present = ~Bits{0} >> (kSlab - split.width(slab));
+    }
+    out.begin_wave(pass);
+    if (wave.first_step > 0) return;
+    states_.clear(size_t(wave.samples) * split.slabs * state_size());
+    for_each_carried(pass, [](float& own, float carried) { own = carried; });
+  }
+
+  float* currents(const Pass& pass, int slab, int sample, Scratch& scratch) override {
+    return coupled() ? wave_tile(pass.wave, slab, sample) : scratch.tile.data();
+  }
+
+  void advance(const Pass& pass, int slab, int block, int sample, Scratch& scratch) override {
+    if (coupled()) return;
+    begin_sample(pass, slab, sample);
+    sweep(pass, neurons_[slab], slab, sample, scratch.tile.data(), 0, pass.wave.steps(sample));
+    if (pass.training) out.collect(scratch.tile.data(), slab, block, sample, scratch);
+  }
+
+  void end_forward(const Pass& pass) override {
+    if (coupled()) {
+      pass.run(pass.wave.blocks,
+               [&](int block, Scratch& scratch) { forward_block(pass, block, scratch); });
+    }
+    out.end_wave(pass);
+    for_each_carried(pass, [](float own, float& carried) { carried = own; });
+  }
+
+  void begin_backward(const Pass& pass) override {
+    const Wave& wave = pass.wave;
+    if (learns(pass))
+      ddynamics_.clear(size_t(wave.blocks) * split.slabs * dynamics_.size() * kSlab);
+    if (!full()) return;
+    pass.run(wave.blocks,
+             [&](int block, Scratch& scratch) { backward_block(pass, block, scratch); });
+  }
+
+  const float* dcurrents(const Pass& pass, int slab, int block, int copy,
+                         Scratch& scratch) override {
+    const Wave& wave = pass.wave;
+    const float* tile = full() ? wave_tile(wave, slab, wave.begin(block))
+                               : backward_slab(pass, slab, block, scratch);
+    if (recurrent_) recurrent_->add_gradient(tile, out.signal, slab, block, copy);
+    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+      if (!recurrent_ || pass.carried.empty()) break;
+      const int count = out.list_step(Emitter::kSent, sample, -1, scratch.list.data());
+      recurrent_->add_carried_gradient(tile + wave.row(block, sample) * kSlab, slab, copy,
+                                       scratch.list.data(), count);
+    }
+    for (size_t k = 0; learns(pass) && k < dynamics_.size(); ++k) {
+      const float* own = ddynamics(slab, block) + k * kSlab;
+      for (int i = 0; i < kSlab; ++i) dynamics_[k].gradient(slab, copy)[i] += own[i];
+    }
+    return tile;
+  }
+
+ private:
+  bool full() const { return recurrent_ && recurrent_->dense; }
+  bool coupled() const { return full() || out.capped(); }
+  bool feeds_back() const { return recurrent_ || kernel_.spike_feeds_back; }
+  bool learns(const Pass& pass) const { return pass.training && dynamics_.front().param.trained; }
+
+  size_t state_size() const { return kernel_.states * kSlab; }
+  size_t carry_size() const { return state_size() + kSlab; }
+  float* state(int slab, int sample) const {
+    return &states_[(size_t(sample) * split.slabs + slab) * state_size()];
+  }
+  float* ddynamics(int slab, int block) const {
+    return &ddynamics_[(size_t(block) * split.slabs + slab) * dynamics_.size() * kSlab];
+  }
+  // The state before step t.
+  float* history(const Pass& pass, int slab, int sample, int t) const {
+    if (!learns(pass)) return nullptr;
+    return &history_[(slab * pass.wave.rows() + pass.wave.row(sample) + t) * state_size()];
+  }
+
+  // Calls visit(own, carried) on each state variable of the wave.
+  template <class Visit>
+  void for_each_carried(const Pass& pass, Visit visit) {
+    if (pass.carried.empty()) return;
+    float* carried = pass.carried[index_].variables +
+                     size_t(pass.wave.first_sample) * kernel_.states * split.neurons;
+    for (int sample = 0; sample < pass.wave.samples; ++sample) {
+      for (int k = 0; k < kernel_.states; ++k) {
+        for (int i = 0; i < split.neurons; ++i) {
+          visit(state(i / kSlab, sample)[k * kSlab + i % kSlab], *carried++);
+        }
+      }
+    }
+  }
+
+  void begin_sample(const Pass& pass, int slab, int sample) {
+    const float* before = state(slab, sample);
+    Bits fired = 0;
+    for (int i = 0; i < kSlab; i += kLanes) {
+      fired |= bits_of(above(load(before + i), splat(population_.threshold))) << i;
+    }
+    out.begin_sample(slab, sample, fired);
+    if (learns(pass)) std::copy_n(before, state_size(), history(pass, slab, sample, 0));
+  }
+
+  void sweep(const Pass& pass, const SlabOfNeurons& neurons, int slab, int sample, float* tile,
+             int t, int steps) {
+    kernel_.forward(neurons, {state(slab, sample), tile, history(pass, slab, sample, t + 1),
+                              out.bits(Emitter::kFired, slab, sample) + t,
+                              out.bits(Emitter::kListed, slab, sample) + t,
+                              pass.grad_threshold * population_.threshold, steps});
+  }
+
+  void forward_block(const Pass& pass, int block, Scratch& scratch) {
+    const Wave& wave = pass.wave;
+    int32_t* heard = scratch.list.data();
+    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+      for (int slab = 0; slab < split.slabs; ++slab) begin_sample(pass, slab, sample);
+      for (int t = 0, steps = wave.steps(sample); t < steps; ++t) {
+        const int count = full() ? out.list_step(Emitter::kSent, sample, t - 1, heard) : 0;
+        for (int slab = 0; slab < split.slabs; ++slab) {
+          float* row = wave_tile(wave, slab, sample) + size_t(t) * kSlab;
+          if (count) recurrent_->add_dense(row, slab, heard, count);
+          // The sweep would feed back every spike, even one that found no slot.
+          SlabOfNeurons neurons = neurons_[slab];
+          if (std::exchange(neurons.self, nullptr)) {
+            recurrent_->add_diagonal(row, slab, out.bits(Emitter::kSent, slab, sample)[t - 1]);
+          }
+          sweep(pass, neurons, slab, sample, row, t, 1);
+        }
+        if (out.capped()) out.apply_cap(sample, t);
+      }
+    }
+    for (int slab = 0; pass.training && slab < split.slabs; ++slab) {
+      for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+        out.collect(wave_tile(wave, slab, sample), slab, block, sample, scratch);
+      }
+    }
+  }
+
+  RatePull pull_on(const Pass& pass, int sample) const {
+    const float weight =
+        settings_.rate_penalty / pass.batch.samples / pass.wave.steps(sample) / split.neurons;
+    return rate_pull(weight, out.firing_rate(sample), settings_.target_rate, population_.threshold);
+  }
+
+  // Spreads what the next layer found for the listed entries over a tile, and their slopes
+  // likewise.
+  void scatter(const Pass& pass, float* tile, float* slopes, int slab, int block,
+               Scratch& scratch) {
+    const Wave& wave = pass.wave;
+    const size_t rows = wave.rows(block);
+    std::fill_n(tile, rows * kSlab, 0);
+    if (slopes) std::fill_n(slopes, rows * kSlab, 0);
+    float* pulls = scratch.product.data();
+    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+      std::fill_n(pulls + wave.row(block, sample), wave.steps(sample),
+                  pull_on(pass, sample).dspike);
+    }
+    const Columns& columns = out.signal.at(block, slab);
+    float* dspike = columns.total_dspike(out.signal.shares);
+    const float scale = out.signal.scale, *slope = columns.data();
+    const uint32_t* cells = columns.cells();
+    for (size_t k = 0, count = columns.size(); k < count; ++k) {
+      tile[cells[k]] = slope[k] * (scale * dspike[k] + pulls[cells[k] / kSlab]);
+      if (slopes) slopes[cells[k]] = slope[k];
+    }
+  }
+
+  void sweep_back(const Pass& pass, int slab, int block, int sample, BackwardSweep sweep, int t) {
+    sweep.history = history(pass, slab, sample, t);
+    sweep.fired = out.bits(Emitter::kFired, slab, sample) + t - 1;
+    sweep.dparameters = sweep.history ? ddynamics(slab, block) : nullptr;
+    kernel_.backward(neurons_[slab], sweep);
+  }
+
+  const float* backward_slab(const Pass& pass, int slab, int block, Scratch& scratch) {
+    const Wave& wave = pass.wave;
+    float *tile = scratch.tile.data(), *slopes = feeds_back() ? scratch.slopes.data() : nullptr;
+    scatter(pass, tile, slopes, slab, block, scratch);
+    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+      const size_t first = wave.row(block, sample) * kSlab;
+      BackwardSweep sweep = {scratch.carry.clear(carry_size()), tile + first};
+      sweep.slopes = slopes ? slopes + first : nullptr;
+      sweep.wake = pull_on(pass, sample).dcurrent;
+      sweep.steps = wave.steps(sample);
+      sweep_back(pass, slab, block, sample, sweep, 0);
+    }
+    return tile;
+  }
+
+  void backward_block(const Pass& pass, int block, Scratch& scratch) {
+    const Wave& wave = pass.wave;
+    const size_t cells = wave.rows(block) * kSlab;
+    float* slopes = scratch.slopes.data();
+    for (int slab = 0; slab < split.slabs; ++slab) {
+      float* tile = wave_tile(wave, slab, wave.begin(block));
+      scatter(pass, tile, slopes + slab * cells, slab, block, scratch);
+    }
+    int32_t* listed = scratch.list.data();
+    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+      float* carry = scratch.carry.clear(split.slabs * carry_size());
+      BackwardSweep sweep = {};
+      sweep.wake = pull_on(pass, sample).dcurrent;
+      sweep.steps = 1;
+      for (int t = wave.steps(sample) - 1; t >= 0; --t) {
+        const int count = out.list_step(Emitter::kListed, sample, t, listed);
+        float* dots = scratch.product.clear(size_t(count) * kLanes);
+        for (int slab = 0; slab < split.slabs; ++slab) {
+          const float* next = wave_tile(wave, slab, sample) + size_t(t + 1) * kSlab;
+          recurrent_->add_dots(dots, slab, next, listed, count);
+        }
+        for (int k = 0; k < count; ++k) {
+          float* feedback = carry + listed[k] / kSlab * carry_size() + state_size();
+          feedback[listed[k] % kSlab] += sum(load(dots + k * kLanes));
+        }
+        for (int slab = 0; slab < split.slabs; ++slab) {
+          sweep.carry = carry + slab * carry_size();
+          sweep.tile = wave_tile(wave, slab, sample) + size_t(t) * kSlab;
+          sweep.slopes = slopes + slab * cells + (wave.row(block, sample) + t) * kSlab;
+          sweep_back(pass, slab, block, sample, sweep, t);
+        }
+      }
+    }
+  }
+
+  const PopulationSettings& population_;
+  const NeuronKernel kernel_;
+  std::optional<Recurrent> recurrent_;
+  std::deque<Tensor> dynamics_;
+  std::vector<SlabOfNeurons> neurons_;
+  HugeBuffer<float> history_;
+  Buffer<float> states_, ddynamics_;
+};
+
+}  // namespace spikepod

@@ -1,0 +1,50 @@
+// One wave's way through the network, and what its tasks work with.
+#pragma once
+
+#include "buffer.hpp"
+#include "pool.hpp"
+#include "wave.hpp"
+
+namespace spikepod {
+
+// One thread's working memory.
+struct alignas(64) Scratch {
+  HugeBuffer<float> tile, slopes;
+  HugeBuffer<float> gradient;  // of one slab of W; zero between uses
+  Buffer<float> carry, product;
+  Buffer<int32_t> list;
+  // The listed entries of the tile under way.
+  Buffer<uint32_t> cells;
+  Buffer<float> membranes;
+  Buffer<uint8_t> kinds;
+  size_t collected = 0;
+};
+
+// One population's state between passes, for the whole batch: see `State` in the engine's base.py.
+struct Carried {
+  float* variables;
+  float* sent;  // null for the readout
+};
+
+struct Pass {
+  Pool& pool;
+  std::vector<Scratch>& scratch;
+  Batch batch;
+  float* output = nullptr;         // for the whole batch
+  const float* doutput = nullptr;  // likewise
+  std::vector<Carried> carried;    // in and out, for each layer; empty to start from rest
+  Wave wave;
+  bool training = false;
+  float grad_threshold = 1;
+  unsigned seed = 0;
+  // If set, a slab of W may be updated as soon as its gradient is whole, while both are in cache.
+  const Update* update = nullptr;
+
+  // Calls task(index, scratch) for each index below `count`.
+  template <class Task>
+  void run(int count, Task&& task) const {
+    pool.run(count, [&](int index, int thread) { task(index, scratch[thread]); });
+  }
+};
+
+}  // namespace spikepod
