@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from spikepod.results import EpochMetrics, Summary
+from spikepod.results import EpochMetrics, Metric, Summary
 from spikepod.sources import faults
 
 
@@ -45,13 +45,27 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def metric_name(metric: Metric) -> str:
+    """What people call a run's score."""
+    return "R²" if metric == "r2" else metric
+
+
+def score_text(score: float | None, metric: Metric) -> str:
+    """An accuracy in per cent, or an R² as it is."""
+    return percent(score) if score is None or metric == "accuracy" else f"{score:.3f}"
+
+
 def describe_epoch(metrics: EpochMetrics, epochs: int) -> str:
     """One line of a run's log."""
-    validation = "" if metrics.val_accuracy is None else f"  val {metrics.val_accuracy:6.1%}"
+    name = "" if metrics.metric == "accuracy" else f" {metric_name(metrics.metric)}"
+    scores = "".join(
+        f"  {split}{name} {score_text(score, metrics.metric):>6}"
+        for split, score in (("train", metrics.train_score), ("val", metrics.val_score))
+        if score is not None
+    )
     return (
         f"epoch {metrics.epoch:>{len(str(epochs))}}/{epochs}  loss {metrics.train_loss:.4f}"
-        f"  train {metrics.train_accuracy:6.1%}{validation}"
-        f"  firing {_rates(metrics.firing_rate)}  {metrics.seconds:.2f} s"
+        f"{scores}  firing {_rates(metrics.firing_rate)}  {metrics.seconds:.2f} s"
     )
 
 
@@ -108,10 +122,11 @@ def summary_table(summary: Summary) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
-    if summary.test_accuracy is not None:
-        table.add_row("test accuracy", percent(summary.test_accuracy), style="bold")
-    if summary.val_accuracy is not None:
-        table.add_row("validation accuracy", percent(summary.val_accuracy))
+    metric, name = summary.metric, metric_name(summary.metric)
+    if summary.test_score is not None:
+        table.add_row(f"test {name}", score_text(summary.test_score, metric), style="bold")
+    if summary.val_score is not None:
+        table.add_row(f"validation {name}", score_text(summary.val_score, metric))
     table.add_row("best epoch", f"{summary.best_epoch} of {summary.epochs}")
     table.add_row("firing rates", _rates(summary.firing_rate))
     table.add_row("training time", f"{summary.seconds:.1f} s")

@@ -16,7 +16,14 @@ from spikepod_engine.model.neurons import Array
 from spikepod_engine.system.files import read_tensors, write_tensors
 
 FILE_NAME = "model.safetensors"
-VERSION = 1
+VERSION = 2
+
+
+class Scaling(BaseModel):
+    """From a regression's output to the user's units: `mean` + `deviation` · output."""
+
+    mean: list[float]
+    deviation: list[float]
 
 
 class Metadata(BaseModel):
@@ -27,6 +34,7 @@ class Metadata(BaseModel):
     network: Network
     encoding: Encoding
     classes: list[str]
+    scaling: Scaling | None = None
 
 
 @dataclass(frozen=True)
@@ -36,16 +44,25 @@ class TrainedModel:
     network: Network
     weights: Tensors
     encoding: Encoding
-    classes: list[str]
+    classes: list[str]  # in regression, the outputs' names
+    scaling: Scaling | None = None  # which a regression has, and a classifier has not
 
     @cached_property
     def graph(self) -> Graph:
         """What it computes."""
         return self.network.lower()
 
+    def answers(self, values: Array) -> Array:
+        """The graph's output as users see it: logits, or values in the targets' own units."""
+        if self.scaling is None:
+            return values
+        return np.asarray(values * np.array(self.scaling.deviation) + self.scaling.mean)
+
     def save(self, path: Path) -> None:
         """Write the weights file."""
-        metadata = Metadata(network=self.network, encoding=self.encoding, classes=self.classes)
+        metadata = Metadata(
+            network=self.network, encoding=self.encoding, classes=self.classes, scaling=self.scaling
+        )
         write_tensors(path, self.weights, metadata.model_dump(mode="json"))
 
     @classmethod
@@ -60,7 +77,7 @@ class TrainedModel:
         weights = check_tensors(tensors, graph, str(path))
         if missing := graph.params.keys() - weights.keys():
             raise InputError(f"{path} lacks the tensor {min(missing)}")
-        return cls(metadata.network, weights, metadata.encoding, metadata.classes)
+        return cls(metadata.network, weights, metadata.encoding, metadata.classes, metadata.scaling)
 
 
 def read_weights(path: Path) -> tuple[dict[str, Array], Metadata | None]:

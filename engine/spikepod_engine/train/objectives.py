@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from spikepod.results import Metric
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Output
 from spikepod_engine.model.neurons import Array
@@ -31,7 +32,7 @@ class Goal:
 class Objective(ABC):
     """A loss on a graph's output. A batch's loss is the mean over its targets that count."""
 
-    metric: ClassVar[str]  # the score's name in metrics and summaries
+    metric: ClassVar[Metric]
     output: Output
 
     def goal(self, batch: Batch) -> Goal:

@@ -26,15 +26,19 @@ class RunFolder:
 
     def restart_metrics(self, history: list[EpochMetrics]) -> None:
         """Drop the epochs that will be trained again."""
-        write_atomically(self.metrics, "".join(f"{m.model_dump_json()}\n" for m in history))
+        write_atomically(self.metrics, "".join(map(_line, history)))
 
     def add_metrics(self, metrics: EpochMetrics) -> None:
         """Append an epoch."""
         try:
             with self.metrics.open("a") as file:
-                file.write(f"{metrics.model_dump_json()}\n")
+                file.write(_line(metrics))
         except OSError as error:
             raise cannot_write(self.metrics, error) from error
+
+
+def _line(metrics: EpochMetrics) -> str:
+    return f"{metrics.model_dump_json(include=set(metrics))}\n"
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -240,14 +241,13 @@ class _Run:
         metrics = EpochMetrics(
             epoch=epoch,
             train_loss=tally.loss,
-            train_accuracy=tally.score(self.setup),
             val_loss=validation.loss if validation else None,
-            val_accuracy=validation.score(self.setup) if validation else None,
             seconds=seconds,
             samples_per_s=tally.samples / seconds,
             firing_rate=tally.rates(self.setup, tally.fired),
             listed_rate=tally.rates(self.setup, tally.listed),
             dropped_spikes=tally.dropped,
+            **self._scores(train=tally.score(self.setup), val=self._score(validation)),
         )
         state.history.append(metrics)
         self.backend.expect_activity(metrics.firing_rate, metrics.listed_rate)
@@ -259,13 +259,20 @@ class _Run:
         self.observer.message(describe_epoch(metrics, self.spec.train.epochs))
         self._warn(*diagnosis.check_epoch(self.setup, tally, epoch))
 
+    def _score(self, tally: Tally | None) -> float | None:
+        return tally.score(self.setup) if tally else None
+
+    def _scores(self, **by_split: float | None) -> dict[str, Any]:
+        """Under the names that this run's metrics give them, such as `val_r2`."""
+        return {f"{split}_{self.setup.objective.metric}": x for split, x in by_split.items()}
+
     def _is_best(self, validation: Tally) -> bool:
-        """The highest accuracy wins, and among equals the lowest loss."""
+        """The highest score wins, and among equals the lowest loss."""
         if not self.best:
             return True
         best = self.state.history[self.state.best_epoch - 1]
         return (validation.score(self.setup), -validation.loss) > (
-            best.val_accuracy,
+            best.val_score,
             -(best.val_loss or 0),
         )
 
@@ -301,8 +308,7 @@ class _Run:
             backend=self.backend.name,
             epochs=len(state.history),
             best_epoch=state.best_epoch,
-            val_accuracy=best.val_accuracy,
-            test_accuracy=test.score(self.setup) if test else None,
+            metric=self.setup.objective.metric,
             test_loss=test.loss if test else None,
             firing_rate=best.firing_rate,
             seconds=sum(metrics.seconds for metrics in state.history),
@@ -314,6 +320,7 @@ class _Run:
                 "numpy": np.__version__,
             },
             data_checksum=sets.checksum,
+            **self._scores(val=best.val_score, test=self._score(test)),
         )
         model = TrainedModel(network_for(self.spec, sets), weights, sets.encoding, sets.classes)
         model.save(self.folder.model)

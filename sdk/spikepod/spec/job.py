@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from spikepod.spec.data import Data
@@ -28,11 +28,20 @@ class JobSpec(Section):
     """More labels."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the starting weights, the order of samples, dropout and augmentation."""
+    task: Literal["classification", "regression"] = "classification"
+    """Whether the targets are classes or numbers."""
     data: Data
     model: Model = Model()
     sparsity: Sparsity = Sparsity()
-    train: Train = Train()
+    train: Train = Field(Train(), validate_default=True)
     resources: Resources = Resources()
+
+    @field_validator("train")
+    @classmethod
+    def _choose_loss(cls, train: Train, info: ValidationInfo) -> Train:
+        if info.data.get("task") == "regression" and "loss" not in train.model_fields_set:
+            return train.model_copy(update={"loss": "mse"})
+        return train
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
@@ -43,6 +52,12 @@ class JobSpec(Section):
             )
         if self.train.loss == "count_mse" and readout.kind != "spike_count":
             raise _conflict("train.loss", "count_mse needs model.readout.kind: spike_count")
+        if self.task == "regression" and self.train.loss != "mse":
+            raise _conflict("train.loss", f"task: regression takes mse, not {self.train.loss}")
+        if self.task != "regression" and self.train.loss == "mse":
+            raise _conflict("train.loss", "mse needs task: regression")
+        if readout.reduce == "none" and readout.kind != "leaky":
+            raise _conflict("model.readout.reduce", "none needs model.readout.kind: leaky")
         if readout.normalize and readout.beta == 1:
             raise _conflict("model.readout.normalize", "with beta 1 it scales all input to zero")
         return self

@@ -50,18 +50,18 @@ class Layer(Section):
 
 
 class Readout(Section):
-    """Turns the last hidden layer's spikes into a logit for each class."""
+    """Turns the last hidden layer's spikes into logits, or into a regression's values."""
 
     kind: Literal["leaky", "spike_count"] = "leaky"
     """Leaky integrators that never spike, or `lif` neurons whose spikes are counted."""
     beta: float = Field(0.95, ge=0, le=1)
     """The membrane's decay a step."""
-    reduce: Literal["mean", "max", "last", "softmax_sum"] = "mean"
-    """How the membranes over time become logits (`leaky`)."""
+    reduce: Literal["mean", "max", "last", "softmax_sum", "none"] = "mean"
+    """How the membranes over time become the output (`leaky`). `none` answers at every step."""
     normalize: bool = False
     """Scale the readout's input by 1 − `beta`."""
     skip_steps: int = Field(0, ge=0)
-    """Leave the first steps out of the logits."""
+    """Leave the first steps out of the output; with `reduce: none`, out of loss and score."""
     population: int = Field(1, ge=1, le=1024)
     """Neurons for each class (`spike_count`)."""
     threshold: float = Field(1.0, ge=1e-6, le=1e6)

@@ -37,8 +37,8 @@ class Train(Section):
     """How the learning rate changes, batch by batch."""
     clip: float | None = Field(1.5, gt=0, le=1e30)
     """A bound on the norm of the whole gradient."""
-    loss: Literal["cross_entropy", "count_mse"] = "cross_entropy"
-    """`count_mse` needs a `spike_count` readout."""
+    loss: Literal["cross_entropy", "count_mse", "mse"] = "cross_entropy"
+    """`count_mse` needs a `spike_count` readout. Regression takes `mse`, its default."""
     rate_penalty: float = Field(1.0, ge=0, le=1e6)
     """The weight of the pull of each layer's firing rate towards `target_rate`."""
     target_rate: float = Field(0.02, ge=1e-6, le=1)

@@ -91,8 +91,7 @@ def random_case(
         rate_penalty=pick(0, 0.5),
         target_rate=pick(0.02, 0.9),
         precision=network.precision,
-    ).model_copy(
-        update={"loss": "count_mse" if counts else "mse" if maybe("loss: mse") else "cross_entropy"}
+        loss="count_mse" if counts else "mse" if maybe("loss: mse") else "cross_entropy",
     )
     setup = Setup(graph, steps, train, resources)
     setup = replace(setup, own_lengths=maybe("variable_length"), carries_state=maybe("streams"))
