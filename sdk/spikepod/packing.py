@@ -14,7 +14,8 @@ from spikepod.errors import InputError, SpikepodError
 from spikepod.sources.faults import naming_file
 from spikepod.sources.listing import Listing, list_source
 
-VERSION = "1"  # stored in a hidden entry, which also tells a zip of arrays from an .npz
+VERSION = "1"
+MARK = ".spikepod"  # a hidden entry that holds it, and also tells a zip of arrays from an .npz
 
 
 @contextmanager
@@ -32,7 +33,7 @@ def packed(source: Path | Iterable[tuple[Any, Any]]) -> Iterator[Path]:
         path = Path(scratch) / "source.zip"
         try:
             with zipfile.ZipFile(path, "w") as archive:
-                archive.writestr(_entry(".spikepod"), VERSION)
+                archive.writestr(_entry(MARK), VERSION)
                 if listing is not None:
                     _add_files(archive, listing, source)
                 elif not isinstance(source, Path):

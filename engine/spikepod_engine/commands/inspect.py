@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from spikepod_engine.data.inspect.report import Inspection
 
 MAX_CLASSES_SHOWN = 40
+MAX_NAMES_SHOWN = 12
 
 
 def inspect(
@@ -68,8 +69,10 @@ def _reading(path: str, overrides: list[str]) -> "Reading":
 
 def _show(found: "Inspection") -> None:
     from rich.table import Table
+    from rich.text import Text
 
     from spikepod.display import console
+    from spikepod_engine.data.names import some
 
     def counted(counts: dict[str, int]) -> str:
         shown = [f"{name} ({n:,})" for name, n in list(counts.items())[:MAX_CLASSES_SHOWN]]
@@ -88,7 +91,10 @@ def _show(found: "Inspection") -> None:
     table.add_row("classes", classes + unlabelled)
     if found.groups:
         table.add_row("groups", counted(found.groups))
-    table.add_row("channels", f"{found.channels:,}")
+    named = f": {some(found.channel_names, 8)}" if found.channel_names else ""
+    table.add_row("channels", Text(f"{found.channels:,}{named}"))
+    if found.sample_rate:
+        table.add_row("sample rate", f"{found.sample_rate:g} Hz")
     noun = "nonzero values" if found.kind in ("frames", "images", "features") else "events"
     each = f" ({found.events / found.samples:,.0f} a sample)" if found.samples > 1 else ""
     table.add_row(noun, f"{found.events:,}{each}")
@@ -100,6 +106,10 @@ def _show(found: "Inspection") -> None:
         table.add_row("suggested", f"steps: {found.suggested.steps}{dt}", style="bold")
     if found.density is not None:
         table.add_row("density", f"{found.density:.2g} events for each channel and step")
+    for number, use in enumerate(found.account):
+        table.add_row(
+            "" if number else "read as", Text(f"{use.role}: {use.listed(MAX_NAMES_SHOWN)}")
+        )
     for warning in found.warnings:
-        table.add_row("warning", warning, style="yellow")
+        table.add_row("warning", Text(warning), style="yellow")
     console().print(table)

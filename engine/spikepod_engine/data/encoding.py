@@ -27,7 +27,9 @@ class Encoding(BaseModel):
     binary: bool = False
     coding: Literal["rate", "latency"] = "rate"
     ranges: list[tuple[float, float]] | None = None  # each feature's least and greatest value
-    features: list[str] | None = None  # the names of the columns, where a table gave them
+    features: list[str] | None = None  # the inputs' names, where columns or channels had them
+    period: float | None = None  # seconds a step for frames of a known rate, which are resampled
+    header: list[str] | None = None  # of the tables that `reading.columns` describes
     reading: Reading = Reading()
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from spikepod.sources.faults import BadData
 from spikepod.spec.data import MAX_CHANNELS, MAX_SIDE, SECONDS, Reading
+from spikepod_engine.data.account import Account
 
 # events, audio: times are microseconds. frames: times are steps. unitless: times are in a unit
 # that nobody has named. images, features: there is no time until they are coded.
@@ -23,6 +24,14 @@ MAX_EVENTS = 100_000_000  # of one recording, which has to fit in memory
 MAX_SAMPLES = 10_000_000
 MAX_SAMPLES_A_CHUNK = 512
 MAX_MICROSECONDS = 2**62
+# What is known of a sample's time besides its events. 0 stands for unknown.
+TIMING = np.dtype(
+    [
+        ("origin", np.int64),  # the microsecond of the recording's own clock that is now time 0
+        ("length", np.int64),  # in the unit of its times, silence at the end included
+        ("period", np.float64),  # seconds from one frame to the next
+    ]
+)
 _SIDE_BITS = 15
 _NOUNS = {
     "audio": "sound",
@@ -44,7 +53,7 @@ class Events:
     kind: Kind = "events"
     spatial: bool = False
     shape: Shape | None = None  # where the file states it
-    frames: int = 0  # of a dense array, silent ones included
+    timing: Array | None = None  # (samples,) of TIMING; None when nothing is known
     device_clock: bool = False  # the clock's zero is not the recording's start
 
     @classmethod
@@ -71,14 +80,39 @@ class Events:
         result[filled] = reduce.reduceat(array, starts[filled])
         return result
 
+    def timings(self) -> Array:
+        """Each sample's `TIMING`."""
+        return np.zeros(len(self.lengths), TIMING) if self.timing is None else self.timing
+
+    def timed(self, **known: Array | float) -> "Events":
+        """The same events, with some fields of their `TIMING` set."""
+        timing = self.timings().copy()
+        for name, values in known.items():
+            timing[name] = values
+        return replace(self, timing=timing)
+
+    def kept(self, keep: Array) -> "Events":
+        """The events that a mask chooses, of any number of samples."""
+        return replace(self.where(keep), lengths=self.per_sample(np.add, keep, 0))
+
     def zeroed(self, reading: Reading) -> "Events":
-        """The same events with time 0 where `data.time_zero` puts it."""
-        if reading.time_zero == "first_event" or (
-            reading.time_zero == "auto" and self.device_clock
-        ):
-            first = self.per_sample(np.minimum, self.times, 0)
-            return replace(self, times=self.times - np.repeat(first, self.lengths))
-        return self
+        """The events from where `data.time_zero` puts time 0, counted from there."""
+        zero = reading.time_zero
+        if zero == "first_event" or (zero == "auto" and self.device_clock):
+            shift = self.per_sample(np.minimum, self.times, 0)
+        elif isinstance(zero, float) and self.kind == "events":
+            shift = np.full(len(self.lengths), round(zero * 1e6))
+        elif isinstance(zero, float) and self.kind == "unitless":
+            shift = np.minimum(self.per_sample(np.minimum, self.times, 0), 0)  # it cannot train
+        else:
+            return self
+        timing, times = self.timings(), self.times - np.repeat(shift, self.lengths)
+        elapsed = np.rint(shift * timing["period"] * 1e6) if self.kind == "frames" else shift
+        moved = replace(self, times=times).timed(
+            origin=timing["origin"] + elapsed,
+            length=np.where(timing["length"], np.maximum(timing["length"] - shift, 0), 0),
+        )
+        return moved.kept(times >= 0) if times.min(initial=0) < 0 else moved
 
 
 def join(blocks: Sequence[Events]) -> Events:
@@ -96,7 +130,7 @@ def join(blocks: Sequence[Events]) -> Events:
         times=np.concatenate([block.times for block in blocks]),
         addresses=np.concatenate([block.addresses for block in blocks]),
         values=values,
-        frames=max(block.frames for block in blocks),
+        timing=np.concatenate([block.timings() for block in blocks]),
     )
 
 
@@ -117,41 +151,34 @@ class Chunk:
     blocks: Sequence[Events]  # of those samples, in order
     file_bytes: float  # how much of the source it stands for, to show progress
     classes: Sequence[str] = ()  # in the order that the source declares, if it does
-    # How tables were read where they left it open: `columns`, `label_column`, `features`.
-    layout: Mapping[str, Any] = field(default_factory=dict)
+    account: Account | None = None  # of the files that it comes from
 
 
 def merge(chunks: Sequence[Chunk]) -> Chunk:
     """Several chunks as one."""
-    layout: dict[str, Any] = {}
+    account = Account()
     for chunk in chunks:
-        add_layout(layout, chunk)
+        account.add(chunk.account, chunk.samples[0].name)
     return Chunk(
         [sample for chunk in chunks for sample in chunk.samples],
         [block for chunk in chunks for block in chunk.blocks],
         sum(chunk.file_bytes for chunk in chunks),
         list(dict.fromkeys(name for chunk in chunks for name in chunk.classes)),
-        layout,
+        account,
     )
-
-
-def add_layout(layout: dict[str, Any], chunk: Chunk) -> None:
-    """Refuse a set whose tables would be read in different ways."""
-    for key, value in chunk.layout.items():
-        if layout.setdefault(key, value) != value:
-            remedy = "" if key == "features" else f"; give them a header, or set data.{key}"
-            raise BadData(f"{chunk.samples[0].name} has other columns than earlier files{remedy}")
 
 
 Task = Callable[[], Chunk]
 
 
 class Expected(NamedTuple):
-    """What a model reads, where that decides what a plain grid of numbers is."""
+    """What a model reads, which settles what a file would leave open."""
 
-    kind: Kind  # features or frames
+    kind: Kind
     width: int
-    names: Sequence[str] | None
+    names: Sequence[str] | None  # of its input channels
+    columns: Sequence[str] | None = None  # the roles of the columns in its training files
+    header: Sequence[str] | None = None  # and their names
 
 
 def describe(kind: Kind, spatial: bool, shape: Shape | None = None) -> str:
@@ -169,9 +196,26 @@ def tick_seconds(reading: Reading, default: float | None = None) -> float | None
     return SECONDS[unit] if isinstance(unit, str) else unit or default
 
 
-def microseconds(times: Array, tick: float | None) -> NDArray[np.int64]:
-    """Times in ticks of `tick` seconds, rounded to the nearest microsecond."""
-    _check_numbers(times, "time", MAX_MICROSECONDS / max((tick or 0) * 1e6, 1))
+def microseconds(
+    times: Array, tick: float | None, reading: Reading | None = None
+) -> NDArray[np.int64]:
+    """Times in ticks of `tick` seconds, rounded to the nearest microsecond.
+
+    They may be negative if `reading` moves their zero.
+    """
+    limit = MAX_MICROSECONDS / max((tick or 0) * 1e6, 1)
+    if reading is None or times.dtype.kind not in "if" or not times.min(initial=0) < 0:
+        _check_numbers(times, "time", limit)
+    elif reading.time_zero in ("auto", "clock"):
+        first, least = int(np.argmax(times < 0)), float(times.min())
+        raise BadData(
+            f"time {times[first]:.15g} is negative. If that is before a stimulus, set "
+            f"data.time_zero to where samples start, in seconds ({least * (tick or 1):g} keeps "
+            "every event and their alignment), or to first_event",
+            first,
+        )
+    else:
+        _check_numbers(np.abs(times), "time", limit / 2)
     if times.dtype.kind != "f" and tick in (None, 1e-6):
         return times.astype(np.int64)
     wide = times.astype(np.float64)  # before scaling: float16 would overflow
@@ -253,8 +297,7 @@ def nonzero_values(dense: Array, kind: Kind) -> Events:
         kind,
         spatial,
         dense.shape[2:] if spatial else (1, 1, dense.shape[2]),
-        frames=dense.shape[1],
-    )
+    ).timed(length=dense.shape[1])
 
 
 def _indices(array: Array, what: str, limit: int) -> NDArray[np.uint32]:

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from spikepod.errors import InputError
-from spikepod.sources.text import naturally
 from spikepod_engine.data import Progress, Samples
-from spikepod_engine.data.sets.checks import some
+from spikepod_engine.data.names import naturally, some
 from spikepod_engine.model.weights import TrainedModel
 from spikepod_engine.train.confusion import confusion_matrix
 from spikepod_engine.trained.efficiency import Efficiency, EfficiencyCounter

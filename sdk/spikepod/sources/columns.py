@@ -51,11 +51,11 @@ class Column(NamedTuple):
 @lru_cache(4096)
 def column_named(name: str) -> Column:
     """Read a name such as `time_ms`, `T (s)`, `startTime_usec` or `Neuron ID`."""
-    words = _words(name[:200])
+    words = words_of(name[:200])
     tick = _TICK_OF.get(words[-1]) if len(words) > 1 else None
     if tick:
         words = words[:-2] if words[-2] == "in" else words[:-1]
-    elif bare := _words(re.split(r"[(\[]", name[:200])[0]):
+    elif bare := words_of(re.split(r"[(\[]", name[:200])[0]):
         words = bare
     if len(words) > 1 and words[-1] in _NUMBERED:
         words = words[:-1]
@@ -67,20 +67,21 @@ def column_named(name: str) -> Column:
 
 def unit_named(text: str) -> float | None:
     """The seconds in the unit that a cell such as `ms` or `[s]` names."""
-    return _TICK_OF.get("".join(_words(text)))
+    return _TICK_OF.get("".join(words_of(text)))
 
 
 def split_named(text: str) -> str | None:
     """train, validation or test, for a name such as `Train`, `val` or `test_set`."""
-    return _SPLIT_OF.get("".join(w for w in _words(text) if w not in ("set", "data", "split")))
+    return _SPLIT_OF.get("".join(w for w in words_of(text) if w not in ("set", "data", "split")))
 
 
 def split_within(text: str) -> str | None:
     """The one split that a name such as `shd_train.h5` mentions."""
-    found = {_SPLIT_OF[word] for word in _words(text) if word in _SPLIT_OF}
+    found = {_SPLIT_OF[word] for word in words_of(text) if word in _SPLIT_OF}
     return found.pop() if len(found) == 1 else None
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
+    """The words of a name, in lower case."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"[^\W_]+", spaced.casefold())

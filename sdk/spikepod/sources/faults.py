@@ -49,7 +49,7 @@ def naming_file(title: object) -> Iterator[None]:
         raise refusal(title, "is damaged, or too large for this machine's memory") from None
     except (FileNotFoundError, PermissionError) as error:
         raise refusal(title, str(error.strerror).lower()) from None
-    except SpikepodError:
+    except (SpikepodError, ImportError):
         raise
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":

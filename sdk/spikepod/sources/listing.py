@@ -10,12 +10,16 @@ from pathlib import Path
 
 from spikepod.sources.columns import split_within
 from spikepod.sources.faults import BadData, naming_file, quoted, refusal
-from spikepod.sources.table import Table, find_table
+from spikepod.sources.table import Head
 from spikepod.sources.text import check_readable, decode, is_text
 
 MAX_FILES = 2_000_000
 MAX_MANIFEST_BYTES = 256 << 20
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+# Kilosort and Phy keep one recording in several files, among gigabytes of others.
+SORTER_TIMES = "spike_times.npy"
+SORTER_CLUSTERS = ("spike_clusters.npy", "spike_templates.npy")
+SORTER_FILES = (SORTER_TIMES, *SORTER_CLUSTERS, "params.py", "cluster_group.tsv")
 
 _LITTER = re.compile(r"(^|/)(\.|~\$|(__macosx|__pycache__|thumbs\.db|desktop\.ini|icon\r)(/|$))")
 _DOCUMENT = re.compile(
@@ -73,11 +77,11 @@ def find_manifests(files: Mapping[str, Path], title: object) -> list[str]:
     return found
 
 
-def read_manifest(path: Path) -> Table:
-    """A manifest's table."""
+def manifest_text(path: Path) -> str:
+    """A manifest's content."""
     if path.stat().st_size > MAX_MANIFEST_BYTES:
         raise BadData(f"is larger than {MAX_MANIFEST_BYTES >> 20} MiB, the limit for a manifest")
-    return find_table(decode(path.read_bytes()))
+    return decode(path.read_bytes())
 
 
 def listed_name(manifest: str, written: str) -> str:
@@ -92,23 +96,36 @@ def _is_manifest(path: Path) -> bool:
         head = file.read(1 << 16)
     if not is_text(head[:4096]):
         return False
-    text = decode(head, whole=False)
     try:
-        return bool(re.search("path|file", text.lower())) and find_table(text).is_manifest
+        text = decode(head)
+        table = Head(text).headed_table() if re.search("path|file", text.lower()) else None
     except BadData:
         return False
+    return table is not None and table.is_manifest
 
 
 def _with_listed(manifests: dict[str, Path]) -> Listing:
     files = dict(manifests)
     for name, path in manifests.items():
         with naming_file(path):
-            table = read_manifest(path)
+            if (table := Head(manifest_text(path)).headed_table()) is None:
+                raise BadData("changed while it was being read; try again")
             column = table.find("path") or 0
             for line, cells in table.rows():
                 if (listed := listed_name(name, cells[column])) not in files:
                     files[listed] = _locate(path.parent, cells[column], line)
+                    files |= _sorter_files(listed, files[listed])
     return Listing(files)
+
+
+def _sorter_files(name: str, path: Path) -> dict[str, Path]:
+    """The files that go with a spike sorter's times. None for any other file."""
+    if path.name != SORTER_TIMES:
+        return {}
+    found = [other for other in SORTER_FILES if path.with_name(other).is_file()]
+    if SORTER_TIMES not in found or not set(found) & set(SORTER_CLUSTERS):
+        return {}
+    return {posixpath.join(posixpath.dirname(name), own): path.with_name(own) for own in found}
 
 
 def _locate(folder: Path, written: str, line: int) -> Path:
@@ -141,6 +158,9 @@ def _walk(root: Path) -> Listing:
             entries = [entry for entry in os.scandir(folder) if not is_litter(entry.name)]
         if prefix and not entries:
             listing.folders.add(prefix.rstrip("/"))
+        if sorted_spikes := _sorter_files(prefix + SORTER_TIMES, folder / SORTER_TIMES):
+            listing.files |= sorted_spikes
+            continue
         for entry in entries:
             own = os.fsencode(entry.name).decode(errors="backslashreplace")
             name = prefix + unicodedata.normalize("NFC", own)
@@ -149,6 +169,8 @@ def _walk(root: Path) -> Listing:
             elif is_data(name):
                 if not entry.is_file():
                     raise refusal(entry.path, "is a broken link, or not a regular file")
+                if name in listing.files:
+                    raise refusal(entry.path, "has a twin whose name looks the same; rename one")
                 listing.files[name] = folder / entry.name
         if len(listing.files) > MAX_FILES:
             raise refusal(root, f"holds more than {MAX_FILES:,} files, the limit for a set")

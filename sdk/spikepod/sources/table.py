@@ -1,15 +1,12 @@
-"""Finds the table in a text: its separator, its header, its rows and its way with numbers."""
+"""Finds the table in a text: its separator, its header and its rows."""
 
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
-from statistics import mode
 
 from spikepod.sources.columns import Column, column_named, unit_named
 from spikepod.sources.faults import BadData, quoted
@@ -21,13 +18,8 @@ BLOCK_CHARACTERS = 1 << 20
 
 Rows = dict[int, list[str]]  # the cells of a text's first lines that are not blank
 
+_LETTER = re.compile(r"[A-DF-Za-df-z]")  # e may be an exponent
 _NUMBER = re.compile(r"[-+−]?(\d[\d'’\u00a0\u202f.,]*|[.,]\d+)(?<![,])([eE][-+]?\d+)?")
-_GAPS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
-_OTHER_MARK = {".": ",", ",": "."}
-_WITH_DECIMAL = {
-    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?")
-    for mark, other in _OTHER_MARK.items()
-}
 
 
 @dataclass(frozen=True)
@@ -45,27 +37,10 @@ class Table:
         return {column.role for column in self.columns}
 
     @property
-    def has_header(self) -> bool:
-        """Whether the columns have names."""
-        return any(column.name for column in self.columns)
-
-    @property
-    def holds_events(self) -> bool:
-        """Whether the header names a time and a place."""
-        if self.has_three_axes:
-            return False
-        return "time" in self.roles and bool(self.roles & {"channel", "x", "index"})
-
-    @property
-    def has_three_axes(self) -> bool:
-        """Whether x and y stand beside z, as in an accelerometer's log, and so are no pixel."""
-        has_z = any(column.name.casefold() == "z" for column in self.columns)
-        return has_z and not self.roles & {"channel", "polarity"}
-
-    @property
     def is_manifest(self) -> bool:
         """Whether the rows name files."""
-        return "path" in self.roles and not self.holds_events
+        holds_events = "time" in self.roles and self.roles & {"channel", "x", "index"}
+        return "path" in self.roles and not holds_events
 
     def find(self, role: str) -> int | None:
         """The position of the one column with this role."""
@@ -74,13 +49,6 @@ class Table:
             one, other = (quoted(self.columns[n].name) for n in found[:2])
             raise BadData(f"both {one} and {other} could be the {role} column; rename one")
         return found[0] if found else None
-
-    def named(self, name: str) -> int | None:
-        """The position of the column with this name, or of the `first` or `last` one."""
-        names = [column.name.casefold() for column in self.columns]
-        if name.casefold() in names:
-            return names.index(name.casefold())
-        return {"first": 0, "last": len(names) - 1}.get(name)
 
     def blocks(self) -> Iterator[tuple[str, int]]:
         """The body in pieces of whole rows, each with the number of lines before it."""
@@ -111,107 +79,85 @@ class Table:
                 )
             yield line, (cells + [""] * (width - len(cells)))[:width]
 
-    def number(self, cell: str) -> float:
-        """The number in a cell."""
-        text = cell
-        if not (text.isascii() and text.isdigit()):
-            text = _ungapped(cell)
-            marks = _decimal_marks(text)
-            if len(marks) == 2:
-                marks = [self.decimal_mark("," if "," in text else ".") or ""]
-            if marks == [""]:
-                raise BadData(
-                    f"the mark in {quoted(cell)} could be for decimals or for thousands; save the "
-                    "table with commas between the columns and no marks for thousands"
-                )
-            if marks:
-                text = text.replace(_OTHER_MARK[marks[0]], "").replace(",", ".")
-        with suppress(ValueError):
-            return float(text.replace("_", "?"))
-        raise BadData(f"{quoted(cell)} is not a number" if cell else "a value is missing")
-
-    def decimal_mark(self, seen: str) -> str | None:
-        """The decimal mark of a number such as 1.234 or 1,234, whose own mark is `seen`."""
-        usual = "," if self.separator == ";" else "."  # semicolons go with decimal commas
-        if seen == usual == "." and (self.separator == "," or not self._has_commas):
-            return "."
-        return self._shown_mark or (usual if seen == usual else None)
-
-    @cached_property
-    def _has_commas(self) -> bool:
-        return "," in self.body
-
-    @cached_property
-    def _shown_mark(self) -> str | None:
-        """The decimal mark of the first numbers that leave no doubt, if they agree."""
-        shown: set[str] = set()
-        for count, (_, cells) in enumerate(self.rows()):
-            if shown and count > HEAD_LINES:
-                break
-            readings = (_decimal_marks(_ungapped(cell)) for cell in cells if is_number(cell))
-            shown.update(marks[0] for marks in readings if len(marks) == 1)
-        return shown.pop() if len(shown) == 1 else None
-
-
-def _ungapped(cell: str) -> str:
-    return _GAPS.sub("", unicodedata.normalize("NFKC", cell).replace("−", "-"))
-
-
-def _decimal_marks(text: str) -> list[str]:
-    """The decimal marks with which a text that has a point or a comma is a number."""
-    if "." not in text and "," not in text:
-        return []
-    return [mark for mark, pattern in _WITH_DECIMAL.items() if pattern.fullmatch(text)]
-
 
 def is_number(cell: str) -> bool:
     """Whether a cell looks like a number in some country."""
     return _NUMBER.fullmatch(cell) is not None
 
 
-def find_table(text: str) -> Table:
-    """The table in a text, below any title. The header is the row that names most roles."""
-    end = 0
-    for _ in range(HEAD_LINES):
-        if end < len(text) and end < 1 << 18:
-            end = text.find("\n", end) + 1 or len(text)
-    if end > 50 * MAX_COLUMNS:
-        raise BadData("has a line too long for a table")
-    head = text[:end]
-    readings = {
-        separator: _head_rows(head, separator)
-        for separator in SEPARATORS
-        if separator in head or separator == ","
-    }
-    best, separator, header = (0, 1, 0), ",", None
-    for candidate, rows in readings.items():
-        for line, cells in rows.items():
-            score = _header_score(cells, candidate), -SEPARATORS.index(candidate), len(cells)
-            if score > best:
-                best, separator, header = score, candidate, line
-            if sum(map(is_number, cells)) >= len(cells) - 1 > 4:
-                break  # this is data, and no title
-    if header is None:
-        separator = max(readings, key=lambda candidate: _numeric_share(readings[candidate]))
-        header, start, width = _find_numbers(readings[separator], head.split("\n"), separator)
-        columns = [Column()] * width
-    rows, lines = readings[separator], head.split("\n")
-    if header is not None:
+class Head:
+    """A text's first lines, split by each separator that they hold."""
+
+    def __init__(self, text: str) -> None:
+        end = 0
+        for _ in range(HEAD_LINES):
+            if end < len(text) and end < 1 << 18:
+                end = text.find("\n", end) + 1 or len(text)
+        if end > 50 * MAX_COLUMNS:
+            raise BadData("has a line too long for a table")
+        self.text, self.lines = text, text[:end].split("\n")
+        self.rows = {
+            separator: _head_rows(text[:end], separator)
+            for separator in SEPARATORS
+            if text.find(separator, 0, end) >= 0 or separator == ","
+        }
+
+    def headed_table(self) -> Table | None:
+        """The table below the row that names most roles, if any row does."""
+        best, found = (0, 1, 0), None
+        for separator, rows in self.rows.items():
+            for line, cells in rows.items():
+                if not _LETTER.search(self.lines[line]):
+                    if len(cells) > 5:
+                        break  # this is data, and no title
+                    continue
+                score = _header_score(cells, separator), -SEPARATORS.index(separator), len(cells)
+                if score > best and not self._is_remark(line, rows):
+                    best, found = score, (separator, line)
+                if sum(map(is_number, cells)) >= len(cells) - 1 > 4:
+                    break
+        return found and self.table_below(*found)
+
+    def table_below(self, separator: str, header: int) -> Table:
+        """The table whose header is this line."""
+        rows = self.rows[separator]
         columns, start = [column_named(name) for name in rows[header]], header + 1
-        if _has_row_names(rows, header, lines, separator):
+        if self.has_row_names(separator, header):
             columns.insert(0, Column())
         if _is_units(units := rows.get(start, [])):
             ticks = map(unit_named, units + [""] * len(columns))
             columns = [c._replace(tick=c.tick or t) for c, t in zip(columns, ticks, strict=False)]
             start += 1
-    if len(columns) > MAX_COLUMNS:
-        raise BadData(f"has more than {MAX_COLUMNS:,} columns")
-    body = text[sum(len(line) + 1 for line in lines[:start]) :]
-    for n, (column, cell) in enumerate(zip(columns, rows.get(start, []), strict=False)):
-        number, _, unit = cell.partition(" ")  # MATLAB's timetables hold 0.5 sec
-        if column.role == "time" and is_number(number) and (tick := unit_named(unit)):
-            columns[n], body = column._replace(tick=tick), body.replace(f" {unit}", "")
-    return Table(columns, separator, body, start + 1)
+        return self.table_from(separator, start, columns)
+
+    def table_from(self, separator: str, start: int, columns: list[Column]) -> Table:
+        """The table whose first row is this line."""
+        if len(columns) > MAX_COLUMNS:
+            raise BadData(f"has more than {MAX_COLUMNS:,} columns")
+        body = self.text[sum(len(line) + 1 for line in self.lines[:start]) :]
+        return Table(columns, separator, body, start + 1)
+
+    def has_row_names(self, separator: str, header: int) -> bool:
+        """R's write.table starts each row with its name, for which the header has no cell."""
+        rows = self.rows[separator]
+        below, width = {n: cells for n, cells in rows.items() if n > header}, len(rows[header])
+        if {len(cells) for cells in below.values()} != {width + 1}:
+            return False
+        first = self.lines[min(below)]
+        if [cells[0] for cells in below.values()] == [str(n + 1) for n in range(len(below))]:
+            return first.startswith('"') or (separator != "," and len(below) > 1)
+        return re.match(r'"\d+"', first) is not None and first.count('"') < 2 * width + 2
+
+    def is_comment(self, line: int) -> bool:
+        """Whether a line starts as a comment does. NumPy and MATLAB write headers so too."""
+        return self.lines[line].lstrip().startswith(("#", "%", "//"))
+
+    def _is_remark(self, line: int, rows: Rows) -> bool:
+        """A comment is a header only if it has a cell for each column of the rows below."""
+        if not self.is_comment(line):
+            return False
+        below = {len(cells) for n, cells in rows.items() if n > line and not self.is_comment(n)}
+        return bool(below) and len(rows[line]) not in below
 
 
 def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -240,6 +186,8 @@ def _head_rows(head: str, separator: str) -> Rows:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
+    if cells and cells[-1]:
+        return cells
     return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
 
 
@@ -250,8 +198,10 @@ def _is_comment(cells: list[str], separator: str) -> bool:
 
 
 def _could_be_names(cells: list[str], roles: set[str | None]) -> bool:
-    """Features may be named by rising numbers. A row of the class `target` is no header, though."""
+    """Channels and features may be named by numbers. A row of the class `target` is no header."""
     numbers = [cell for cell in cells if is_number(cell)]
+    if "time" in roles and all(map(str.isdecimal, numbers)) and len({*numbers}) == len(numbers) > 1:
+        return True
     try:
         return not numbers or (
             "label" in roles and all(a < b for a, b in pairwise(map(float, numbers)))
@@ -268,57 +218,6 @@ def _header_score(cells: list[str], separator: str) -> int:
     if separator == " " and (len(roles) < max(2, len(cells) / 2) or set("".join(cells)) & {*",;|"}):
         return 0  # a sentence, or a row of another separator
     return len(roles)
-
-
-def _numeric_share(rows: Rows) -> float:
-    last = list(rows.values())[-10:]
-    return sum(sum(map(is_number, cells)) / len(cells) for cells in last if len(cells) > 1)
-
-
-def _find_numbers(rows: Rows, lines: list[str], separator: str) -> tuple[int | None, int, int]:
-    """The line of a header of unknown names, if any; the first line of numbers; the width."""
-    numbers = {line: sum(map(is_number, cells)) for line, cells in rows.items()}
-    if not any(numbers.values()):
-        raise BadData(
-            "is text, but holds no table of numbers; a manifest needs the header path,label"
-        )
-    usual = mode(count for count in reversed(numbers.values()) if count)
-    start = next(line for line, count in numbers.items() if count == usual)
-    width = len(rows[start])
-    for line in (start - 1, start):
-        if _is_numbering(rows, line):
-            return line, line + 1, width
-    if start - 1 in rows and _has_row_names(rows, start - 1, lines, separator):
-        return start - 1, start, width
-    while numbers.get(start - 1) and not rows[start - 1][0].startswith("#"):
-        start -= 1  # a faulty row is to be reported, not taken for a title
-    return (start - 1 if len(rows.get(start - 1, [])) == width else None), start, width
-
-
-def _is_numbering(rows: Rows, line: int) -> bool:
-    """Whether a row is the 0, 1, … that pandas writes above columns that have no name."""
-    cells = rows.get(line, [])
-    numbers = cells[1:] if cells[:1] == [""] else cells
-    if len(numbers) < 2 or numbers != [str(n) for n in range(len(numbers))]:
-        return False
-    if len(cells) > 4 or len(numbers) < len(cells):
-        return True
-    # So short a row could be an event, unless the others write 1 as 1.0, or have a polarity there.
-    below = list(zip(*(row for n, row in rows.items() if n > line), strict=False))
-    return any(cell.endswith(".0") for column in below for cell in column) or (
-        len(below) == 4 and any(set(column) <= {"-1", "0", "1"} for column in below[2:])
-    )
-
-
-def _has_row_names(rows: Rows, header: int, lines: list[str], separator: str) -> bool:
-    """R's write.table starts each row with its name, for which the header has no cell."""
-    below = {line: cells for line, cells in rows.items() if line > header}
-    if {len(cells) for cells in below.values()} != {len(rows[header]) + 1}:
-        return False
-    first = lines[min(below)]
-    if [cells[0] for cells in below.values()] == [str(n + 1) for n in range(len(below))]:
-        return first.startswith('"') or (separator != "," and len(below) > 1)
-    return re.match(r'"\d+"', first) is not None and first.count('"') < 2 * len(rows[header]) + 2
 
 
 def _is_units(cells: list[str]) -> bool:

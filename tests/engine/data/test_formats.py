@@ -171,7 +171,7 @@ def test_hdf5_that_is_cut_off_or_of_another_layout(tmp_path):
     path = write_hdf5(tmp_path / "set.h5", [([0], [0])] * 2)
     assert "cut off" in refusal(write(path, path.read_bytes()[:-100]))
     h5py.File(path, "w").close()
-    assert "has no spikes/times" in refusal(path)
+    assert "holds no arrays" in refusal(path)
 
 
 @pytest.mark.parametrize("way", ["link", "soft link to a link", "storage", "virtual"])

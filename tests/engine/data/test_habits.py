@@ -55,11 +55,6 @@ def test_a_workbook_is_called_one(tmp_path, source):
     assert "save its sheet as CSV" in refusal(tmp_path / source)
 
 
-def test_a_mat_file_is_called_one(tmp_path):
-    path = write(tmp_path / "a.mat", b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM")
-    assert "with writetable" in refusal(path)
-
-
 def test_a_file_of_one_polarity_counts_from_one_if_the_training_set_did(tmp_path):
     head = "t_us,x,y,p\n"
     files = {"a/1.csv": head + "0,1,1,1\n", "b/1.csv": head + "0,2,2,2\n"}

@@ -80,7 +80,7 @@ def contain(request, tmp_path):
 def test_classes_and_splits_come_from_folders_whatever_else_lies_there(contain, top):
     files = {top + name.replace("é", "e\u0301"): text for name, text in {**SET, **LITTER}.items()}
     found = read(contain(files))
-    assert (content(found), found.notes) == (EXPECTED, [])
+    assert (content(found), found.warnings) == (EXPECTED, [])
 
 
 def test_an_empty_class_is_refused(contain):
@@ -106,7 +106,7 @@ def test_a_faulty_file_is_named_within_its_set(contain):
 def test_layouts(tmp_path, names, labels, splits, note):
     found = read(write_folder(tmp_path, {f"{name}.csv": table() for name in names.split()}))
     assert (found.labels, found.splits) == (labels.split(), splits.split())
-    assert [note in text for text in found.notes] == ([True] if note else [])
+    assert [note in text for text in found.warnings] == ([True] if note else [])
 
 
 @pytest.mark.parametrize(

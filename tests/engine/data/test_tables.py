@@ -80,7 +80,6 @@ def test_every_way_of_saving_reads_the_same(tmp_path, monkeypatch, name, block):
         ("time_ms,channel,note\n1,2\n3,4,5,6\n", "line 3 has 4 values"),
         ("time_ms,channel\n1,5,3\n2,25,4\n", "is a comma part of a number?"),
         ("time,channel\n1 sec,3\n2 min,4\n", "'2 min' is not a number"),
-        ("time_ms,x,y,z\n0,512,500,300\n10,511,490,200\n", "[skip, value, value, value]"),
         ("audio_path,label\na.wav,yes\n", "a manifest calls that column path"),
         (CLEAN[:-3], "line 4, column 'channel': a value is missing"),
         ('time_us,channel\n"33,086",1\n', "decimals or for thousands"),
@@ -116,10 +115,10 @@ def test_a_fault_is_named_with_its_line(tmp_path, text, cause):
         ("9 3 0.5\n9 1400 12.25\n9 7 1200.5\n", ["skip", "channel", "time"]),
         ("zeit,kanal\n0.5,3\n12.25,1400\n1200.5,7\n", ["time", "channel"]),
         ("unit,channel,t\n1,3,0.5\n1,1400,12.25\n1,7,1200.5\n", ["skip", "channel", "time"]),
-        ("channel,time\n3,0.5\n1400,12.25\n7,1200.5\n", ["time", "channel"]),
+        ("channel,time_ms\n0.5,3\n12.25,1400\n1200.5,7\n", ["time", "channel"]),
     ],
 )
-def test_columns_come_from_the_header_then_the_spec_then_the_values(tmp_path, text, columns):
+def test_columns_come_from_the_spec_then_the_header_then_the_values(tmp_path, text, columns):
     found = read(write(tmp_path / "events.txt", text), time_unit="ms", columns=columns)
     assert events_of(found) == EVENTS
 
@@ -179,7 +178,7 @@ def test_one_table_holds_a_set(tmp_path, label):
         ("0,1,2,3,4\n", "{n}.5,0,0,9,{label}", None),
         (",0,1,2,3,4\n", "{n},{n}.5,0,0,9,{label}", None),
         ('"a" "b" "c" "d" "kind"\n', '"1{n}" {n}.5 0 0 9 {label}', None),
-        (",time,a,Class,b,c\n", "{n},{n}.5,0,{label},0,9", "class"),
+        (",z,a,Class,b,c\n", "{n},{n}.5,0,{label},0,9", "class"),
         ("id,a,digit,b,c,d\n", "{n},{n}.5,{label},0,0,9", "Digit"),
     ],
 )

@@ -15,6 +15,7 @@ from spikepod_engine.data.cache.builds import cached, key_of
 from spikepod_engine.data.cache.coding import code
 from spikepod_engine.data.cache.parallel import Progress, ordered_map
 from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.cache.resampling import resampled
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import CHUNK_EVENTS, Array, Events
 
@@ -60,6 +61,8 @@ def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) 
 
 def bin_part(events: Events, encoding: Encoding) -> Iterator[Rows]:
     """The rows of a run of samples."""
+    if events.kind == "frames" and encoding.period:
+        events = resampled(events, encoding.period, encoding.steps)
     for spikes in code(events, encoding) if events.kind in ("images", "features") else [events]:
         yield _bin(spikes, encoding)
 

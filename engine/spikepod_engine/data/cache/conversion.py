@@ -10,35 +10,81 @@ from typing import Any
 
 import numpy as np
 
-from spikepod.sources.faults import BadData, refusal
-from spikepod.sources.text import likeness
+from spikepod.sources.faults import BadData, printable, quoted, refusal
+from spikepod.spec.data import BUILT_IN, Reading
+from spikepod_engine.data.account import Account
 from spikepod_engine.data.cache.parallel import Progress, ordered_map
+from spikepod_engine.data.cache.recordings import load_part
 from spikepod_engine.data.events import (
     Array,
     Chunk,
     Events,
     Task,
-    add_layout,
     coordinates,
     describe,
     join,
 )
+from spikepod_engine.data.names import likeness, naturally
+from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.discovery import Contents
 
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64).view(np.int64)
 
 
-def convert(title: str, contents: Contents, folder: Path, progress: Progress) -> None:
-    """Write `<n>.part` for each task, `index.json`, and `samples.npy` with a row a sample."""
+def convert(
+    title: str, contents: Contents, context: Context, folder: Path, progress: Progress
+) -> None:
+    """Write `<n>.part` for each task, `index.json`, and two arrays with a row a sample."""
     try:
-        index, table = _convert(contents, folder, progress)
+        index, table, timing = _convert(contents, folder, progress)
     except BadData as error:
         raise refusal(title, str(error)) from None
+    account = contents.account
+    if account.layout.get("named"):
+        names = list(context.channel_names.numbers)
+        if not context.channel_names.is_fixed:
+            names, table = _sort_channels(names, folder, len(index["part_starts"]))
+        account.layout["features"], index["stated_shape"] = names, (1, 1, max(len(names), 1))
+    if not context.expected and title not in BUILT_IN:
+        _warn_of_unused_settings(context.reading, account)
+    index.update(
+        layout=account.layout,
+        header=account.header,
+        account=[use.model_dump() for use in account.uses()],
+        warnings=list(map(printable, account.warnings.values())),
+        silence=account.silence,
+    )
     (folder / "index.json").write_text(json.dumps(index))
     np.save(folder / "samples.npy", table)
+    np.save(folder / "timing.npy", timing)
 
 
-def _convert(contents: Contents, folder: Path, progress: Progress) -> tuple[dict[str, Any], Array]:
+def _sort_channels(names: list[str], folder: Path, parts: int) -> tuple[list[str], Array]:
+    """Number named channels by their names, not by the order in which threads met them."""
+    ordered, tables = sorted(names, key=naturally), []
+    positions = {name: n for n, name in enumerate(ordered)}
+    numbers = np.array([positions[name] for name in names], np.uint32)
+    for path in (folder / f"{number}.part" for number in range(parts)):
+        events = load_part(path)
+        events = replace(events, addresses=numbers[events.addresses])
+        _save(events, path)
+        tables.append(_measure(replace(events, times=events.times.astype(np.int64)))[0])
+    return ordered, np.concatenate(tables)
+
+
+def _warn_of_unused_settings(reading: Reading, account: Account) -> None:
+    for name in reading.roles or ():
+        if f"roles.{name}" not in account.settings:
+            account.warn(f"data.roles names {quoted(name)}, which no table or file of arrays has.")
+    keys = ["sample_rate", "columns", "axes", "pattern", "chip"]
+    for key in keys + ["time_zero"] * isinstance(reading.time_zero, float):
+        if getattr(reading, key) and key not in account.settings:
+            account.warn(f"data.{key} does not apply to these files, and is not used.")
+
+
+def _convert(
+    contents: Contents, folder: Path, progress: Progress
+) -> tuple[dict[str, Any], Array, Array]:
     def run(numbered: tuple[int, Task]) -> tuple[Chunk, Array, bool]:
         chunk = numbered[1]()
         if not chunk.samples:
@@ -49,16 +95,17 @@ def _convert(contents: Contents, folder: Path, progress: Progress) -> tuple[dict
         emptied = replace(events, times=np.empty(0), addresses=np.empty(0), values=None)
         return replace(chunk, blocks=[emptied]), *_measure(events)
 
-    index: dict[str, Any] = {"names": [], "labels": [], "splits": [], "groups": {}, "layout": {}}
-    index["frames"] = 0
+    index: dict[str, Any] = {"names": [], "labels": [], "splits": [], "groups": {}}
     classes = dict.fromkeys(contents.classes)
-    first, tables, done, any_zero = None, [], 0.0, False
+    first, tables, timings, done, any_zero = None, [], [], 0.0, False
     with closing(ordered_map(run, enumerate(contents.tasks))) as results:
         for chunk, table, has_zero in results:
             first = first or chunk
             names = [first.samples[0].name, chunk.samples[0].name]
             _check_pair(names, first.blocks[0], chunk.blocks[0])
             _add_samples(index, chunk)
+            contents.account.add(chunk.account, chunk.samples[0].name)
+            timings.append(chunk.blocks[0].timings())
             classes.update(dict.fromkeys(chunk.classes))
             tables.append(table)
             any_zero |= has_zero
@@ -85,9 +132,8 @@ def _convert(contents: Contents, folder: Path, progress: Progress) -> tuple[dict
         stated_shape=contents.shape or form.shape,
         counts_from_one=from_one,
         classes=list(classes),
-        notes=list(contents.notes),
     )
-    return index, table
+    return index, table, np.concatenate(timings)
 
 
 def _spelt_alike(texts: list[Any], declared: Iterable[str]) -> list[Any]:
@@ -99,8 +145,6 @@ def _spelt_alike(texts: list[Any], declared: Iterable[str]) -> list[Any]:
 
 
 def _add_samples(index: dict[str, Any], chunk: Chunk) -> None:
-    add_layout(index["layout"], chunk)
-    index["frames"] = max(index["frames"], chunk.blocks[0].frames)
     groups = index["groups"]
     for key in dict.fromkeys(key for sample in chunk.samples for key in sample.groups):
         if key not in groups:

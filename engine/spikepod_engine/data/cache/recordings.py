@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from spikepod.sources.faults import printable
 from spikepod.spec.data import Reading
+from spikepod_engine.data.account import Use
 from spikepod_engine.data.cache.builds import cached, key_of
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.events import (
+    Array,
     Events,
     Expected,
     Kind,
@@ -39,11 +41,13 @@ class Recordings:
     kind: Kind
     spatial: bool
     stated_shape: Shape | None
-    frames: int  # of the longest dense array
     counts_from_one: bool  # as MATLAB exports do: x, y and polarity start at 1
     classes: list[str]  # those that the source declares, in its order
-    layout: dict[str, Any]  # see `Chunk.layout`
-    notes: list[str]  # on what was doubtful
+    layout: dict[str, Any]  # see `Account.layout`
+    header: list[str] | None  # of the tables that `data.columns` describes
+    account: list[Use]  # the role of each column, array, page and sound channel
+    warnings: list[str]  # of what was guessed or left out
+    silence: str | None  # why the first sample with no events has none
     names: list[str]
     labels: list[str | None]
     splits: list[str]
@@ -53,6 +57,7 @@ class Recordings:
     last_times: NDArray[np.int64]
     digests: NDArray[np.int64]  # equal for samples with the same events
     extents: NDArray[np.int64]  # (samples, 3): the least shape that holds each
+    timing: Array  # of `TIMING`: each one's own length, rate and place on its recording's clock
 
     def __len__(self) -> int:
         return len(self.names)
@@ -62,6 +67,11 @@ class Recordings:
         """The shape that the files state, or else the least that holds every event."""
         planes, height, width = np.maximum(self.extents.max(axis=0), 1).tolist()
         return self.stated_shape or (2 if self.spatial else planes, height, width)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """In frames or microseconds: as the source states them, or else up to the last event."""
+        return np.where(self.timing["length"], self.timing["length"], self.last_times + 1)
 
     @property
     def parts(self) -> int:
@@ -74,12 +84,17 @@ class Recordings:
 
     def part(self, number: int) -> Events:
         """The events of a run of samples."""
-        with (self.folder / f"{number}.part").open("rb") as file:
-            lengths, times, addresses, values = (np.load(file) for _ in range(4))
-        if self.counts_from_one:
-            addresses = addresses - _ONE_EACH_WAY
-        values = values if len(values) else None
-        return Events(lengths, times, addresses, values, self.kind, self.spatial, self.stated_shape)
+        events, start = load_part(self.folder / f"{number}.part"), self.part_starts[number]
+        return replace(
+            events,
+            addresses=events.addresses - _ONE_EACH_WAY
+            if self.counts_from_one
+            else events.addresses,
+            kind=self.kind,
+            spatial=self.spatial,
+            shape=self.stated_shape,
+            timing=self.timing[start : start + len(events.lengths)],
+        )
 
     def counted_from_one(self) -> "Recordings":
         """Read as a training set that counted from 1. A lone polarity of 1 does not show that."""
@@ -97,7 +112,15 @@ class Recordings:
         """The events of one sample."""
         number = bisect_right(self.part_starts, index) - 1
         start = int(self.events[self.part_starts[number] : index].sum())
-        return self.part(number).where(slice(start, start + self.events[index]))
+        events = self.part(number).where(slice(start, start + self.events[index]))
+        return replace(events, timing=self.timing[index : index + 1])
+
+
+def load_part(path: Path) -> Events:
+    """The bare events in one of the cache's files."""
+    with path.open("rb") as file:
+        lengths, times, addresses, values = (np.load(file) for _ in range(4))
+    return Events(lengths, times, addresses, values if len(values) else None)
 
 
 def open_recordings(
@@ -111,20 +134,23 @@ def open_recordings(
     def build(folder: Path) -> None:
         # Imported here so that a run on cached data starts without the readers.
         from spikepod_engine.data.cache.conversion import convert
-        from spikepod_engine.data.readers.context import Context
+        from spikepod_engine.data.readers.context import ChannelNames, Context
         from spikepod_engine.data.sources.discovery import open_source
         from spikepod_engine.data.sources.unpacking import Unpacker
 
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             unpacker = Unpacker(Path(scratch), fingerprint.size, progress)
-            contents = open_source(found, Context(reading, unpacker, expected))
-            convert(source, contents, folder, progress)
+            context = Context(
+                reading, unpacker, expected, ChannelNames(expected and expected.names)
+            )
+            convert(source, open_source(found, context), context, folder, progress)
         fingerprint.check_unchanged()
 
     folder = cached("recordings", key, build)
     index = json.loads((folder / "index.json").read_bytes())
     index["stated_shape"] = index["stated_shape"] and tuple(index["stated_shape"])
     index["names"] = [name or printable(Path(source).name) for name in index["names"]]
+    index["account"] = [Use(**use) for use in index["account"]]
     table = np.load(folder / "samples.npy")
     return Recordings(
         source,
@@ -133,6 +159,7 @@ def open_recordings(
         events=table[:, 0],
         first_times=table[:, 1],
         last_times=table[:, 2],
+        timing=np.load(folder / "timing.npy"),
         digests=table[:, 3],
         extents=table[:, 4:] - index["counts_from_one"],
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from spikepod.sources.text import naturally
 from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Events, coordinates
+from spikepod_engine.data.names import naturally
 from spikepod_engine.data.sets.defaults import TIMED
 
 MAX_RASTERS = 12

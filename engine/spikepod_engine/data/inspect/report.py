@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from spikepod.spec.data import Reading
+from spikepod_engine.data.account import Use
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.cache.recordings import Recordings, open_recordings
+from spikepod_engine.data.cache.resampling import differs
 from spikepod_engine.data.events import Array, Kind, describe
 from spikepod_engine.data.inspect.rasters import Raster, rasters_of
-from spikepod_engine.data.sets.checks import reading_notes
-from spikepod_engine.data.sets.defaults import TIMED, ask_for_unit
+from spikepod_engine.data.sets.defaults import TIMED, ask_for_unit, steps_of, usual_period
 from spikepod_engine.data.sets.preparation import classes_of
 
 USUAL_STEPS = 100
@@ -51,6 +52,12 @@ class Inspection(BaseModel):
     suggested: Suggestion | None
     density: float | None
     """Events for each channel and suggested step."""
+    sample_rate: float | None
+    """Rows a second, for logs and arrays whose rate is known; the median if they differ."""
+    channel_names: list[str] | None
+    """The first 1,000, where channels or columns have names."""
+    account: list[Use]
+    """The role of every column, array, page and sound channel."""
     warnings: list[str]
     rasters: list[Raster]
     """The first sample of each of the first few classes."""
@@ -69,14 +76,18 @@ def inspect_recordings(recordings: Recordings) -> Inspection:
     classes, counts = classes_of(recordings, range(len(recordings))), Counter(recordings.labels)
     channels, suggested = math.prod(recordings.shape), _suggest(recordings)
     steps = suggested.steps if suggested and kind in (*TIMED, "frames") else None
+    period, names = usual_period(recordings.timing["period"]), recordings.layout.get("features")
+    seconds = recordings.last_times / 1e6 if kind in TIMED else None
+    if recordings.timing["period"].all():
+        seconds = np.round(recordings.lengths * recordings.timing["period"], 6)
     return Inspection(
         samples=len(recordings),
         classes=classes,
         channels=channels,
         picture=recordings.shape if recordings.spatial else None,
         events=events,
-        duration=recordings.last_times.max() / 1e6 if kind in TIMED else None,
-        median_duration=float(np.median(recordings.last_times)) / 1e6 if kind in TIMED else None,
+        duration=None if seconds is None else seconds.max(),
+        median_duration=None if seconds is None else float(np.median(seconds)),
         kind=kind,
         description=describe(kind, recordings.spatial, recordings.shape),
         class_counts={name: counts[name] for name in classes},
@@ -85,6 +96,9 @@ def inspect_recordings(recordings: Recordings) -> Inspection:
         groups={key: len(set(of) - {""}) for key, of in recordings.groups.items() if any(of)},
         suggested=suggested,
         density=steps and events / (len(recordings) * steps * channels),
+        sample_rate=period and float(f"{1 / period:.6g}"),
+        channel_names=names and names[:1000],
+        account=recordings.account,
         warnings=_warnings(recordings),
         rasters=rasters_of(recordings),
     )
@@ -97,7 +111,9 @@ def _suggest(recordings: Recordings) -> Suggestion | None:
     if recordings.kind == "unitless" or len(lasts) == 0:
         return None
     if recordings.kind == "frames":
-        return Suggestion(steps=recordings.frames, dt=None)
+        period = usual_period(recordings.timing["period"])
+        dt = period and max(round(period, 6), 1e-6)
+        return Suggestion(steps=int(steps_of(recordings, period).max()), dt=dt)
     last = int(np.quantile(lasts, COVERED_SHARE, method="higher"))
     round_steps = (first * 10**power for power in range(19) for first in (1, 2, 4, 5))
     dt_us = next(dt for dt in round_steps if last // dt < USUAL_STEPS)
@@ -105,7 +121,7 @@ def _suggest(recordings: Recordings) -> Suggestion | None:
 
 
 def _warnings(recordings: Recordings) -> list[str]:
-    found = list(reading_notes(recordings))
+    found = list(recordings.warnings)
     filled = recordings.events > 0
     if recordings.kind == "unitless":
         found.append(f"It cannot train yet: {ask_for_unit(recordings)}")
@@ -113,7 +129,16 @@ def _warnings(recordings: Recordings) -> list[str]:
         found.append("Polarity is 1 and 2, so x and y are taken to count from 1 too.")
     if not filled.all():
         first = recordings.names[int(np.argmin(filled))]
-        found.append(f"No events in {np.count_nonzero(~filled):,} of the samples, such as {first}.")
+        count = np.count_nonzero(~filled)
+        found.append(
+            f"No events in {count:,} of the samples, such as {first}: {recordings.silence}."
+        )
+    periods = recordings.timing["period"]
+    if (period := usual_period(periods)) and differs(periods, period).any():
+        found.append(
+            f"Samples have rates from {1 / periods.max():.4g} to "
+            f"{1 / periods[periods > 0].min():.4g} Hz. Training resamples them to one."
+        )
     if recordings.kind in TIMED and filled.any():
         start, end = (np.median(t[filled]) for t in (recordings.first_times, recordings.last_times))
         if start > end / 2:

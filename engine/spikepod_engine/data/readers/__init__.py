@@ -9,10 +9,13 @@ from spikepod_engine.data.events import Events, Task
 from spikepod_engine.data.readers import (
     aedat,
     aedat4,
-    arrays,
+    cells,
     images,
+    matlab,
     nmnist,
+    numpy_files,
     prophesee,
+    sorters,
     sound,
     tables,
 )
@@ -22,7 +25,8 @@ from spikepod_engine.data.sources.unpacking import WORKBOOK, is_compressed, is_z
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _KNOWN = (
-    "HDF5, AEDAT, Prophesee EVT or DAT, N-MNIST, NumPy, a CSV or TSV table, WAV, FLAC or an image"
+    "HDF5, NWB, a MAT-file, NumPy, AEDAT, Prophesee EVT or DAT, N-MNIST, a CSV or TSV table, WAV, "
+    "FLAC or an image"
 )
 
 
@@ -36,18 +40,20 @@ def tasks(file: File, context: Context) -> Iterator[Task]:
             raise BadData("is empty")
         if re.search(r"\.(xls[xm]?|ods)$", file.title, re.IGNORECASE) and not is_text(head):
             raise BadData(WORKBOOK)
-        if head.startswith(b"MATLAB 5.0 MAT-file"):
-            raise BadData("is a MAT-file; save its table as CSV, with writetable or writematrix")
-        if _is_hdf5(head):
+        if file.companions:
+            yield one_recording(file, sorters.read(file, context))
+        elif _is_hdf5(head):
             from spikepod_engine.data.readers import hdf5
 
-            yield from hdf5.tasks(file, context.reading)
+            yield from hdf5.tasks(file, context)
+        elif head.startswith(matlab.MARK):
+            yield from matlab.tasks(file, context)
         elif head.startswith(b"\x93NUMPY") or is_zip(head):
-            yield from arrays.tasks(file, context)
+            yield from numpy_files.tasks(file, context)
         elif (events := _recording(file, head, context)) is not None:
             yield one_recording(file, events)
         else:
-            yield from tables.tasks(file, context)
+            yield from tables.tasks(file, cells.read(file), context)
 
 
 def holds_a_set(file: File) -> bool:
@@ -64,19 +70,19 @@ def _is_hdf5(head: bytes) -> bool:
 def _recording(file: File, head: bytes, context: Context) -> Events | None:
     """The events of a binary format that holds one recording. None for text."""
     if head.startswith(aedat4.MARK):
-        return aedat4.read(file)
+        return aedat4.read(file, context.account)
     if head.startswith(b"#!AER-DAT"):
-        return aedat.read(file)
+        return aedat.read(file, context)
     if prophesee.matches(head):
-        return prophesee.read(file)
+        return prophesee.read(file, context.account)
     if sound.matches(head):
-        return sound.encode(*sound.load(file), context.reading.audio)
+        return sound.read(file, context)
     if images.matches(head):
-        return images.read(file)
-    if re.search(r"\.bin(\.\w+)?$", file.title, re.IGNORECASE):
-        return nmnist.read(file)
+        return images.read(file, context)
+    if named := re.search(r"\.(bin|bs[123])(\.\w+)?$", file.title, re.IGNORECASE):
+        return nmnist.read(file, named[1].lower(), context)
     if is_text(head):
         return None
     if nmnist.matches(head):
-        return nmnist.read(file)
+        return nmnist.read(file, None, context)
     raise BadData(f"is in no format that spikepod reads: {_KNOWN}")

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from spikepod.sources.faults import BadData
+from spikepod_engine.data.account import LEFT_OUT, Account
 from spikepod_engine.data.events import Array, Events, Size
 from spikepod_engine.data.readers.prophesee import collect
 from spikepod_engine.data.sources.files import File
@@ -23,13 +24,13 @@ _EVENT = np.dtype({"names": list("txyp"), "formats": ["<i8", "<i2", "<i2", "u1"]
 _NONE, _LZ4, _ZSTD = (0,), (1, 2), (3, 4)
 
 
-def read(file: File) -> Events:
+def read(file: File, account: Account) -> Events:
     """One recording."""
     with file.path.open("rb") as stream:
         stream.seek(len(MARK))
         header = _sized(stream, file.size)
         compression, end = _scalar(header, 0, "<i", 0), _scalar(header, 1, "<q", -1)
-        camera, size = _camera(_vector(header, 2, 1))
+        camera, size = _camera(_vector(header, 2, 1), account)
         if end > file.size:
             raise BadData(f"is cut off: {end - file.size:,} or more bytes are missing")
         # An index of the packets follows them, unless the recording was interrupted.
@@ -67,15 +68,16 @@ def _unpacked(packet: bytes, compression: int) -> bytes:
         return bytes(prefix + stream.read(min(int.from_bytes(prefix, "little"), MAX_PACKET_BYTES)))
 
 
-def _camera(description: bytes) -> tuple[int, Size]:
+def _camera(description: bytes, account: Account) -> tuple[int, Size]:
     """The number and size of the one stream of events."""
     if b"<!ENTITY" in description:
         raise BadData("is damaged in its header")
-    cameras = [
-        node
-        for node in ElementTree.fromstring(description).iterfind("node[@name='outInfo']/node")
-        if node.findtext("attr[@key='typeIdentifier']") == "EVTS"
-    ]
+    streams = ElementTree.fromstring(description).findall("node[@name='outInfo']/node")
+    kinds = [node.findtext("attr[@key='typeIdentifier']", "") for node in streams]
+    cameras = [node for node, kind in zip(streams, kinds, strict=True) if kind == "EVTS"]
+    account.use("events", "time, x, y, polarity")
+    account.use(LEFT_OUT, *(f"the {kind} stream" for kind in kinds if kind != "EVTS"))
+    account.silence = "the camera's stream has no packets"
     if len(cameras) != 1:
         raise BadData(f"holds {len(cameras)} streams of events, and spikepod reads one")
     width, height = (int(cameras[0].findtext(f"node/attr[@key='size{a}']", "")) for a in "XY")

@@ -1,64 +1,120 @@
-"""Reads a table's cells into arrays: quickly where they are plain, else one by one."""
+"""Reads a text table's cells into columns: quickly where they are plain, else one by one."""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from spikepod.sources.faults import BadData, quoted
-from spikepod.sources.table import Table
+from spikepod.sources.table import is_number
+from spikepod.sources.text import decode
 from spikepod_engine.data.events import Array, check_count
+from spikepod_engine.data.readers.columns import Columns, Texts
+from spikepod_engine.data.readers.text_tables import TextTable, find_table
+from spikepod_engine.data.sources.files import File
 
-_POLARITIES = {"true": 1, "on": 1, "+": 1, "false": 0, "off": 0, "-": 0}
-
-
-def numbers(table: Table, columns: Sequence[int], polarity: int | None = None) -> Array:
-    """Some columns as (rows, columns). A polarity may also be true and false, or on and off."""
-    parts, count = [np.empty((0, len(columns)))], 0
-    for block, start in table.blocks():
-        part = _plain(table, block, columns, np.float64)
-        if part is None:
-            rows = [
-                [_number(table, line, n, cells[n], n == polarity) for n in columns]
-                for line, cells in table.rows_in(block, start)
-            ]
-            part = np.array(rows, np.float64).reshape(-1, len(columns))
-        check_count((count := count + part.size) // 4)
-        parts.append(part)
-    return np.concatenate(parts)
+MAX_BYTES = 1 << 30
+_SKTIME = re.compile(r"(?im)^@(problemname|classlabel|targetlabel|univariate)\b")
+_NOT_FINITE = re.compile(r"(?i)[-+]?(nan|inf|infinity)")
 
 
-def texts(table: Table, column: int) -> tuple[list[str], Array]:
-    """A column's distinct cells in the order in which they first appear, and each row's."""
-    positions: dict[str, int] = {}
-    parts = [np.empty(0, np.int64)]
-    for block, start in table.blocks():
-        plain = _plain(table, block, [column], object)
-        if plain is None:
-            cells = [row[column] for _, row in table.rows_in(block, start)]
-        else:
-            cells = [cell.strip() for cell in plain[:, 0]]
-        parts.append(np.fromiter((positions.setdefault(c, len(positions)) for c in cells), int))
-    return list(positions), np.concatenate(parts)
+def read(file: File) -> "TextColumns":
+    """The columns of the table in a text file."""
+    if file.size > MAX_BYTES:
+        raise BadData("is larger than 1 GiB, the limit for one table; split it into several files")
+    text = decode(file.path.read_bytes())
+    if "@" in text[: 1 << 16] and _SKTIME.search(text, 0, 1 << 16):
+        raise BadData(
+            "is in sktime's .ts format, which spikepod does not read. Load it with sktime or aeon, "
+            "save x and y in an .npz, and set data.axes to [sample, channel, time]"
+        )
+    table = find_table(text)
+    if table.is_manifest:
+        raise BadData(
+            "is a manifest, without its files. Name it with the extension .csv, or upload it with "
+            "`spikepod submit` or `spikepod data add`, which take the files along."
+        )
+    return TextColumns(table)
 
 
-@contextmanager
-def naming_lines(table: Table, order: Array | None = None) -> Iterator[None]:
-    """Add the line to an error about one row. `order` says where the rows were before sorting."""
-    try:
-        yield
-    except BadData as error:
-        if error.event is None:
-            raise
-        row = error.event if order is None else int(order[error.event])
-        line, _ = next(islice(table.rows(), row, None))
-        raise BadData(f"line {line}: {error}") from None
+class TextColumns(Columns):
+    """The columns whose first cell is a number are parsed together, and others on demand."""
+
+    def __init__(self, table: TextTable) -> None:
+        super().__init__(table.columns)
+        self.sensor, self.has_comment_header = table.sensor, table.has_comment_header
+        self._table, self._faults = table, dict[int, BadData]()
+        _, first = next(table.rows(), (0, ["0"] * len(table.columns)))
+        numeric = [n for n, cell in enumerate(first) if is_number(cell)]
+        self._places = {n: place for place, n in enumerate(numeric)}
+        self._grid: Array | None = None
+        self._numbers: dict[int, Array] = {}
+        with suppress(BadData):  # the faulty column may not be needed
+            self._grid = self._parse(numeric) if numeric else None
+
+    def is_text(self, n: int) -> bool:
+        if n in self._places:
+            return False
+        cells = [cell for cell in self.texts(n)[0][:50] if cell]
+        numeric = [c for c in cells if is_number(c.replace(" ", "")) or _NOT_FINITE.fullmatch(c)]
+        return not cells or len(numeric) < len(cells) / 2
+
+    def numbers(self, n: int) -> Array:
+        if n in self._faults:
+            raise self._faults[n]
+        if n not in self._numbers:
+            try:
+                self._numbers[n] = self.grid([n])[:, 0]
+            except BadData as error:
+                self._faults[n] = error
+                raise
+        return self._numbers[n]
+
+    def grid(self, columns: Sequence[int]) -> Array:
+        if self._grid is None or not all(n in self._places for n in columns):
+            return self._parse(columns)
+        places = [self._places[n] for n in columns]
+        if places == list(range(places[0], places[-1] + 1)):
+            return self._grid[:, places[0] : places[-1] + 1]
+        return self._grid[:, places]
+
+    def __len__(self) -> int:
+        return super().__len__() if self._grid is None else len(self._grid)
+
+    def row_name(self, row: int) -> str:
+        return f"line {next(islice(self._table.rows(), row, None))[0]}"
+
+    def _parse(self, columns: Sequence[int]) -> Array:
+        table, parts, count = self._table, [np.empty((0, len(columns)))], 0
+        for block, start in table.blocks():
+            part = _plain(table, block, columns, np.float64)
+            if part is None:
+                rows = [
+                    [_number(table, line, n, cells[n]) for n in columns]
+                    for line, cells in table.rows_in(block, start)
+                ]
+                part = np.array(rows, np.float64).reshape(-1, len(columns))
+            check_count((count := count + part.size) // 4)
+            parts.append(part)
+        return np.concatenate(parts)
+
+    def _read_texts(self, n: int) -> Texts:
+        table, positions, parts = self._table, dict[str, int](), [np.empty(0, np.int64)]
+        for block, start in table.blocks():
+            plain = _plain(table, block, [n], object)
+            if plain is None:
+                cells = [row[n] for _, row in table.rows_in(block, start)]
+            else:
+                cells = [cell.strip() for cell in plain[:, 0]]
+            parts.append(np.fromiter((positions.setdefault(c, len(positions)) for c in cells), int))
+        return list(positions), np.concatenate(parts)
 
 
-def _plain(table: Table, block: str, columns: Sequence[int], kind: type) -> Array | None:
+def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> Array | None:
     """NumPy's reading of a block, if every line is a full row with nothing to interpret."""
     block, separator, width = block.strip("\n"), table.separator, len(table.columns)
     lines = block.count("\n") + 1
@@ -89,9 +145,7 @@ def _plain(table: Table, block: str, columns: Sequence[int], kind: type) -> Arra
     return None
 
 
-def _number(table: Table, line: int, column: int, cell: str, is_polarity: bool) -> float:
-    if is_polarity and cell.lower() in _POLARITIES:
-        return _POLARITIES[cell.lower()]
+def _number(table: TextTable, line: int, column: int, cell: str) -> float:
     try:
         return table.number(cell)
     except BadData as error:

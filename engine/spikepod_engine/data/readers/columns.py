@@ -1,117 +1,167 @@
-"""Events out of columns of numbers, whether a table or an array held them."""
+"""Columns of one length, whether a text, a structured array or several variables held them."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from spikepod.sources.columns import Column
-from spikepod.sources.faults import BadData, quoted
-from spikepod.spec.data import MAX_CHANNELS, MAX_SIDE, Reading
-from spikepod_engine.data.events import (
-    Array,
-    Events,
-    channel_addresses,
-    check_count,
-    finite_values,
-    microseconds,
-    pixel_addresses,
-    tick_seconds,
-)
+from spikepod.sources.columns import Column, column_named
+from spikepod.sources.faults import BadData
+from spikepod.sources.text import decode
+from spikepod_engine.data.events import Array, Size
+from spikepod_engine.data.names import label_text
+from spikepod_engine.data.readers import clocks
 
-NUMERIC = ("time", "channel", "x", "y", "polarity", "value")
-SERIES_HINT = "If each row is a step, say so in data.columns, as in [skip, value, value, value]."
-_CALENDAR_US = 10**14  # three years: no recording is that long, so this is a date
+POLARITIES = {"true": 1, "on": 1, "+": 1, "false": 0, "off": 0, "-": 0}
+Texts = tuple[list[str], Array]  # the distinct cells as they first appear, and each row's
 
 
-def event_roles(columns: Sequence[Column], reading: Reading) -> dict[str, int] | None:
-    """The position of each role, by the names or else by `data.columns`. None if not events."""
-    named = [column.role for column in columns]
-    for weak, strong, rivals in (("index", "channel", ("x",)), ("path", "sample", ())):
-        if not {strong, *rivals} & set(named):
-            named = [strong if role == weak else role for role in named]
-    if "y" not in named and "channel" not in named:  # as tonic keeps sound
-        named = ["channel" if role == "x" else role for role in named]
-    if "channel" in named and not {"x", "y"} <= set(named):
-        named = [None if role in ("x", "y") else role for role in named]
-    given = reading.columns if reading.columns and "time" in reading.columns else None
-    try:
-        if "time" in named and (given is None or {"channel", "x"} & set(named)):
-            return _positions(named, columns)
-    except BadData:
-        if given is None:
-            raise
-    if given is None:
-        return None
-    if len(given) != len(columns):
-        raise BadData(f"has {len(columns)} columns, but data.columns names {len(given)}")
-    return _positions(given, columns)
+class Columns(ABC):
+    """A table, read column by column as the roles are worked out."""
+
+    sensor: Size | None = None
+    is_binary = False  # and so has typed columns: whole-number times are microseconds by custom
+    has_comment_header = False
+
+    def __init__(self, header: Sequence[Column]) -> None:
+        self.header = list(header)
+        self.has_header = any(column.name for column in header)
+        self._texts: dict[int, Texts] = {}
+        self._dates: dict[int, Array | None] = {}
+
+    @abstractmethod
+    def is_text(self, n: int) -> bool:
+        """Whether a column holds words, or nothing, rather than numbers with a faulty one."""
+
+    @abstractmethod
+    def numbers(self, n: int) -> Array:
+        """A column's numbers. Raises `BadData` at a cell that is none."""
+
+    @abstractmethod
+    def _read_texts(self, n: int) -> Texts: ...
+
+    @abstractmethod
+    def row_name(self, row: int) -> str:
+        """Where the user finds a row."""
+
+    def __len__(self) -> int:
+        return len(self.codes(0))
+
+    def title(self, n: int) -> str:
+        """What the user knows a column as."""
+        return self.header[n].name or f"column {n + 1}"
+
+    def grid(self, columns: Sequence[int]) -> Array:
+        """Some columns' numbers as (rows, columns)."""
+        return np.stack([self.numbers(n) for n in columns], axis=1)
+
+    def peek(self, n: int) -> Array | None:
+        """A column's numbers, if all of its cells are."""
+        try:
+            return None if self.is_text(n) else self.numbers(n)
+        except BadData:
+            return None
+
+    def texts(self, n: int) -> Texts:
+        """A column as text."""
+        if n not in self._texts:
+            self._texts[n] = self._read_texts(n)
+        return self._texts[n]
+
+    def codes(self, n: int) -> Array:
+        """Numbers that are equal where the cells are."""
+        return self.texts(n)[1] if (numbers := self.peek(n)) is None else numbers
+
+    def is_whole(self, n: int) -> bool:
+        """Whether a column holds whole numbers."""
+        numbers = self.peek(n)
+        return numbers is not None and are_whole(numbers)
+
+    def dates(self, n: int) -> Array | None:
+        """The seconds in a column of calendar times or times of day."""
+        if n not in self._dates:
+            self._dates[n] = None
+            if self.is_text(n) and clocks.is_date(self.texts(n)[0]):
+                with self.naming_rows():
+                    self._dates[n] = clocks.seconds_of(*self.texts(n))
+        return self._dates[n]
+
+    def times(self, n: int) -> Array:
+        """A column of times: numbers as they are, and dates in seconds."""
+        return self.numbers(n) if (dates := self.dates(n)) is None else dates
+
+    def polarities(self, n: int) -> Array:
+        """A column of polarities, which may also be true and false, or on and off."""
+        if self.peek(n) is None:
+            distinct, rows = self.texts(n)
+            if {cell.lower() for cell in distinct} <= POLARITIES.keys():
+                return np.array([POLARITIES[cell.lower()] for cell in distinct], np.int8)[rows]
+        return self.numbers(n)
+
+    @contextmanager
+    def naming_rows(self, order: Array | None = None) -> Iterator[None]:
+        """Add the place to an error about one row. `order` says where rows were before sorting."""
+        try:
+            yield
+        except BadData as error:
+            if error.event is None:
+                raise
+            row = error.event if order is None else int(order[error.event])
+            raise BadData(f"{self.row_name(row)}: {error}") from None
 
 
-def guess_roles(grid: Array) -> list[str] | None:
-    """The roles of two or four nameless columns, where their values make them plain."""
-    if grid.shape[1] not in (2, 4) or grid.dtype.kind == "b":
-        return None
-    columns = list(np.nan_to_num(grid.astype(np.float64)).T)
-    broken = [n for n, column in enumerate(columns) if (column % 1).any()]
-    highest = [column.max(initial=0) for column in columns]
-    if len(broken) > 1:
-        return None
-    if len(columns) == 2:
-        ordered = [bool((np.diff(column) >= 0).all()) for column in columns]
-        if broken == [1] or (not broken and highest[1] >= MAX_CHANNELS):
-            return ["channel", "time"]
-        return None if not broken and ordered == [False, True] else ["time", "channel"]
-    time = broken[0] if broken else int(np.argmax(highest))
-    rest = [n for n in range(4) if n != time]
-    binary = [n for n in rest if highest[n] <= 2 and len(np.unique(columns[n])) <= 2]
-    if len(binary) != 1 or any(highest[n] >= MAX_SIDE for n in rest):
-        return None
-    sides = iter("xy")
-    return ["time" if n == time else "polarity" if n in binary else next(sides) for n in range(4)]
+class ArrayColumns(Columns):
+    """Vectors in memory."""
+
+    is_binary = True
+
+    def __init__(self, header: Sequence[Column], vectors: Sequence[Array]) -> None:
+        super().__init__(header)
+        self._vectors = vectors
+
+    @classmethod
+    def named(cls, vectors: Mapping[str, Array]) -> "ArrayColumns":
+        """Variables or fields. Their roles are read from the ends of their paths."""
+        return cls([variable_named(name) for name in vectors], list(vectors.values()))
+
+    def is_text(self, n: int) -> bool:
+        return self._vectors[n].dtype.kind not in "biuf"
+
+    def numbers(self, n: int) -> Array:
+        if self.is_text(n):
+            raise BadData(f"{self.title(n)} holds {self._vectors[n].dtype}, not plain numbers")
+        return self._vectors[n]
+
+    def _read_texts(self, n: int) -> Texts:
+        return texts_of(self._vectors[n])
+
+    def row_name(self, row: int) -> str:
+        return f"row {row}"
 
 
-def events_from(columns: Mapping[str, Array], tick: float | None, lengths: Array | None) -> Events:
-    """Checked events. `lengths` cuts them into samples; a `BadData` says which one is at fault."""
-    check_count(count := len(columns["time"]))
-    times = microseconds(columns["time"], tick)
-    polarity = columns.get("polarity", np.zeros(count, np.uint8))
-    if "y" in columns:
-        polarity = (
-            np.where(polarity == -1, 0, polarity) if polarity.dtype.kind in "if" else polarity
-        )
-        addresses = pixel_addresses(polarity, columns["y"], columns["x"])
-    elif (polarity != polarity[:1]).any():
-        raise BadData("has two polarities but no x and y; give each polarity its own channels")
-    else:
-        addresses = channel_addresses(columns["channel"])
-    return Events(
-        np.array([count]) if lengths is None else lengths,
-        times,
-        addresses,
-        finite_values(columns["value"]) if "value" in columns else None,
-        kind="events" if tick else "unitless",
-        spatial="y" in columns,
-        device_clock=bool(tick and count and times.min() >= _CALENDAR_US),
-    )
+def variable_named(path: str) -> Column:
+    """Read a path such as `events/t` or `target/0` by its last part that is no number."""
+    own = next((part for part in reversed(path.split("/")) if not part.isdecimal()), "")
+    return column_named(own)._replace(name=path)
 
 
-def time_tick(column: Column, reading: Reading, default: float | None = None) -> float | None:
-    """The seconds in a column's unit: as its name says, or the spec, or the format's custom."""
-    return column.tick or tick_seconds(reading, default)
+def texts_of(vector: Array) -> Texts:
+    """A vector's items as text."""
+    distinct, firsts, rows = np.unique(vector, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    items = distinct[order] if distinct.dtype.kind in "SO" else distinct[order].astype(str)
+    texts = [decode(item) if isinstance(item, bytes) else str(item) for item in items.tolist()]
+    return texts, np.argsort(order)[rows]
 
 
-def _positions(roles: Sequence[str | None], columns: Sequence[Column]) -> dict[str, int]:
-    found: dict[str, int] = {}
-    for n, role in enumerate(roles):
-        if role in (*NUMERIC, "sample", "label", "split") and found.setdefault(role, n) != n:
-            one, other = (quoted(columns[i].name or str(i + 1)) for i in (found[role], n))
-            raise BadData(f"both {one} and {other} could be the {role}; say which in data.columns")
-    if {"x", "y"} <= found.keys():
-        found.pop("channel", None)
-    elif "channel" not in found or {"x", "y"} & found.keys():
-        names = ", ".join(quoted(column.name) for column in columns[:8])
-        raise BadData(
-            f"has a time column, but neither a channel nor x and y among {names}. Rename the "
-            f"columns, or list what they hold in data.columns, as in [time, channel]. {SERIES_HINT}"
-        )
-    return found
+def labels_of(vector: Array) -> list[str]:
+    """Each of a vector's items as a label."""
+    distinct, rows = texts_of(vector)
+    labels = list(map(label_text, distinct))
+    return [labels[row] for row in rows.tolist()]
+
+
+def are_whole(numbers: Array) -> bool:
+    """Whether all numbers are whole."""
+    return numbers.dtype.kind != "f" or bool((numbers == np.rint(numbers)).all())

@@ -1,14 +1,15 @@
 """What a reader is told besides the file, and the chunks that readers have in common."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
-from spikepod.sources.faults import naming_file
-from spikepod.sources.text import tidy
+import numpy as np
+
+from spikepod.sources.faults import BadData, naming_file
 from spikepod.spec.data import Reading
+from spikepod_engine.data.account import Account
 from spikepod_engine.data.events import (
     CHUNK_EVENTS,
     MAX_SAMPLES_A_CHUNK,
@@ -24,47 +25,77 @@ from spikepod_engine.data.events import (
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.unpacking import Unpacker
 
+MAX_CHANNEL_NAMES = 100_000
+
+
+class ChannelNames:
+    """Numbers for the named channels of a source: a model's, or else in the order of reading."""
+
+    def __init__(self, known: Sequence[str] | None = None) -> None:
+        self.numbers = {name: n for n, name in enumerate(known or ())}
+        self.is_fixed = known is not None
+        self._lock = threading.Lock()
+
+    def numbers_of(self, names: Sequence[str]) -> Array:
+        """Each name's number, or -1 where the model lacks it."""
+        with self._lock:
+            if not self.is_fixed:
+                for name in names:
+                    self.numbers.setdefault(name, len(self.numbers))
+                if len(self.numbers) > MAX_CHANNEL_NAMES:
+                    raise BadData(f"has more than {MAX_CHANNEL_NAMES:,} names of channels")
+            return np.array([self.numbers.get(name, -1) for name in names], np.int64)
+
 
 @dataclass(frozen=True)
 class Context:
-    """The same for all files of a source."""
+    """How to read a file. All but the last two fields are the same for all files of a source."""
 
     reading: Reading
     unpacker: Unpacker
     expected: Expected | None = None
-    labelled: bool = False  # a folder or a manifest gives the file's label
+    channel_names: ChannelNames = field(default_factory=ChannelNames)
+    labelled: bool = False  # a folder, a pattern or a manifest gives the file's label
+    account: Account = field(default_factory=Account)
 
-    @property
-    def rows_are_steps(self) -> bool | None:
-        """Whether a grid of numbers is one sample of [time, channel]. None if nothing says."""
-        if self.reading.columns and set(self.reading.columns) <= {"value", "skip"}:
-            return True
-        if self.expected:
-            return self.expected.kind == "frames"
-        return self.labelled or None
+    def expects(self, *kinds: Kind) -> bool:
+        """Whether the file is read for a model of one of these kinds."""
+        return self.expected is not None and self.expected.kind in kinds
+
+    def named(self, events: Events, names: Sequence[str]) -> Events:
+        """Events whose addresses are positions in `names`, on the source's channels."""
+        if self.expected and not self.expected.names:
+            raise BadData("has named channels, but those of the training data are numbered")
+        self.account.layout["named"] = True
+        numbers = self.channel_names.numbers_of(names)
+        unknown = [name for name, number in zip(names, numbers, strict=True) if number < 0]
+        self.account.leave_out(*unknown, remedy="The training data has no such channels")
+        addresses = numbers[events.addresses]
+        renamed = replace(events, addresses=addresses.astype(np.uint32))
+        return renamed.kept(addresses >= 0) if unknown else renamed
 
 
-def label_text(text: str) -> str:
-    """A label as it looks; 3.0 is 3."""
-    text = tidy(text)
-    return text[:-2] if re.fullmatch(r"-?\d+[.,]0", text) else text
-
-
-def one_recording(file: File, events: Events, layout: Mapping[str, Any] | None = None) -> Task:
+def one_recording(file: File, events: Events) -> Task:
     """The task for a file of one sample, which takes the file's name."""
-    chunk = Chunk([Sample("")], [events], file.size, layout=layout or {})
+    return several_samples(file, [Sample("")], events)
+
+
+def several_samples(file: File, samples: Sequence[Sample], events: Events) -> Task:
+    """The task for a file that has been read whole."""
+    chunk = Chunk(samples, [events], file.size)
     return lambda: chunk
 
 
 def dense_tasks(
-    file: File, dense: Array, kind: Kind, samples: Sequence[Sample], layout: Mapping[str, Any]
+    file: File, dense: Array, kind: Kind, samples: Sequence[Sample], timing: Array | None = None
 ) -> Iterator[Task]:
     """The tasks for an array of [sample, step, …]."""
 
     def convert(span: slice) -> Chunk:
         with naming_file(file.title):
-            share = file.size * len(samples[span]) / len(samples)
-            return Chunk(samples[span], [nonzero_values(dense[span], kind)], share, layout=layout)
+            events = nonzero_values(np.asarray(dense[span]), kind)
+            events = events if timing is None else replace(events, timing=timing[span])
+            return Chunk(samples[span], [events], file.size * len(samples[span]) / len(samples))
 
     stride = min(4 * CHUNK_EVENTS * len(dense) // max(dense.size, 1) + 1, MAX_SAMPLES_A_CHUNK)
     for start in range(0, len(dense), stride):

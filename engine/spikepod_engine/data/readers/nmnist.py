@@ -1,6 +1,7 @@
-"""The `.bin` files of N-MNIST and N-Caltech101.
+"""The `.bin` files of N-MNIST and N-Caltech101, and SLAYER's `.bs1` and `.bs2`.
 
-An event is five bytes: x, y, then one bit of polarity and 23 bits of big-endian microseconds.
+An event is five bytes: x, y, then one bit of polarity and 23 bits of big-endian microseconds. In
+`.bs1` the first two bytes are one big-endian channel.
 """
 
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from spikepod.sources.faults import BadData
 from spikepod_engine.data.events import Array, Events, camera_events, check_count
+from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
 
 _OVERFLOW_Y = 240  # such an entry is no event; it moves all later ones
@@ -21,14 +23,30 @@ def matches(head: bytes) -> bool:
     return len(times) > 0 and times[0] < times[-1] + (len(times) == 1) and _ascend(times)
 
 
-def read(file: File) -> Events:
-    """One recording."""
+def read(file: File, extension: str | None, context: Context) -> Events:
+    """One recording. The formats differ in nothing but their extension."""
+    account, chip = context.account, context.reading.chip
+    if extension == "bs3":
+        raise BadData("is in SLAYER's .bs3 format, which spikepod does not read; save a table")
     if file.size % 5:
         raise BadData(f"is cut off: {file.size:,} bytes are no whole number of 5-byte events")
     check_count(file.size // 5)
-    times, polarity, y, x = _fields(file.path.read_bytes())
+    has_channels = chip == "channels" if chip else extension == "bs1"
+    times, polarity, y, x = _fields(file.path.read_bytes(), has_overflows=not has_channels)
     if not _ascend(times):
         raise BadData("is damaged, or not in N-MNIST's format: its times jump back and forth")
+    account.settings.add("chip")
+    if has_channels:
+        account.use("events", "time, channel")
+        if polarity.min(initial=1) < polarity.max(initial=0):
+            account.leave_out("polarity", remedy="Both polarities feed one channel")
+        return Events.single(times.astype(np.int64), (x << 8 | y).astype(np.uint32))
+    account.use("events", "time, x, y, polarity")
+    if not chip and (extension is None or y.max(initial=0) > 8 * (x.max(initial=0) + 1)):
+        account.warn(
+            "The file is taken for a camera's events in N-MNIST's format. If it is SLAYER's .bs1, "
+            "set data.chip to channels."
+        )
     return replace(camera_events(times, polarity, y, x, None), device_clock=False)
 
 
@@ -36,11 +54,11 @@ def _ascend(times: Array) -> bool:
     return bool(np.count_nonzero(times[1:] < times[:-1]) <= len(times) // 10)
 
 
-def _fields(content: bytes) -> tuple[Array, ...]:
+def _fields(content: bytes, *, has_overflows: bool = True) -> tuple[Array, ...]:
     entries = np.frombuffer(content, np.uint8).reshape(-1, 5)
     x, y, high, middle, low = entries.T.astype(np.int32)
     fields = (high & 127) << 16 | middle << 8 | low, high >> 7, y, x
-    if not (overflow := y == _OVERFLOW_Y).any():
+    if not (has_overflows and (overflow := y == _OVERFLOW_Y).any()):
         return fields
     times = fields[0] + np.cumsum(overflow) * _OVERFLOW_US
     return tuple(field[~overflow] for field in (times, *fields[1:]))

@@ -1,11 +1,12 @@
 """Prophesee's EVT2, EVT3 and DAT, decoded by faery."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from spikepod.sources.faults import BadData, quoted
+from spikepod_engine.data.account import LEFT_OUT, Account
 from spikepod_engine.data.events import Array, Events, Size, camera_events, check_count
 from spikepod_engine.data.sources.files import File
 
@@ -20,7 +21,7 @@ def matches(head: bytes) -> bool:
     return bool((header := _HEADER.match(head)) and _MARK.search(header[0]))
 
 
-def read(file: File) -> Events:
+def read(file: File, account: Account) -> Events:
     """One recording."""
     from faery.extension import dat, evt
 
@@ -28,6 +29,8 @@ def read(file: File) -> Events:
     lines = found[0].decode("latin-1").lower() if found else ""
     header = "".join(lines.partition("% end\n")[:2])
     length, size = file.size - len(header), _size(header)
+    account.use("events", "time, x, y, polarity")
+    account.silence = "the file has only a header, or only triggers"
     if named := re.search(r"evt ?(\d)\.?(\d?)", header):
         version = f"{named[1]}.{named[2] or 0}"
         if version not in _WORD_BYTES:
@@ -35,13 +38,20 @@ def read(file: File) -> Events:
         if length % _WORD_BYTES[version]:
             raise BadData("is cut off in the middle of an event")
         with evt.Decoder(file.path, size or _LARGEST, f"evt{version[0]}") as decoder:
-            return collect((packet["events"] for packet in decoder if "events" in packet), size)
+            return collect(_camera_packets(decoder, account), size)
     if length % 8 != 2:  # two bytes give the events' type and size
         raise BadData("is cut off in the middle of an event")
     with dat.Decoder(file.path, size or _LARGEST, "dat2") as decoder:
         if decoder.event_type == "trigger":
             raise BadData("holds triggers, not a camera's events")
         return collect(decoder, size)
+
+
+def _camera_packets(packets: Iterable[Mapping[str, Array]], account: Account) -> Iterator[Array]:
+    for packet in packets:
+        account.use(LEFT_OUT, *(name for name in packet if name != "events"))
+        if "events" in packet:
+            yield packet["events"]
 
 
 def collect(packets: Iterable[Array], size: Size | None) -> Events:

@@ -17,7 +17,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from spikepod.sources.faults import BadData
 from spikepod.spec.data import Audio
-from spikepod_engine.data.events import Array, Events, check_count, finite_values
+from spikepod_engine.data.account import LEFT_OUT
+from spikepod_engine.data.events import Array, Events, check_count, finite_values, nonzero_values
+from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
 
 HOP_US = 2_000
@@ -38,8 +40,21 @@ def matches(head: bytes) -> bool:
     return re.match(rb"(RIFF|RF64)....WAVE|fLaC", head, re.DOTALL) is not None
 
 
-def load(file: File) -> tuple[Array, int]:
-    """The waveform, with its channels averaged, and its sample rate."""
+def read(file: File, context: Context) -> Events:
+    """One recording."""
+    return converted(*load(file, context), context)
+
+
+def converted(wave: Array, rate: int, context: Context) -> Events:
+    """The spikes for (frames, channels) of sound, or with `data.axes` the values themselves."""
+    if context.reading.axes:
+        return nonzero_values(wave[None], "frames").timed(period=1 / rate)
+    events = encode(wave.mean(axis=1), rate, context.reading.audio)
+    return events.timed(length=len(wave) * 10**6 // rate)
+
+
+def load(file: File, context: Context) -> tuple[Array, int]:
+    """The waveform of the channels that are read, and its sample rate."""
     import soundfile
 
     _check_whole(file)
@@ -51,9 +66,33 @@ def load(file: File) -> tuple[Array, int]:
                 wave, rate = sound.read(dtype="float32", always_2d=True), sound.samplerate
         except soundfile.LibsndfileError as error:
             raise BadData(f"is damaged or cut off ({error.error_string})") from None
-    if not 400 <= rate <= 1_000_000:
+    if context.reading.sample_rate:
+        context.account.settings.add("sample_rate")
+        rate = round(context.reading.sample_rate)
+    if not (1 if context.reading.axes else 400) <= rate <= 1_000_000:
         raise BadData(f"has a sample rate of {rate:,} Hz, outside 400 Hz to 1 MHz")
-    return finite_values(wave).mean(axis=1), rate
+    return _chosen_channels(finite_values(wave), context), rate
+
+
+def _chosen_channels(wave: Array, context: Context) -> Array:
+    reading, account, count = context.reading, context.account, wave.shape[1]
+    roles = reading.columns or (context.expected and context.expected.columns) or ["value"] * count
+    if len(roles) != count or "value" not in roles or not set(roles) <= {"value", "skip"}:
+        raise BadData(f"has {count} channels; data.columns should say value or skip for each")
+    if reading.axes not in (None, ["time", "channel"]):
+        raise BadData("is a sound file, whose data.axes can only be [time, channel]")
+    account.settings |= {"columns", "axes"}
+    account.silence = "the sound is silent, or its channels cancel when they are averaged"
+    chosen = [n for n, role in enumerate(roles) if role == "value"]
+    role = "input" if reading.axes else "sound" if len(chosen) == 1 else "sound, averaged"
+    for n in range(count):
+        account.use(role if n in chosen else LEFT_OUT, f"channel {n + 1}")
+    if count > 2 and not (reading.axes or "skip" in roles or reading.columns):
+        account.warn(
+            f"The {count} channels are averaged into one sound. If they are electrodes or sensors, "
+            "set data.axes to [time, channel]; data.columns chooses among them."
+        )
+    return wave if len(chosen) == count else wave[:, chosen]
 
 
 def encode(wave: Array, rate: int, audio: Audio) -> Events:

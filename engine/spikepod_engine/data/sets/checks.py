@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod.spec import Data
-from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.cache.resampling import differs
 from spikepod_engine.data.encoding import Encoding
-from spikepod_engine.data.sets.defaults import TIMED, covering_dt_us
+from spikepod_engine.data.names import some
+from spikepod_engine.data.sets.defaults import TIMED, covering_dt_us, steps_of
 from spikepod_engine.data.sets.samples import Samples
 from spikepod_engine.data.sets.splits import Part, groups_of
 
@@ -22,9 +23,10 @@ def warnings_for(
     encoding: Encoding,
     classes: list[str],
 ) -> list[str]:
-    """Sentences that say what is doubtful and what to change."""
+    """Sentences that say what is amiss and what to change."""
     return [
-        *dict.fromkeys(note for part in parts.values() for note in reading_notes(part.recordings)),
+        *dict.fromkeys(text for part in parts.values() for text in part.recordings.warnings),
+        *_rate_warnings(parts, encoding),
         *_timing_warnings(parts, sets, encoding),
         *_class_warnings(classes, sets["train"].labels),
         *_split_warnings(data, parts),
@@ -32,18 +34,21 @@ def warnings_for(
     ]
 
 
-def reading_notes(recordings: Recordings) -> Iterator[str]:
-    """What had to be inferred to read a source."""
-    yield from recordings.notes
-    if columns := recordings.layout.get("columns"):
+def _rate_warnings(parts: dict[str, Part], encoding: Encoding) -> Iterator[str]:
+    if not (period := encoding.period):
+        return
+    periods = np.concatenate(
+        [whole.timing["period"][chosen] for whole, chosen, _ in parts.values()]
+    )
+    if differs(np.array([encoding.dt]), period)[0] and period >= 1e-5:
         yield (
-            f"The columns have no names, and are read as {', '.join(columns)}. "
-            "Set data.columns to confirm or change that."
+            f"Each row is one step, though rows are {period:.4g} s apart and data.dt is "
+            f"{encoding.dt:g}. Set data.resample to true for steps of that length."
         )
-    if end := recordings.layout.get("label_column"):
+    if len(others := periods[differs(periods, period)]) and len(others) < len(periods):
         yield (
-            f"No column is named label, so the {end} one is taken for it. "
-            "Set data.label_column to confirm or change that."
+            f"{len(others):,} of {len(periods):,} samples have another rate, such as "
+            f"{1 / others[0]:.4g} Hz, and are resampled to {1 / period:.4g} Hz."
         )
 
 
@@ -69,7 +74,9 @@ def _timing_warnings(
     if late := sum(samples.late_events for samples in sets.values()):
         events = sum(samples.events for samples in sets.values())
         last = max(int(whole.last_times[indices].max()) for whole, indices, _ in parts.values())
-        remedy = f"{last + 1}"
+        remedy = (
+            f"{max(steps_of(whole, encoding.period)[i].max() for whole, i, _ in parts.values())}"
+        )
         if encoding.kind in TIMED:
             remedy = f"{last // dt_us + 1} or data.dt to {covering_dt_us(last, steps) / 1e6:g}"
         share = f"{late / events:.2%}" if late >= events / 10_000 else "under 0.01%"
@@ -116,8 +123,3 @@ def _split_warnings(data: Data, parts: dict[str, Part]) -> Iterator[str]:
                     f"The {role} set shares {data.group_by} {some(shared)} with training, so its "
                     f"accuracy is not that on a new {data.group_by}."
                 )
-
-
-def some(names: list[str]) -> str:
-    """The first few names of a list."""
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -11,8 +11,9 @@ from spikepod.spec import Data
 from spikepod.spec.data import MAX_CHANNELS, Crop, Reading, Sensor
 from spikepod_engine.data.cache.coding import feature_ranges
 from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.cache.resampling import differs
 from spikepod_engine.data.encoding import Encoding
-from spikepod_engine.data.events import Shape, describe
+from spikepod_engine.data.events import Array, Shape, describe
 
 TIMED = ("events", "audio")
 NOMINAL_DT_US = 1000  # for frames and stills, whose steps have no length of their own
@@ -36,16 +37,48 @@ def covering_dt_us(last_time_us: int, steps: int) -> int:
     return -(-least // unit) * unit
 
 
-def fit_encoding(
+def usual_period(periods: Array) -> float | None:
+    """The median of the known periods of some samples."""
+    if len(known := periods[periods > 0]) == 0:
+        return None
+    return float(f"{np.quantile(known, 0.5, method='higher'):.9g}")
+
+
+def steps_of(recordings: Recordings, period: float | None) -> Array:
+    """The steps that each sample of frames fills, once it is resampled to `period`."""
+    own = recordings.timing["period"]
+    ratios = np.where(differs(own, period), own / period, 1) if period else 1
+    return np.asarray(np.ceil(recordings.lengths * ratios - 1e-6).astype(np.int64))
+
+
+def _period(data: Data, source: Recordings, training: NDArray[np.int64]) -> float | None:
+    """Seconds a step for frames: their own, unless they have to be resampled anyway."""
+    own = source.timing["period"][training]
+    usual = usual_period(own)
+    if data.resample and not own.all():
+        raise InputError(
+            f"data.resample: is for logs and arrays whose rate is known, but {source.title} "
+            + ("gives none; set data.sample_rate" if source.kind == "frames" else "is neither")
+        )
+    if usual and data.dt and (data.resample or differs(own, usual).any()):
+        return round(data.dt * 1e6) / 1e6
+    if usual and data.resample:
+        longest = float((source.lengths[training] * own).max())
+        return covering_dt_us(max(round(longest * 1e6) - 1, 0), data.steps) / 1e6
+    return usual
+
+
+def encoding_for(
     data: Data, source: Recordings, training: NDArray[np.int64], others: Sequence[Recordings]
 ) -> Encoding:
     """The encoding for a job. Only the number of channels is taken from held-out sets too."""
+    period = _period(data, source, training)
     if data.dt is not None:
         dt_us = round(data.dt * 1e6)
     elif source.kind in TIMED:
         dt_us = covering_dt_us(int(source.last_times[training].max()), data.steps)
     else:
-        dt_us = NOMINAL_DT_US
+        dt_us = min(max(round(period * 1e6), 1), 10**12) if period else NOMINAL_DT_US
     shape = _shape(data, source, others)
     encoding = Encoding(
         steps=data.steps,
@@ -61,9 +94,11 @@ def fit_encoding(
         ranges=feature_ranges(source, training) if source.kind == "features" else None,
         reading=reading_as(data, source),
         features=source.layout.get("features"),
+        period=period,
+        header=source.header,
     )
     for recordings in (source, *others):
-        check_fit(
+        check_compatible(
             recordings, encoding, "; see data.sensor" if source.spatial else "; see data.channels"
         )
     return encoding
@@ -87,11 +122,11 @@ def ask_for_unit(recordings: Recordings) -> str:
     return (
         f"nothing says what unit the times are in (the last is about "
         f"{recordings.last_times.max():,}). Name it in the header, as in time_ms or t (s), "
-        "or set data.time_unit to s, ms, us or ns."
+        "or set data.time_unit to s, ms, us or ns; for ticks of a clock, data.sample_rate."
     )
 
 
-def check_fit(recordings: Recordings, encoding: Encoding, hint: str = "") -> None:
+def check_compatible(recordings: Recordings, encoding: Encoding, hint: str = "") -> None:
     """Refuse recordings of another kind or size than the encoding's."""
     title = recordings.title
     if recordings.kind == "unitless":

@@ -1,6 +1,6 @@
 """From a spec's `data` section to the sets that a run trains on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,19 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod.errors import InputError
-from spikepod.sources.text import likeness, naturally
 from spikepod.spec import Data
+from spikepod.spec.data import Reading
+from spikepod_engine.data.account import ROW_LABEL, in_one_line, row_label_advice
 from spikepod_engine.data.cache.binning import open_binned
 from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.cache.recordings import Recordings, open_recordings
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Expected, Kind, Shape
-from spikepod_engine.data.sets.checks import some, warnings_for
+from spikepod_engine.data.names import likeness, naturally, some
+from spikepod_engine.data.sets.checks import warnings_for
 from spikepod_engine.data.sets.defaults import (
     TIMED,
-    check_fit,
-    fit_encoding,
+    check_compatible,
+    encoding_for,
     reading_as,
     reading_of,
     resolve,
@@ -44,6 +46,7 @@ class TrainingData:
     warnings: list[str]
     resolved: Data
     split: dict[str, Any]  # which sample went where, for split.json
+    account: str = ""  # the role of each part of the source, in one line
 
 
 def prepare(data: Data, progress: Progress) -> TrainingData:
@@ -65,7 +68,7 @@ def prepare(data: Data, progress: Progress) -> TrainingData:
     known = training
     if parts.get("validation", parts["train"]).origin == "held out":
         known = np.union1d(training, parts["validation"].indices)
-    encoding = fit_encoding(data, source, known, others)
+    encoding = encoding_for(data, source, known, others)
     sets = {
         role: Samples(whole, open_binned(whole, encoding, progress), indices, labels[role])
         for role, (whole, indices, _) in parts.items()
@@ -82,6 +85,7 @@ def prepare(data: Data, progress: Progress) -> TrainingData:
         checksum=key_of({role: samples.checksum for role, samples in sets.items()}, classes),
         warnings=warnings_for(data, parts, sets, encoding, classes),
         resolved=resolve(data, encoding),
+        account=in_one_line(source.account),
         split={
             "version": SPLIT_VERSION,
             "seed": data.split_seed,
@@ -98,13 +102,19 @@ def load(
     classes: list[str],
     progress: Progress,
     split: str | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Samples:
-    """A source as a trained model reads it: only `split`, if it has that. Labels are optional."""
-    expected = _expected(encoding.kind, encoding.shape, encoding.features)
-    recordings = open_recordings(source, encoding.reading, progress, expected)
+    """A source as a trained model reads it: only `split`, if it has that. Labels are optional.
+
+    `settings` are keys of `Reading` that win over the model's own.
+    """
+    own = encoding.reading
+    expected = _expected(encoding.kind, encoding.shape, encoding.features, own, encoding.header)
+    reading = Reading.model_validate(own.model_dump() | {"columns": None, **(settings or {})})
+    recordings = open_recordings(source, reading, progress, expected)
     if encoding.counts_from_one:
         recordings = recordings.counted_from_one()
-    check_fit(recordings, encoding)
+    check_compatible(recordings, encoding)
     chosen = (
         recordings.indices(split)
         if split and split in recordings.splits
@@ -121,8 +131,14 @@ def classes_of(recordings: Recordings, samples: Iterable[int]) -> list[str]:
     return [*recordings.classes, *sorted(found - set(recordings.classes), key=naturally)]
 
 
-def _expected(kind: Kind, shape: Shape, names: list[str] | None) -> Expected | None:
-    return Expected(kind, shape[2], names) if kind in ("features", "frames") else None
+def _expected(
+    kind: Kind, shape: Shape, names: list[str] | None, reading: Reading, header: list[str] | None
+) -> Expected | None:
+    """None where training left nothing to go by, so that its converted source is used again."""
+    has_settings = reading.columns or reading.roles or reading.label_column or reading.pattern
+    if kind in TIMED and not (names or has_settings):
+        return None
+    return Expected(kind, shape[2], names, reading.columns, header)
 
 
 def _split(data: Data, source: Recordings, progress: Progress) -> dict[str, Part]:
@@ -139,8 +155,10 @@ def _split(data: Data, source: Recordings, progress: Progress) -> dict[str, Part
     for role, setting in (("test", data.test), ("validation", data.validation)):
         own = source.indices(role)
         if isinstance(setting, str):
-            expected = _expected(source.kind, source.shape, source.layout.get("features"))
-            other = open_recordings(setting, reading_as(data, source), progress, expected)
+            reading, names = reading_as(data, source), source.layout.get("features")
+            expected = _expected(source.kind, source.shape, names, reading, source.header)
+            reading = reading.model_copy(update={"columns": data.columns})  # a guess is no order
+            other = open_recordings(setting, reading, progress, expected)
             other = other.counted_from_one() if source.counts_from_one else other
             parts[role] = Part(other, _split_for(other, role), "dataset")
         elif setting != 0 and len(own):
@@ -174,10 +192,14 @@ def _required_labels(part: Part, role: str, classes: list[str]) -> NDArray[np.in
     labels = _labels(recordings, part.indices, classes)
     for sample in part.indices[labels < 0][:1]:
         name, label = recordings.names[sample], recordings.labels[sample]
+        if label is None and (
+            use := next((u for u in recordings.account if u.role == ROW_LABEL), None)
+        ):
+            raise InputError(f"{recordings.title}: {row_label_advice(use.names[0])}")
         if label is None:
             raise InputError(
                 f"{recordings.title}: sample {name} has no label. Put recordings in a folder for "
-                "each class, or list them in a manifest; for feature rows, see data.label_column."
+                "each class, or list them in a manifest; or see data.pattern and data.label_column."
             )
         raise InputError(
             f"{recordings.title}: {role} sample {name} is of class '{label}', which training "
@@ -190,7 +212,9 @@ def _explain_silence(train: Part, encoding: Encoding) -> str:
     recordings = train.recordings
     filled = train.indices[recordings.events[train.indices] > 0]
     problem = f"{recordings.title}: the training samples give no input at all"
-    if len(filled) == 0 or recordings.kind not in TIMED:
+    if len(filled) == 0:
+        return f"{problem}: {recordings.silence}"
+    if recordings.kind not in TIMED:
         return problem
     return (
         f"{problem} in {encoding.steps} steps of {encoding.dt:g} s; the first event is at "

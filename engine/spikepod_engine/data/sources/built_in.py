@@ -1,5 +1,6 @@
 """Public sets that a spec can name: downloaded once, or taken from files placed by hand."""
 
+import errno
 import hashlib
 import shutil
 from pathlib import Path
@@ -38,7 +39,7 @@ def _mendeley(split: str, key: str, md5: str) -> Download:
 
 
 def _figshare(split: str, key: int, md5: str) -> Download:
-    url = f"https://figshare.com/ndownloader/files/{key}"
+    url = f"https://api.figshare.com/v2/file/download/{key}"
     return Download(split, f"ibmGesture{split.title()}.tar.gz", url, md5)
 
 
@@ -148,9 +149,15 @@ def _download(download: Download, path: Path, progress: Progress) -> None:
     pooch.get_logger().setLevel("WARNING")
     staging = path.with_name(f".{path.name}")
     downloader = pooch.HTTPDownloader(progressbar=Bar(), chunk_size=1 << 18)
+
+    def transfer(url: str, file: str, _: object) -> None:
+        downloader(url, file, None)
+        if Path(file).stat().st_size == 0:
+            raise OSError(errno.ENODATA, "the server's answer is empty")
+
     try:
         whole = pooch.retrieve(
-            download.url, f"md5:{download.md5}", "whole", staging, None, downloader
+            download.url, f"md5:{download.md5}", "whole", staging, None, transfer
         )
         Path(whole).rename(path)
     finally:

@@ -9,11 +9,19 @@ from typing import NamedTuple
 
 from spikepod.sources.columns import split_within
 from spikepod.sources.faults import naming_file, quoted, refusal
-from spikepod.sources.listing import find_manifests, is_data, is_litter
-from spikepod.sources.text import naturally
+from spikepod.sources.listing import (
+    SORTER_CLUSTERS,
+    SORTER_FILES,
+    SORTER_TIMES,
+    find_manifests,
+    is_data,
+    is_litter,
+)
+from spikepod_engine.data.account import Account
 from spikepod_engine.data.events import Sample, Shape, Task
+from spikepod_engine.data.names import naturally
 from spikepod_engine.data.readers.context import Context
-from spikepod_engine.data.sources import built_in, folders, manifest, randman
+from spikepod_engine.data.sources import built_in, folders, manifest, patterns, randman
 from spikepod_engine.data.sources.entries import Entry, tasks_of
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.locate import Source
@@ -28,7 +36,7 @@ class Contents(NamedTuple):
 
     file_bytes: int
     tasks: Iterator[Task]
-    notes: Sequence[str] = ()
+    account: Account  # of what is known before any recording is read
     shape: Shape | None = None  # where it is known beforehand
     classes: Sequence[str] = ()
 
@@ -36,7 +44,7 @@ class Contents(NamedTuple):
 def open_source(source: Source, context: Context) -> Contents:
     """Unpack what has to be, and work out each file's class and split."""
     if source.title == "randman":
-        return Contents(randman.SIZE, randman.tasks())
+        return Contents(randman.SIZE, randman.tasks(), Account())
     if source.title in built_in.SETS:
         return _open_built_in(source.title, source.files, context)
     if "" in source.files:
@@ -48,7 +56,7 @@ def open_source(source: Source, context: Context) -> Contents:
 def _open_file(file: File, context: Context) -> Contents:
     if is_archive(file):
         return _open_members(context.unpacker.members(file), file.title, context)
-    return _contents([Entry(file, Sample(""))], file.title, context)
+    return _contents([Entry(file, Sample(""))], file.title, context, Account())
 
 
 def _open_built_in(name: str, paths: Mapping[str, Path], context: Context) -> Contents:
@@ -65,7 +73,7 @@ def _open_built_in(name: str, paths: Mapping[str, Path], context: Context) -> Co
                 entries.append(Entry(file, about._replace(split=download.split)))
     # The spec's keys for reading are about the user's own files, such as a test set.
     reading = type(context.reading).model_validate(built_in.GESTURE_READING if is_gestures else {})
-    contents = _contents(entries, name, replace(context, reading=reading))
+    contents = _contents(entries, name, replace(context, reading=reading), Account())
     return contents._replace(shape=shape, classes=built_in.GESTURES if is_gestures else ())
 
 
@@ -83,21 +91,44 @@ def _gesture_entries(members: Members, split: str) -> list[Entry]:
 
 
 def _open_members(members: Members, title: str, context: Context) -> Contents:
+    members, account, entries = _with_sorters_joined(members), Account(), []
     files = {name: file for name, file in members.items() if file}
     if names := find_manifests({name: file.path for name, file in files.items()}, title):
-        entries = []
         for name in names:
             split = split_within(name) if len(names) > 1 else None
-            entries += manifest.entries_of(name, files, context.reading, split)
-        return _contents(entries, title, context)
-    members = _with_archives_unpacked(_data(members), title, context.unpacker)
+            entries += manifest.entries_of(name, files, context.reading, split, account)
+    else:
+        members = _with_archives_unpacked(_data(members), title, context.unpacker)
     with naming_file(title):
-        entries, notes = folders.entries_of(members)
-    return _contents(entries, title, context)._replace(notes=notes)
+        pattern = (context.reading.pattern or "").casefold()
+        if not names and "{label" in pattern:
+            entries = patterns.entries_of(members)
+        elif not names:
+            entries, warnings = folders.entries_of(members)
+            account.use("label", *["the folders' names"] * any(e.about.label for e in entries))
+            for warning in warnings:
+                account.warn(warning)
+        return _contents(patterns.applied(entries, context, account), title, context, account)
 
 
-def _contents(entries: list[Entry], title: str, context: Context) -> Contents:
-    return Contents(sum(entry.file.size for entry in entries), tasks_of(entries, context, title))
+def _contents(entries: list[Entry], title: str, context: Context, account: Account) -> Contents:
+    size = sum(entry.file.size for entry in entries)
+    return Contents(size, tasks_of(entries, context, title), account)
+
+
+def _with_sorters_joined(members: Members) -> Members:
+    """A spike sorter's folder is one recording, which goes by the name of its file of times."""
+    joined = dict(members)
+    for name, times in members.items():
+        if times and posixpath.basename(name) == SORTER_TIMES:
+            folder = name.removesuffix(SORTER_TIMES)
+            others = {own: file for own in SORTER_FILES[1:] if (file := members.get(folder + own))}
+            if others.keys() & set(SORTER_CLUSTERS):
+                for other in [other for other in joined if other.startswith(folder)]:
+                    if not other.lower().endswith(".csv"):  # it may be the manifest
+                        del joined[other]
+                joined[name] = times._replace(companions=tuple(others.items()))
+    return joined
 
 
 def _data(members: Members) -> Members:

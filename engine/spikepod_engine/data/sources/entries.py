@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spikepod.sources.faults import naming_file, printable
 from spikepod_engine.data import readers
+from spikepod_engine.data.account import Account
 from spikepod_engine.data.events import MAX_SAMPLES_A_CHUNK, Chunk, Sample, Task, merge
 from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
@@ -48,7 +49,7 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
 
 
 def _tasks(entry: Entry, context: Context) -> Iterator[Task]:
-    context = replace(context, labelled=entry.about.label is not None)
+    context = replace(context, labelled=entry.about.label is not None, account=Account())
     if entry.segments:
         yield partial(cut, entry.file, entry.segments, context)
     else:
@@ -69,5 +70,16 @@ def _finish(task: Task, about: Sample, context: Context) -> Chunk:
         for own in chunk.samples
     ]
     blocks = [block.zeroed(context.reading) for block in chunk.blocks]
+    account = context.account
+    if isinstance(zero := context.reading.time_zero, float) and blocks[0].kind != "frames":
+        account.settings.add("time_zero")
+        if sum(len(b.times) for b in blocks) < sum(len(b.times) for b in chunk.blocks):
+            account.warn(f"Events before data.time_zero, {zero:g} s, are left out.")
+            account.silence = "they all come before data.time_zero"
+    if all(block.lengths.all() for block in blocks):
+        account = replace(account, silence=None)
+    elif not account.silence:
+        cause = "every value is 0" if blocks[0].kind in ("frames", "features") else None
+        account = replace(account, silence=cause or "the file lists none")
     classes = () if about.label else chunk.classes
-    return replace(chunk, samples=samples, blocks=blocks, classes=classes)
+    return replace(chunk, samples=samples, blocks=blocks, classes=classes, account=account)

@@ -9,6 +9,7 @@ class File(NamedTuple):
 
     path: Path
     title: str  # what the user knows it as
+    companions: "tuple[tuple[str, File], ...]" = ()  # the other files of its recording, by name
 
     @property
     def size(self) -> int:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from spikepod.sources.columns import split_named, split_within
 from spikepod.sources.faults import BadData, quoted
-from spikepod.sources.text import naturally, tidy
 from spikepod_engine.data.events import Sample
+from spikepod_engine.data.names import naturally, tidy
 from spikepod_engine.data.sources.entries import Entry
 from spikepod_engine.data.sources.files import File
 
@@ -20,7 +20,7 @@ class _Place:
 
 
 def entries_of(members: Mapping[str, File | None]) -> tuple[list[Entry], list[str]]:
-    """The entries of `[split/]class/file` or `class/split/file`, and notes on what is doubtful."""
+    """The entries of `[split/]class/file` or `class/split/file`, and warnings."""
     places = [
         _Place(name, name.split("/")[: -1 if members[name] else None], members[name])
         for name in sorted(members, key=naturally)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from spikepod.sources.faults import BadData, naming_file, printable, quoted
-from spikepod.sources.listing import listed_name, read_manifest
-from spikepod.sources.table import Table
-from spikepod.sources.text import tidy
+from spikepod.sources.listing import listed_name, manifest_text
 from spikepod.spec.data import Reading
+from spikepod_engine.data.account import Account
 from spikepod_engine.data.events import MAX_MICROSECONDS, Sample
-from spikepod_engine.data.readers.context import label_text
+from spikepod_engine.data.names import label_text, tidy
 from spikepod_engine.data.readers.tables import split_of
+from spikepod_engine.data.readers.text_tables import TextTable, find_table
 from spikepod_engine.data.sources.entries import Entry
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.segments import Segment
@@ -20,19 +20,21 @@ _MISSING = ("NA", "NaN")  # as R and MATLAB write an empty cell
 
 
 def entries_of(
-    name: str, files: Mapping[str, File], reading: Reading, split: str | None
+    name: str, files: Mapping[str, File], reading: Reading, split: str | None, account: Account
 ) -> list[Entry]:
     """The entries of the manifest `name`. It can name nothing but `files`."""
     entries: list[Entry] = []
     segments: dict[File, list[Segment]] = {}
     with naming_file(files[name].title):
-        table = read_manifest(files[name].path)
+        table = find_table(manifest_text(files[name].path))
         roles = _roles(table, reading)
         groups = {
             tidy(column.name).casefold(): n
             for n, column in enumerate(table.columns)
             if column.name and n not in roles.values()
         }
+        for role, n in [*roles.items(), *(("group", n) for n in groups.values())]:
+            account.use(role, f"the manifest's {table.columns[n].name}")
         for line, cells in table.rows():
             try:
                 row = {role: cells[n] for role, n in roles.items()}
@@ -58,7 +60,7 @@ def entries_of(
     return entries
 
 
-def _roles(table: Table, reading: Reading) -> dict[str, int]:
+def _roles(table: TextTable, reading: Reading) -> dict[str, int]:
     label = table.named(reading.label_column) if reading.label_column else None
     if reading.label_column and label is None and "label" not in table.roles:
         raise BadData(f"has no column {quoted(reading.label_column)}, as data.label_column says")
@@ -71,7 +73,7 @@ def _roles(table: Table, reading: Reading) -> dict[str, int]:
     return {role: n for role, n in found.items() if n is not None}
 
 
-def _segment(table: Table, roles: dict[str, int], cells: list[str], sample: Sample) -> Segment:
+def _segment(table: TextTable, roles: dict[str, int], cells: list[str], sample: Sample) -> Segment:
     def microseconds(role: str) -> int:
         if not (cell := cells[roles[role]]):
             raise BadData(f"the {role} is missing; give both start and end, or neither")

@@ -28,35 +28,71 @@ class Segment(NamedTuple):
 def cut(file: File, segments: Sequence[Segment], context: Context) -> Chunk:
     """One sample for each segment, with time 0 at its start."""
     samples = [segment.sample for segment in segments]
+    account = context.account
     with naming_file(file.title):
         if sound.matches(file.head()):
-            return Chunk(samples, _of_sound(file, segments, context.reading), file.size)
+            return Chunk(samples, _of_sound(file, segments, context), file.size, (), account)
         whole = merge([task() for task in readers.tasks(file, context)])
         events = whole.blocks[0]
+        account.settings.add("time_zero")
+        account.silence = "the recording has none from that start to that end"
         if events.kind == "unitless":
             raise BadData(
                 "cannot be cut until the unit of its times is known: name it in the header, as "
                 "in time_ms, or set data.time_unit"
             )
-        if len(whole.samples) > 1 or events.kind != "events":
-            raise BadData("only one recording of events or sound can be cut by start and end")
+        is_log = events.kind == "frames" and events.timings()["period"].all()
+        if len(whole.samples) > 1 or not (is_log or events.kind == "events"):
+            raise BadData(
+                "only one recording of events, of sound or of a log with a clock or a "
+                "data.sample_rate can be cut by start and end"
+            )
+        if is_log:
+            return Chunk(
+                samples, _of_log(events, segments, context.reading), file.size, (), account
+            )
         events = events.where(np.argsort(events.times, kind="stable"))
         zero = _zero(events, segments, context.reading)
         if len(events.times):
             _check_within(segments, int(events.times[-1]) - zero, silence_counts=True)
         blocks = [
-            events.where(slice(*span), start=zero + segment.start)
+            events.where(slice(*span), start=zero + segment.start).timed(
+                origin=zero + segment.start, length=segment.end - segment.start
+            )
             for segment, span in zip(segments, _spans(events.times, segments, zero), strict=True)
         ]
-        return replace(whole, samples=samples, blocks=blocks, classes=())
+        return replace(whole, samples=samples, blocks=blocks, classes=(), account=account)
 
 
-def _of_sound(file: File, segments: Sequence[Segment], reading: Reading) -> list[Events]:
-    wave, rate = sound.load(file)
+def _of_sound(file: File, segments: Sequence[Segment], context: Context) -> list[Events]:
+    wave, rate = sound.load(file, context)
     _check_within(segments, len(wave) * 10**6 // rate, silence_counts=False)
     return [
-        sound.encode(wave[start * rate // 10**6 : end * rate // 10**6], rate, reading.audio)
+        sound.converted(wave[start * rate // 10**6 : end * rate // 10**6], rate, context).timed(
+            origin=start
+        )
         for _, start, end in segments
+    ]
+
+
+def _of_log(log: Events, segments: Sequence[Segment], reading: Reading) -> list[Events]:
+    """Segments count on the log's own clock if they all lie on it, and else from its first row."""
+    origin, rows, period = log.timings()[0].tolist()
+    is_on_clock = min(segment.start for segment in segments) >= origin - period * 1e6
+    if reading.time_zero == "first_event" or (reading.time_zero == "auto" and not is_on_clock):
+        first = 0
+    else:
+        first = origin - (
+            round(reading.time_zero * 1e6) if isinstance(reading.time_zero, float) else 0
+        )
+    _check_within(segments, first + round(rows * period * 1e6), silence_counts=False)
+    edges = np.array([(segment.start, segment.end) for segment in segments]) - first
+    spans = np.clip(np.ceil(edges / (period * 1e6) - 1e-3), 0, rows).astype(np.int64)
+    return [
+        log.where(slice(*np.searchsorted(log.times, span)), start=span[0]).timed(
+            origin=origin + round(span[0] * period * 1e6), length=span[1] - span[0]
+        )
+        for span in spans
     ]
 
 
@@ -67,6 +103,8 @@ def _spans(times: Array, segments: Sequence[Segment], zero: int) -> Array:
 def _zero(events: Events, segments: Sequence[Segment], reading: Reading) -> int:
     """What the segments count from: a camera's clock, or its first event."""
     first = int(events.times[0]) if len(events.times) else 0
+    if isinstance(reading.time_zero, float):
+        return round(reading.time_zero * 1e6)
     if reading.time_zero != "auto" or not events.device_clock:
         return first if reading.time_zero == "first_event" else 0
     by_clock, by_first = (

@@ -16,6 +16,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any
 
+from spikepod.packing import MARK
 from spikepod.sources.faults import BadData, naming_file, quoted
 from spikepod.sources.listing import MAX_FILES
 from spikepod_engine.data.cache.parallel import Progress
@@ -93,7 +94,10 @@ class Unpacker:
         with _open_zip(file) as archive:
             entries = archive.infolist()
             self._check_room(sum(entry.file_size for entry in entries))
-            names = [_checked(_zip_name(entry)) for entry in entries]
+            # Windows may write \ between folders. In a packed source it is part of a name.
+            packed = any(entry.filename == MARK for entry in entries[:1])
+            paths = [_zip_name(e) if packed else _zip_name(e).replace("\\", "/") for e in entries]
+            names = list(map(_checked, paths))
             for done, (name, entry) in enumerate(zip(names, entries, strict=True), 1):
                 if stat.S_ISLNK(entry.external_attr >> 16):
                     raise _link(name)
@@ -102,7 +106,7 @@ class Unpacker:
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     # Python unpacks the other methods with no bound on memory.
                     raise BadData("is not compressed with deflate; unpack it, or zip it again")
-                if entry.filename.endswith(("/", "\\")):
+                if paths[done - 1].endswith("/"):
                     yield name, None
                 else:
                     with archive.open(entry) as stream:
@@ -118,10 +122,10 @@ class Unpacker:
             tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive,
         ):
             for entry in archive:
-                name = _checked(entry.name)
+                name = _checked(_tar_name(entry.name))
                 if entry.isdir():
                     yield name, None
-                elif entry.islnk() and (same := written.get(_checked(entry.linkname))):
+                elif entry.islnk() and (same := written.get(_checked(_tar_name(entry.linkname)))):
                     yield name, File(same.path, f"{file.title}/{name}")
                 elif entry.isfile() and (content := archive.extractfile(entry)):
                     self._check_room(entry.size)
@@ -178,10 +182,15 @@ def _zip_name(entry: zipfile.ZipInfo) -> str:
         return entry.filename
 
 
+def _tar_name(name: str) -> str:
+    """Bytes that are not UTF-8 are spelt out, as they are in the names of a folder's files."""
+    raw = name.replace("\\", "/").encode(errors="surrogateescape")
+    return raw.decode(errors="backslashreplace")
+
+
 def _checked(name: str) -> str:
-    readable = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    parts = unicodedata.normalize("NFC", readable).replace("\\", "/").split("/")
-    if ".." in parts or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
+    parts = unicodedata.normalize("NFC", name).split("/")
+    if ".." in parts or re.match(r"/|[A-Za-z]:/", name):
         raise BadData(f"{quoted(name)} leads out of the archive's folder")
     return "/".join(part for part in parts if part not in ("", "."))
 

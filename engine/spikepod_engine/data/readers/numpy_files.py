@@ -1,0 +1,42 @@
+"""NumPy's `.npy` and `.npz`. Arrays are mapped, not loaded, and pickles are never read."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from spikepod.sources.faults import BadData
+from spikepod_engine.data.events import Array, Task
+from spikepod_engine.data.readers import arrays, variables
+from spikepod_engine.data.readers.context import Context
+from spikepod_engine.data.readers.variables import Variable
+from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.unpacking import is_zip
+
+
+def tasks(file: File, context: Context) -> Iterator[Task]:
+    """The samples of an array file."""
+    if not is_zip(file.head()):
+        return arrays.tasks(file, "the array", mapped(file), context)
+    found = {}
+    for name, member in context.unpacker.members(file, quietly=True).items():
+        if not (member and name.endswith(".npy")):
+            raise BadData("is an archive among recordings; unpack it, or move it away")
+        found[name.removesuffix(".npy")] = Variable.of(mapped(member))
+    return variables.tasks(file, found, context)
+
+
+def mapped(file: File) -> Array:
+    """The array in an `.npy` file."""
+    with file.path.open("rb") as stream:
+        old = np.lib.format.read_magic(stream) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, fortran, dtype = read(stream)
+        start = stream.tell()
+    if dtype.hasobject:
+        raise BadData("holds pickled Python objects, which are not safe to load; save plain arrays")
+    if (missing := start + math.prod(shape) * dtype.itemsize - file.size) > 0:
+        raise BadData(f"is cut off: {missing:,} bytes of the array are missing")
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.asarray(np.memmap(file.path, dtype, "r", start, shape, "F" if fortran else "C"))
