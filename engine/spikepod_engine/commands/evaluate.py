@@ -10,7 +10,7 @@ import spikepod_engine
 from spikepod.cli.options import AsJson
 from spikepod.cli.output import cell, print_json, print_wide
 from spikepod.display import console, percent, size_text
-from spikepod_engine.commands.trained import ModelName, reporting
+from spikepod_engine.commands.trained import ModelName, ReadingOverrides, reading_of, reporting
 
 if TYPE_CHECKING:
     from spikepod_engine.trained.evaluation import Evaluation, Score
@@ -28,12 +28,18 @@ def evaluate(
         typer.Option(help="The part to use. Default: test if there is one, else all."),
     ] = None,
     batch_size: Annotated[int, typer.Option(help="No figure depends on it.")] = 64,
+    overrides: ReadingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's accuracy, confusions and efficiency."""
     with reporting() as progress:
         result = spikepod_engine.evaluate(
-            model, path, split=split, batch_size=batch_size, progress=progress
+            model,
+            path,
+            split=split,
+            batch_size=batch_size,
+            progress=progress,
+            **reading_of(overrides),
         )
     if as_json:
         print_json(result)

@@ -1,5 +1,6 @@
 """The weights file: a network's tensors, with all that is needed to run it on new recordings."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -82,11 +83,29 @@ class TrainedModel:
 
 def read_weights(path: Path) -> tuple[dict[str, Array], Metadata | None]:
     """The unchecked tensors of a file, or of the one in a run's folder, and our metadata."""
+    _refuse_other_formats(path)
     tensors, stored = read_tensors(path / FILE_NAME if path.is_dir() else path, "weights", VERSION)
     try:
         return tensors, Metadata.model_validate(stored)
     except ValidationError:
         return tensors, None
+
+
+def _refuse_other_formats(path: Path) -> None:
+    """Say what another tool's model is, where the reader would only call it damaged."""
+    head = b""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(4096)
+    if head.startswith(b"\x89HDF"):
+        raise InputError(
+            f"{path} is an HDF5 file, such as a NIR graph, which holds no way of reading "
+            "recordings. Give the weights file or the run's folder that it was exported from."
+        )
+    if head.startswith(b"\x80\x02\x8a\x0a") or (head[:2] == b"PK" and b"data.pkl" in head):
+        raise InputError(
+            f"{path} is a PyTorch file, a pickle, which is not safe to open. Load it in PyTorch, "
+            "and write a weights file with SpikingNetwork.save."
+        )
 
 
 def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tensors:

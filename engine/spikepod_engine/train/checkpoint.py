@@ -38,6 +38,8 @@ class RunState(BaseModel):
     def check_matches(self, spec: JobSpec, data_checksum: str) -> None:
         """Refuse to go on with another recipe or other data."""
         stored, wanted = (dict(_settings(s)) for s in (self.spec, spec))
+        if stored["data.dt"] == 1e-3 and data_checksum == self.data_checksum:
+            stored["data.dt"] = wanted["data.dt"]  # 0.1.0 gave logs of any rate this nominal one
         for key in sorted(stored.keys() | wanted.keys()):
             if stored.get(key) != wanted.get(key):
                 raise InputError(

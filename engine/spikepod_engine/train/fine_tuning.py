@@ -10,7 +10,7 @@ from spikepod.errors import InputError
 from spikepod_engine.backends import Setup
 from spikepod_engine.data import Encoding
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.data.sets.checks import some
+from spikepod_engine.data.names import some
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.starting_weights import initial_weights

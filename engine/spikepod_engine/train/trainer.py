@@ -142,6 +142,8 @@ class _Run:
     def begin(self, saved: Checkpoint | None) -> None:
         """Load the checkpoint or the starting weights, and write the files that are known now."""
         self.observer.message(self._description())
+        if self.sets.account:
+            self.observer.message(f"read as {self.sets.account}")
         if saved:
             self._restore(saved)
         else:

@@ -1,7 +1,7 @@
 """How well a model does on labelled recordings, and at what cost."""
 
 from collections import defaultdict
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,15 +47,17 @@ def evaluate(
     split: Split | None = None,
     batch_size: int = 64,
     progress: Progress = no_progress,
+    **reading: Any,
 ) -> Evaluation:
     """Score a model on labelled recordings: by default their test split, if they have one.
 
     `model` is a weights file, a run's folder or `job:<id>`. No figure depends on `batch_size`.
+    `reading` takes the keys of `data` that say how files are read, as in `predict`.
     """
     if not 1 <= batch_size <= 65_536:
         raise InputError(f"the batch size should be from 1 to 65536, not {batch_size}")
     trained = open_model(model)
-    samples = open_samples(trained, source, progress, split or "test")
+    samples = open_samples(trained, source, progress, split or "test", reading)
     split = split or ("test" if "test" in samples.splits else "all")
     if split not in ("all", *samples.splits):
         present = ", ".join(sorted(set(samples.splits)))

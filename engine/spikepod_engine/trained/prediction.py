@@ -1,6 +1,7 @@
 """Classifies new recordings."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from spikepod_engine.data import Progress
 from spikepod_engine.trained.running import Location, no_progress, open_model, open_samples, run
@@ -16,14 +17,15 @@ class Prediction:
 
 
 def predict(
-    model: Location, source: Location, *, progress: Progress = no_progress
+    model: Location, source: Location, *, progress: Progress = no_progress, **reading: Any
 ) -> list[Prediction]:
     """Classify a recording, or a set of them.
 
-    `model` is a weights file, a run's folder or `job:<id>`.
+    `model` is a weights file, a run's folder or `job:<id>`. `reading` takes the keys of `data`
+    that say how files are read, such as `time_unit`; they win over the model's own.
     """
     trained = open_model(model)
-    samples = open_samples(trained, source, progress)
+    samples = open_samples(trained, source, progress, reading=reading)
     logits = [row for _, outputs in run(trained, samples, progress) for row in outputs.values]
     return [
         Prediction(name, trained.classes[row.argmax()], row.tolist())

@@ -3,8 +3,9 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import spikepod
 from spikepod.errors import InputError
@@ -40,21 +41,25 @@ def open_model(model: Location) -> TrainedModel:
 
 
 def open_samples(
-    model: TrainedModel, source: Location, progress: data.Progress, split: str | None = None
+    model: TrainedModel,
+    source: Location,
+    progress: data.Progress,
+    split: str | None = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> data.Samples:
     """The recordings at a path, or of a built-in set, binned as the model's training set was."""
     if not isinstance(source, str) or names_a_path(source):
         source = str(Path(source).expanduser().absolute())
     elif source not in BUILT_IN:
         raise InputError(f"{source} lives in the service: give a path on this machine")
-    samples = data.load(source, model.encoding, model.classes, progress, split)
+    samples = data.load(source, model.encoding, model.classes, progress, split, reading)
     for text in _warnings(samples, model.encoding):
         warnings.warn(text, DataWarning, stacklevel=3)
     return samples
 
 
 def _warnings(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
-    yield from samples.notes
+    yield from samples.warnings
     if samples.late_events:
         yield (
             f"{samples.late_events:,} of {samples.events:,} events come after the model's "
@@ -62,8 +67,8 @@ def _warnings(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
         )
     if samples.silent and encoding.kind != "features":  # a row of zeros is a row like any other
         yield (
-            f"no events in {len(samples.silent):,} of the samples, such as {samples.silent[0]}: "
-            "the biases alone choose their class"
+            f"no events in {len(samples.silent):,} of the samples, such as {samples.silent[0]} "
+            f"({samples.silence}): the biases alone choose their class"
         )
 
 

@@ -4,6 +4,8 @@ import re
 
 from spikepod.sources.faults import BadData, quoted
 
+UNREADABLE = "\ufffd"
+
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
 _PLAIN = re.compile(rb"[\t\n\r -~]*")

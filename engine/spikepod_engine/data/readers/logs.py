@@ -70,6 +70,11 @@ def frames(values: Array, seconds: Array | None, context: Context) -> Events:
         origin = float(seconds[0])
         if not period and len(seconds) > 1:
             values, period = _evenly_spaced(values, seconds - origin, context)
+        elif period and (gap := clocks.pace_of(seconds).gap) and not 0.8 < gap / period < 1.25:
+            context.account.warn(
+                f"The sample rate is given as {1 / period:g} Hz, which wins over the clock's "
+                f"{1 / gap:.4g} Hz. Set data.sample_rate to null to go by the clock."
+            )
     return nonzero_values(values[None], "frames").timed(origin=round(origin * 1e6), period=period)
 
 

@@ -1,13 +1,14 @@
 """Fills in what the spec leaves to the data, and checks that recordings suit an encoding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spikepod.errors import InputError
-from spikepod.spec import Data
+from spikepod.spec import Data, parse_spec
 from spikepod.spec.data import MAX_CHANNELS, Crop, Reading, Sensor
 from spikepod_engine.data.cache.coding import feature_ranges
 from spikepod_engine.data.cache.recordings import Recordings
@@ -28,6 +29,16 @@ def reading_as(data: Data, source: Recordings) -> Reading:
     """Those keys with the source's guesses filled in, so that further files are read alike."""
     guesses = {key: value for key, value in source.layout.items() if key in Reading.model_fields}
     return reading_of(data).model_copy(update=guesses)
+
+
+def overridden(reading: Reading, settings: Mapping[str, Any]) -> Reading:
+    """A model's reading with some keys set anew, and checked as a spec's are."""
+    for key in sorted(settings.keys() - Reading.model_fields.keys()):
+        raise InputError(
+            f"{key}: is none of the keys for reading: {', '.join(Reading.model_fields)}"
+        )
+    section = {"source": ".", **reading.model_dump(), **settings}
+    return reading_of(parse_spec({"data": section}).data) if settings else reading
 
 
 def covering_dt_us(last_time_us: int, steps: int) -> int:

@@ -23,6 +23,7 @@ from spikepod_engine.data.sets.defaults import (
     TIMED,
     check_compatible,
     encoding_for,
+    overridden,
     reading_as,
     reading_of,
     resolve,
@@ -110,7 +111,7 @@ def load(
     """
     own = encoding.reading
     expected = _expected(encoding.kind, encoding.shape, encoding.features, own, encoding.header)
-    reading = Reading.model_validate(own.model_dump() | {"columns": None, **(settings or {})})
+    reading = overridden(own.model_copy(update={"columns": None}), settings or {})
     recordings = open_recordings(source, reading, progress, expected)
     if encoding.counts_from_one:
         recordings = recordings.counted_from_one()

@@ -32,7 +32,7 @@ class Samples:
         self.late_events = int(binned.late[indices].sum())  # at or past `steps`, so left out
         self.silent = [recordings.names[i] for i in indices[recordings.events[indices] == 0]]
         self.silence = recordings.silence  # why those have no events
-        self.notes = recordings.warnings  # of what was guessed or left out in reading
+        self.warnings = recordings.warnings  # of what was guessed or left out in reading
         self._binned = binned
         self._indices = indices
 
