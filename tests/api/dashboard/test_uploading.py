@@ -48,6 +48,7 @@ def test_a_refused_upload_is_mended_in_place_and_its_settings_reach_the_job(
     columns.fill("[channel, time]")
     upload(page)
     page.wait_for_url("**/datasets/bare")
+    expect(page.locator("#account")).to_contain_text("channel column 1 time column 2")
     assert len(sent) == 1
 
     expect(page.get_by_label("Warnings")).to_contain_text("data.time_unit")

@@ -1,6 +1,7 @@
 """Writes files in each format, and reads sources back as plain lists."""
 
 import io
+import shutil
 import struct
 import tarfile
 import wave
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from spikepod.errors import InputError
+from spikepod.packing import packed
 from spikepod.spec import Data
 from spikepod.spec.data import Reading
 from spikepod_engine import data
@@ -72,6 +74,11 @@ def write_folder(folder, files):
     return folder
 
 
+def uploaded(source, tmp_path):
+    with packed(source) as file:
+        return shutil.copy(file, tmp_path / "upload")
+
+
 def write_zip(path, files):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
@@ -110,6 +117,37 @@ def npy(array):
     stream = io.BytesIO()
     np.save(stream, array)
     return stream.getvalue()
+
+
+def mat(compressed=False, **variables):
+    import scipy.io
+
+    stream = io.BytesIO()
+    scipy.io.savemat(stream, variables, do_compression=compressed)
+    return stream.getvalue()
+
+
+def hdf5(arrays):
+    stream = io.BytesIO()
+    with h5py.File(stream, "w") as file:
+        for name, values in arrays.items():
+            file[name] = values
+    return stream.getvalue()
+
+
+def npz(**arrays):
+    stream = io.BytesIO()
+    np.savez_compressed(stream, **arrays)
+    return stream.getvalue()
+
+
+def csv(header, *columns):
+    rows = (",".join(map(str, row)) for row in zip(*columns, strict=True))
+    return "\n".join([header, *rows]).lstrip("\n") + "\n"
+
+
+def roles_of(recordings):
+    return {use.role: use.names for use in recordings.account}
 
 
 def wav(signal, rate=8000):

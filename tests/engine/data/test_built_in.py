@@ -69,6 +69,12 @@ def test_the_spec_and_the_engine_know_the_same_names():
     assert set(BUILT_IN) == {"randman", *built_in.SETS}
 
 
+def test_gestures_come_from_the_address_that_serves_programs():
+    assert [download.url for download in built_in.SETS["dvs_gesture"].downloads] == [
+        f"https://api.figshare.com/v2/file/download/{key}" for key in (38022171, 38020584)
+    ]
+
+
 @pytest.mark.parametrize(
     ("name", "inputs", "channel", "classes"),
     [
@@ -95,12 +101,13 @@ def test_a_set_is_downloaded_once_with_progress(site, name, inputs, channel, cla
 
 
 @pytest.mark.parametrize(
-    ("served", "cause"), [(b"<html>", "published checksum"), (None, "answers 404")]
+    ("served", "cause"),
+    [(b"<html>", "published checksum"), (None, "answers 404"), (b"", "answer is empty")],
 )
 def test_a_failed_download_keeps_nothing_and_says_where_to_put_the_file(site, served, cause):
     folder, published = site.parent / "home/downloads/shd", site / "shd_train.h5.zip"
     by_hand = published.rename(site / "copy")
-    if served:
+    if served is not None:
         write(published, served)
     with pytest.raises(SpikepodError, match=f"{cause}.* save it as {folder / published.name}"):
         prepare("shd")

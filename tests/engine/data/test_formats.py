@@ -18,6 +18,7 @@ from tests.engine.data.making import (
     events_of,
     nmnist,
     npy,
+    npz,
     prepare,
     read,
     refusal,
@@ -35,12 +36,6 @@ DAVIS = "eu.seebetter.ini.chips.davis.Davis346red"
 
 def by_faery(name, **options):
     return lambda folder: making.with_faery(folder / name, EVENTS, **options).read_bytes()
-
-
-def npz(**arrays):
-    stream = io.BytesIO()
-    np.savez_compressed(stream, **arrays)
-    return stream.getvalue()
 
 
 CAMERA_FILES = {

@@ -61,6 +61,18 @@ def seeds(folder):
         "bare.csv": b"1 2 0 100\n3 4 1 250\n5 6 1 300\n",
         "features.csv": b"".join(b"%d.5,0,2,3,%d\n" % (n, n // 2) for n in range(4)),
         "manifest.csv": b"path,label,split,start,end\na/1.csv,a,train,0,0.5\nb/1.csv,b,test,0,1\n",
+        "log.csv": b"trial,label,time,ax,n\n"
+        + b"".join(
+            b"%d,a,2024-03-01 10:00:0%d,0.%d,7\n" % (n // 5, n, n * n % 7) for n in range(9)
+        ),
+        "joined.csv": b"sweep,Elapsed (ms),emg,cue\n"
+        + b"".join(b"%d,%d,0.%d,a\n" % (n // 8, n % 8 * 5, n * n % 7) for n in range(16)),
+        "named.csv": b"mouse,trial,t_s,unit\nm1,1,0.5,A1\nm1,2,0.2,B2\nm2,1,0.1,A1\n",
+        "a.mat": making.mat(x=np.ones((4, 5)), y=[0, 1, 0, 1], s={"t": range(5), "name": "ab"}),
+        "cells.mat": making.mat(units=np.array([np.r_[0.1, 0.2, 0.9], np.r_[0.3, 0.5]], object)),
+        "a.nwb": making.hdf5({"units/spike_times": [0.1, 0.4], "units/spike_times_index": [1, 2]}),
+        "a.h5": making.hdf5({f"e/{n}": c for n, c in zip("txyp", np.array(events).T, strict=True)}),
+        "a.npz": making.npz(x=np.ones((4, 5, 2)), y=[0, 1, 0, 1], t=range(5), lengths=[5] * 4),
         "a.bin": making.nmnist(events),
         "2.aedat": making.aedat2(events),
         "3.aedat": making.aedat3(

@@ -1,11 +1,14 @@
 """Other people's recordings, against the counts that their README lists."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from spikepod.spec.data import Reading
 from spikepod_engine.data.inspect.report import inspect_source
 from tests.engine.data.making import prepare, read, write
 
@@ -30,6 +33,42 @@ def test_a_recording_reads_exactly_even_without_its_name(
     found = read(upload, time_zero="clock", time_unit="ms" if name.startswith("shd") else "us")
     assert (found.events[0], found.first_times[0], found.last_times[0]) == (events, first, last)
     assert found.shape == shape
+
+
+@pytest.mark.parametrize(
+    ("name", "reading", "events", "channels", "seconds"),
+    [
+        ("A8604-211122.nwb", {}, 21_354, 3, 1087),
+        ("08_spikes-1.mat", {"time_unit": "s"}, 750 + 969, 2, 30),
+        ("10_spikes-1.mat", {}, 4696, 1, 2),
+        ("kilosort", {"sample_rate": 30_000}, 94_565, 15, 4476),
+    ],
+)
+def test_the_files_of_electrophysiology(shared, name, reading, events, channels, seconds):
+    found = inspect_source(str(shared / "data/formats" / name), Reading(**reading))
+    assert (found.events, found.channels, round(found.duration)) == (events, channels, seconds)
+
+
+def test_trials_in_a_mat_file_train(shared, cli, tmp_path):
+    data = {"source": str(shared / "data/formats/10_spikes-1.mat"), "resample": True}
+    spec = {"data": data, "model": {"layers": [{"size": 8}]}, "train": {"epochs": 1}}
+    result = cli("train", write(tmp_path / "job.json", json.dumps(spec)), "--out", tmp_path / "run")
+    assert "read as time: t; label: direction; input: train" in result.stdout + result.stderr
+
+
+@pytest.mark.slow
+def test_spoken_digits_need_no_manifest(shared):
+    pattern = "{label}_{speaker}_{take}.wav"
+    found = inspect_source(str(shared / "data/spoken-digits-wav.zip"), Reading(pattern=pattern))
+    assert found.class_counts == dict.fromkeys("0123456789", 300)
+    assert (found.groups, found.warnings) == ({"speaker": 6, "take": 50}, [])
+
+
+@pytest.mark.slow
+def test_the_shared_inputs_read_rightly(shared):
+    command = [sys.executable, shared / "inputs/check.py"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_a_cameras_clock_starts_at_its_first_event(shared):

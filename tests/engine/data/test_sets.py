@@ -2,14 +2,13 @@
 
 import gzip
 import io
-import shutil
+import os
 import tarfile
 import zipfile
 
 import numpy as np
 import pytest
 
-from spikepod.packing import packed
 from spikepod_engine.data.sources import unpacking
 from tests.engine.data.making import (
     aedat2,
@@ -20,6 +19,7 @@ from tests.engine.data.making import (
     refusal,
     table,
     tone,
+    uploaded,
     wav,
     write,
     write_folder,
@@ -53,11 +53,6 @@ LITTER = {
 }
 
 
-def uploaded(source, tmp_path):
-    with packed(source) as file:
-        return shutil.copy(file, tmp_path / "upload")
-
-
 def as_upload(path, files):
     return uploaded(write_folder(path, files), path.parent)
 
@@ -81,6 +76,35 @@ def test_classes_and_splits_come_from_folders_whatever_else_lies_there(contain, 
     files = {top + name.replace("é", "e\u0301"): text for name, text in {**SET, **LITTER}.items()}
     found = read(contain(files))
     assert (content(found), found.warnings) == (EXPECTED, [])
+
+
+@pytest.mark.parametrize("container", ["folder", "upload", "tar"])
+def test_class_folders_whose_names_are_not_utf8_stay_apart(tmp_path, container):
+    names = [os.fsdecode(name.encode("latin-1")) for name in ("männer", "mütter")]
+    source = CONTAINERS[container](tmp_path / "set", {f"{n}/1.csv": table() for n in names})
+    assert read(source).labels == [r"m\xe4nner", r"m\xfctter"]
+
+
+def test_a_backslash_in_a_folders_name_survives_the_upload(tmp_path):
+    files = {"a\\b/1.csv": table(), "a\\c/1.csv": table()}
+    assert read(as_upload(tmp_path / "set", files)).labels == ["a\\b", "a\\c"]
+    assert read(write_zip(tmp_path / "windows.zip", files)).labels == ["b", "c"]
+
+
+def test_files_whose_names_look_the_same_are_not_taken_for_one(tmp_path):
+    files = {"a/é.csv": table(), "a/e\u0301.csv": table()}
+    assert "looks the same" in refusal(write_folder(tmp_path, files))
+
+
+def test_a_pattern_gives_labels_splits_and_groups(contain):
+    names = "x/turn_left_ann_1.csv", "x/test/stop_bo_12.csv", "x/list.csv"
+    source = contain(dict.fromkeys(names, table((1, 2))))
+    found = read(source, pattern="{label}_*o_{take:d}.CSV")
+    assert (found.labels, found.splits, found.groups) == (["stop"], ["test"], {"take": ["12"]})
+    assert "'x/list.csv', 'x/turn_left_ann_1.csv'" in found.warnings[0]
+    assert read(source, pattern="{label}_{take:d}.csv").labels == ["stop_bo", "turn_left_ann"]
+    assert "could be 'turn' or 'turn_left'" in refusal(source, pattern="{label}_{who}_{n:d}.csv")
+    assert "matches data.pattern" in refusal(source, pattern="{label}.wav")
 
 
 def test_an_empty_class_is_refused(contain):

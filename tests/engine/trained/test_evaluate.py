@@ -8,7 +8,7 @@ import pytest
 
 from spikepod import InputError
 from spikepod_engine import evaluate, predict
-from tests.engine.data.making import write_folder
+from tests.engine.data.making import hdf5, write, write_folder, write_zip
 from tests.harness.deployment import tiny_spec
 from tests.harness.models import make_model, model_section, random_counts, saved, write_recordings
 
@@ -151,6 +151,24 @@ def test_events_that_come_too_late_are_reported(tmp_path, cli):
     result = cli("predict", copier(tmp_path), tmp_path / "long.csv")
     assert "warning: 1 of 2 events come after the model's 4 steps of 0.001 s" in result.stderr
     assert result.stdout.split()[-1] == "0"
+
+
+def test_predict_and_evaluate_can_be_told_how_to_read(tmp_path, cli):
+    model, folder = copier(tmp_path), write_folder(tmp_path / "set", {"1/a.csv": "t,zelle\n0,1\n"})
+    settings = "--set", "data.time_unit=ms", "--set", "data.roles={zelle: channel}"
+    assert cli("predict", model, folder, *settings).stdout.split()[-1] == "1"
+    assert evaluate(model, folder, time_unit="ms", columns=["time", "channel"]).correct == 1
+    assert "data.time_unit" in cli("evaluate", model, folder, "--set", "data.dt=1", status=2).stderr
+    with pytest.raises(InputError, match="time_unit: should be s, ms"):
+        evaluate(model, folder, time_unit="weeks")
+
+
+def test_another_tools_model_is_called_what_it_is(tmp_path):
+    write(tmp_path / "a.nir", hdf5({"node/type": "NIRGraph"}))
+    write_zip(tmp_path / "a.pt", {"a/data.pkl": ""})
+    for name, cause in (("a.nir", "a NIR graph"), ("a.pt", "a PyTorch file")):
+        with pytest.raises(InputError, match=cause):
+            evaluate(tmp_path / name, tmp_path)
 
 
 def test_empty_recordings_and_files_left_out_are_reported(tmp_path):

@@ -47,7 +47,7 @@ def read(file: File, context: Context) -> Events:
                 f"{opened.width} × {opened.height} × {planes} is more than the limit of "
                 f"{MAX_CHANNELS:,} channels"
             )
-        size, count, pages = opened.size, getattr(opened, "n_frames", 1), []
+        size, count, pages = opened.size, getattr(opened, "n_frames", 1), list[Array]()
         is_still = opened.format == "MPO" or context.expects("images")  # MPO: a photo's previews
         for number in range(1 if is_still else count):
             opened.seek(number)
@@ -84,4 +84,5 @@ def _brightness(image: "Image", planes: int, account: Account) -> Array:
             return np.repeat(rgba[None, ..., 3] / np.float32(255), planes, axis=0)
         account.warn("Transparent pixels are read as black.")
         shown = PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "black"), shown)
-    return np.asarray(shown).transpose(2, 0, 1)[:planes] / np.float32(255)
+    pixels: Array = np.asarray(shown).transpose(2, 0, 1)[:planes] / np.float32(255)
+    return pixels

@@ -75,7 +75,7 @@ def _checked(file: File) -> bytes:
     if file.size > MAX_BYTES:
         raise BadData("is larger than 2 GiB, the limit for a MAT-file; save it with -v7.3")
     content = memoryview(file.path.read_bytes())
-    order, parts, room = "<" if content[126:128] == b"IM" else ">", [], MAX_BYTES
+    order, parts, room = "<" if bytes(content[126:128]) == b"IM" else ">", [], MAX_BYTES
     for kind, body, whole in _elements(content[_HEADER_BYTES:], order):
         if kind == _COMPRESSED:
             whole = memoryview(zlib.decompressobj().decompress(body, room + 1))

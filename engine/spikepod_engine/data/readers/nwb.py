@@ -7,7 +7,7 @@ import numpy as np
 from spikepod.sources.columns import column_named
 from spikepod.sources.faults import BadData, quoted
 from spikepod_engine.data.account import LEFT_OUT
-from spikepod_engine.data.events import Events, Sample, Task, check_count, microseconds
+from spikepod_engine.data.events import Array, Events, Sample, Task, check_count, microseconds
 from spikepod_engine.data.names import some
 from spikepod_engine.data.readers.assignment import matching
 from spikepod_engine.data.readers.columns import labels_of
@@ -29,7 +29,8 @@ def read(file: File, variables: Mapping[str, Variable], context: Context) -> Tas
         for name in (list(variables)[n] for n in matching(key, list(variables))):
             given[name] = role
             account.settings.add(f"roles.{key}")
-            if role == "skip" and unused.pop(name, None):
+            if role == "skip" and name in unused:
+                del unused[name]
                 account.use(LEFT_OUT, name)
     events, samples = _units(unused, context), [Sample("")]
     if {f"{_TRIALS}start_time", f"{_TRIALS}stop_time"} <= unused.keys():
@@ -48,7 +49,7 @@ def _units(unused: dict[str, Variable], context: Context) -> Events:
         raise BadData("is an NWB file with no sorted units (units/spike_times and its index)")
     check_count(unused["units/spike_times"].length or 0)
     times, ends = (unused.pop(f"units/spike_times{end}").load() for end in ("", "_index"))
-    counts = np.diff(ends.astype(np.int64), prepend=0)
+    counts: Array = np.diff(ends.astype(np.int64), prepend=0)
     if counts.min(initial=0) < 0 or counts.sum() != len(times):
         raise BadData("is damaged: units/spike_times_index does not match units/spike_times")
     ids = unused.pop("units/id").load() if "units/id" in unused else np.arange(len(ends))

@@ -117,7 +117,7 @@ def _restarts_alike(times: Array) -> bool:
 
 def _rows_with_clock(found: Assignment) -> Rows:
     table, context = found.table, found.context
-    if found.first("channel") is not None or found.first("x") is not None:
+    if any(found.first(role) is not None for role in ("channel", "x", "y")):
         _take_place(found)
         return "events"
     if _names_a_place(found):
@@ -161,6 +161,14 @@ def _names_a_place(found: Assignment) -> bool:
         return False
     polarity = found.hinted("polarity")
     others = [n for n in found.signals() if n not in place and found.hints[n] != "value"]
+    if found.hints[place[0]] == "x" and not pixel and not found.pace.is_steady:
+        for n in others:
+            if found.is_address(n) and not found.is_polarity(n) and not found.hints[n]:
+                x, name = table.title(place[0]), table.title(n)
+                raise BadData(
+                    f"has an x but no y. If {quoted(name)} is the y, set data.roles={{{name}: y}}; "
+                    f"if {quoted(x)} is a channel, {{{x}: channel}}"
+                )
     if strong:
         if not others or not found.pace.is_steady:
             return True
@@ -198,8 +206,8 @@ def _take_place(found: Assignment) -> None:
         if all(found.first(axis) is not None or found.hinted(axis) for axis in "xy"):
             found.take_one("x")
             found.take_one("y")
-        elif found.first("x") is not None:
-            raise BadData("has an x but no y; a single coordinate is a channel")
+        elif found.first("x") is not None or found.first("y") is not None:
+            raise BadData("has only one of x and y; give the other its role, or make it a channel")
         else:  # tonic keeps a sound's channels in x, and Brian its neurons in i
             hint = next(hint for hint in ("channel", "x", "index") if found.hinted(hint))
             found.take_one(hint, "channel")
