@@ -135,8 +135,14 @@ def _rows_with_clock(found: Assignment) -> Rows:
     if has_label and not pace.rises and found.first("sample") is None and not context.labelled:
         found.leave_out(found.all("time")[0])
         return "samples"
-    could_be_events = pace.is_bursty or len(signals) == 1
-    if could_be_events and not pace.is_steady and len(signals) <= _NARROW and not found.has_z():
+    is_narrow = len(signals) == 1 or (pace.is_bursty and len(signals) <= _NARROW)
+    has_polarity = any(
+        found.sounds_like("polarity", n) or found.hints[n] == "polarity"
+        for n in found.likely_columns()
+        if found.is_polarity(n)
+    )
+    has_pixel = pace.is_bursty and any(map(found.is_address, found.hinted("x", "y")))
+    if (is_narrow or has_polarity or has_pixel) and not pace.is_steady and not found.has_z():
         counts = [n for n in signals if found.is_address(n) and found.roles[n] is None]
         if counts:
             name = table.title(counts[0])
