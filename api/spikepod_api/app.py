@@ -13,6 +13,7 @@ from spikepod_api.dependencies import signed_in
 from spikepod_api.events import Hub
 from spikepod_api.guard import BodyGuard
 from spikepod_api.monitoring import RequestMonitor, make_registry
+from spikepod_api.pacing import Lines
 from spikepod_api.routes import health, history, jobs, sweeps, tokens, uploads, workers
 from spikepod_store.store import Store
 
@@ -52,8 +53,9 @@ def create_app(store: Store) -> FastAPI:
     app.state.store, app.state.hub = store, Hub(store)
     app.state.registry = make_registry(store, app.state.hub)
     problems.install(app, dashboard.page_for_status)
-    app.add_middleware(BodyGuard, prefix=PREFIX)
-    app.add_middleware(BodyGuard, prefix="/new/")
+    app.state.lines = Lines()
+    app.add_middleware(BodyGuard, prefix=PREFIX, bytes_per_second=256 * 2**10)
+    app.add_middleware(BodyGuard, prefix="/new/", bytes_per_second=32 * 2**10)  # these hold YAML
     app.add_middleware(RequestMonitor, registry=app.state.registry)
 
     api = APIRouter(

@@ -1,44 +1,78 @@
 """Refuses a body that is too large, too deep or not JSON, before any route parses it."""
 
 import json
+import time
 from collections.abc import Iterator
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spikepod.display import size_text
+from spikepod.errors import SpikepodError
+from spikepod_api import pacing
+from spikepod_api.dependencies import read_bearer, signed_in
 from spikepod_api.problems import problem
 
 MAX_BODY = 256 * 2**10
 MAX_NESTING = 32
+MAX_KEYS = 4096  # of one object. Each that is wrong becomes an error, in the event loop
+_SMALL_BODY = 2**10  # an ordinary spec, which earns no rest
 
 
 class BodyGuard:
-    """Covers POST requests under `prefix`. Uploads are PUT, and count their own bytes."""
+    """Covers POST requests under `prefix`. Uploads are PUT, and count their own bytes.
 
-    def __init__(self, app: ASGIApp, prefix: str) -> None:
-        self.app, self.prefix = app, prefix
+    A body is parsed only in its sender's turn, and at no more than `bytes_per_second`.
+    """
+
+    def __init__(self, app: ASGIApp, prefix: str, bytes_per_second: int) -> None:
+        self.app, self.prefix, self.bytes_per_second = app, prefix, bytes_per_second
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST" or not scope["path"].startswith(self.prefix):
             return await self.app(scope, receive, send)
+        request = Request(scope, receive)
         try:
-            body = await _read(Request(scope, receive))
-            if body:
-                _check_json(body, Headers(scope=scope))
+            return await self._serve(request, await _read(request), send)
         except HTTPException as error:
-            return await problem(error.status_code, error.detail)(scope, receive, send)
+            refusal = problem(error.status_code, error.detail)
+        except SpikepodError as error:
+            refusal = await request.app.exception_handlers[SpikepodError](request, error)
         except ClientDisconnect:
             return None
+        return await refusal(scope, receive, send)
+
+    async def _serve(self, request: Request, body: bytes, send: Send) -> None:
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            return unread.pop() if unread else await request.receive()
 
-        return await self.app(scope, replay, send)
+        async def answer(message: Message) -> None:
+            if message.get("status") == 422 and len(body) > _SMALL_BODY:
+                # Errors are made in the event loop, and a few bytes are enough for one.
+                pacing.rest_afterwards(min(4 * (time.monotonic() - began), 1))
+            pacing.step_aside()  # the client may be slow to take it
+            await send(message)
+
+        if not body:
+            return await self.app(request.scope, replay, send)
+        state = request.app.state
+        user = await run_in_threadpool(signed_in, request, state.store, await read_bearer(request))
+        async with state.lines.turn(user.name):
+            if await request.is_disconnected():
+                raise ClientDisconnect
+            began = time.monotonic()
+            if len(body) > _SMALL_BODY:
+                pacing.rest_afterwards(len(body) / self.bytes_per_second)
+                await run_in_threadpool(_check_json, body, request.headers)
+            else:
+                _check_json(body, request.headers)
+            return await self.app(request.scope, replay, answer)
 
 
 async def _read(request: Request) -> bytes:
@@ -68,6 +102,8 @@ def _check_json(body: bytes, headers: Headers) -> None:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > MAX_KEYS:
+        raise ValueError(f"an object may have at most {MAX_KEYS:,} keys")
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:

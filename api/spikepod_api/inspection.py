@@ -5,6 +5,7 @@ from typing import Any
 
 from spikepod.errors import InputError, Unavailable
 from spikepod.spec.data import Reading
+from spikepod_api import pacing
 from spikepod_store.files import uploads
 from spikepod_store.isolation import ChildDied, call_in_child
 from spikepod_store.store import Store
@@ -20,6 +21,7 @@ def inspect_upload(store: Store, blob: uploads.Blob, reading: dict[str, Any]) ->
     if not _running.acquire(timeout=5):
         raise Unavailable("the service is busy reading other datasets: try again shortly")
     try:
+        pacing.step_aside()
         path = uploads.local_copy(store, blob)
         limits: dict[str, Any] = {"seconds": MAX_SECONDS, "memory_bytes": MAX_MEMORY}
         return dict(

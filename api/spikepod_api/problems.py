@@ -14,7 +14,8 @@ from starlette.requests import ClientDisconnect
 
 from spikepod.errors import HTTP_STATUS, Problem, SpecError, SpikepodError
 from spikepod.spec import JobSpec
-from spikepod.spec.loading import MAX_PROBLEMS, explain
+from spikepod.spec.loading import explain
+from spikepod.spec.section import MAX_PROBLEMS
 
 MEDIA_TYPE = "application/problem+json"
 log = logging.getLogger("spikepod.api")

@@ -20,6 +20,7 @@ from pydantic import SecretStr
 
 from spikepod.errors import InputError, SpikepodError
 from spikepod.home import TOKEN_FILE, URL_FILE
+from spikepod_api import pacing
 from spikepod_api.app import create_app
 from spikepod_store import upkeep
 from spikepod_store.accounts import users
@@ -87,6 +88,7 @@ def serving(
     with listener, Store(settings, migrate=True) as store, ExitStack() as stack:
         settings.admin_token = settings.admin_token or _kept_token(settings)
         ended = stack.enter_context(_http_server(store, listener))
+        pacing.tune_interpreter()
         stack.enter_context(upkeep.running(store))
         if worker:
             stack.enter_context(_local_worker(quiet))

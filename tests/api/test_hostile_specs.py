@@ -5,6 +5,7 @@ import os
 import random
 
 import pytest
+from pydantic import ValidationError
 
 from spikepod.errors import SpecError
 from spikepod.spec import JobSpec
@@ -165,7 +166,8 @@ def test_a_draft_is_refused_by_name(http, draft, cause):
         ({"grid": {"name": [float("nan")]}}, "only finite numbers"),
         ({"grid": {"train.lr": RATES, "tags": [["x" * 100] * 50]}}, "MiB of JSON; the limit is 1"),
         ({"grid": {"model.layers.*": [[0] * 20_000]}}, "would set more than 20,000 values"),
-        ({"random": {f"k{n}": {"low": 0, "high": 1} for n in range(5000)}}, "the limit is 20"),
+        ({"grid": dict.fromkeys(range(5000), 0)}, "at most 4,096 keys"),
+        ({"random": {f"k{n}": {"low": 0, "high": 1} for n in range(4000)}}, "the limit is 20"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -178,6 +180,12 @@ def test_the_check_of_a_sweep_ends_when_its_time_is_up(tmp_path, monkeypatch):
     sweep = parse_sweep({"spec": SPEC, "grid": {"train.lr": RATES}})
     with Store(Settings(home=tmp_path)) as store, pytest.raises(SpecError, match="split it"):
         sweep_admission.admit_sweep(store, User("ann"), sweep)
+
+
+def test_a_crowd_of_unknown_keys_makes_few_errors():
+    with pytest.raises(ValidationError) as raised:
+        JobSpec.model_validate({f"k{n}": 0 for n in range(4000)} | SPEC)
+    assert [error["loc"] for error in raised.value.errors()] == [(f"k{n}",) for n in range(10)]
 
 
 def test_a_sweep_keeps_the_text_of_its_values():

@@ -8,6 +8,7 @@ from spikepod.records import Page
 from spikepod.sweeps.records import SweepRecord, SweepReport
 from spikepod.sweeps.search import SweepSpec
 from spikepod.sweeps.table import to_csv
+from spikepod_api import pacing
 from spikepod_api.dependencies import Caller, Id, Paging, TheStore
 from spikepod_api.problems import documented
 from spikepod_api.routes.jobs import IdempotencyKey
@@ -17,6 +18,7 @@ from spikepod_store.sweeps import sweeps
 
 router = APIRouter(prefix="/sweeps", tags=["sweeps"])
 _CHANGE = documented(403, 404, 409)
+_REST_FOR_A_RUN = 0.005  # seconds. On SQLite, nobody else can write while the runs are inserted
 
 
 @router.post("", status_code=201, responses=documented(403, 404, 409, 413, 415))
@@ -34,7 +36,9 @@ def start_sweep(
     earlier = sweeps.find_repeat(store, user, key) if key else None
     sweep_id = earlier or sweeps.create(store, user, admit_sweep(store, user, sweep), key)
     response.headers["Location"] = f"{request.url.path}/{sweep_id}"
-    return sweeps.report(store, sweep_id)
+    report = sweeps.report(store, sweep_id)
+    pacing.rest_afterwards(_REST_FOR_A_RUN * sum(report.runs.values()))
+    return report
 
 
 @router.get("")

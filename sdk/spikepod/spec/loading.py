@@ -17,9 +17,7 @@ from spikepod.spec.dialect import MAX_DEPTH, MAX_VALUES
 from spikepod.spec.document import dump_document, parse_value, parts, read_document
 from spikepod.spec.job import JobSpec
 from spikepod.spec.model import Model
-from spikepod.spec.section import Section
-
-MAX_PROBLEMS = 10
+from spikepod.spec.section import MAX_PROBLEMS, Section
 
 
 def load_spec(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> JobSpec:

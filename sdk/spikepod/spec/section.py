@@ -3,8 +3,10 @@
 from difflib import get_close_matches
 from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
+
+MAX_PROBLEMS = 10  # that are reported at once
 
 
 class Section(BaseModel):
@@ -13,6 +15,16 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_only_some_unknown_keys(cls, given: Any) -> Any:
+        """An error for each of thousands would take long to make, and none would be shown."""
+        known = cls.model_fields
+        if not isinstance(given, dict) or len(given) <= len(known) + MAX_PROBLEMS:
+            return given
+        unknown = [key for key in given if key not in known][:MAX_PROBLEMS]
+        return {key: given[key] for key in (*known, *unknown) if key in given}
 
     @field_validator("*", mode="before")
     @classmethod

@@ -14,8 +14,8 @@ from spikepod.errors import Problem, SpecError
 from spikepod.sources.faults import BadData
 from spikepod.spec import JobSpec, parse_spec
 from spikepod.spec.document import parse_value
-from spikepod.spec.loading import MAX_PROBLEMS, assign, explain
-from spikepod.spec.section import Section
+from spikepod.spec.loading import assign, explain
+from spikepod.spec.section import MAX_PROBLEMS, Section
 
 MAX_RUNS = 1000
 MAX_KEYS = 20
