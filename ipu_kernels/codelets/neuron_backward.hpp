@@ -7,7 +7,21 @@
 
 namespace spikepod {
 
-// Takes the gradient of the layer's list to ∂L/∂I. Workers split the samples.
+// Fills in a vertex's ∂L/∂I for its next step, by its `undo`. Workers split the samples.
+template <class Neurons>
+SPIKEPOD_INLINE void undo_step(Neurons& v, unsigned worker) {
+  const unsigned step = v.start - v.clock[worker]++;
+  with_neuron(v.kind, [&](auto neuron) {
+    for (unsigned b = worker; b < v.batch; b += poplar::MultiVertex::numWorkers()) {
+      for (unsigned n = 0; n < v.count; ++n) {
+        v.dcurrent[b * v.width + n] =
+            step < v.steps ? v.template undo<decltype(neuron)>(b, n, step) : 0.0f;
+      }
+    }
+  });
+}
+
+// Takes the gradient of the layer's list to ∂L/∂I.
 class HiddenBackward : public poplar::MultiVertex {
  public:
   Reads<unsigned> own;      // [B][2 + K] the layer's list at this step
@@ -22,18 +36,8 @@ class HiddenBackward : public poplar::MultiVertex {
   unsigned kind, batch, steps, start, width, first, count, inputs, own_slots, recurrence, shape;
   float threshold, slope;
 
-  void compute(unsigned worker) {
-    const unsigned step = start - clock[worker]++;
-    with_neuron(kind, [&](auto neuron) {
-      for (unsigned b = worker; b < batch; b += numWorkers()) {
-        for (unsigned n = 0; n < count; ++n) {
-          dcurrent[b * width + n] = step < steps ? this->undo<decltype(neuron)>(b, n, step) : 0.0f;
-        }
-      }
-    });
-  }
+  void compute(unsigned worker) { undo_step(*this, worker); }
 
- private:
   template <class Neuron>
   SPIKEPOD_INLINE float undo(unsigned b, unsigned n, unsigned step) {
     const unsigned here = b * width + n, list = b * (kFirstSlot + own_slots);
@@ -54,7 +58,7 @@ class HiddenBackward : public poplar::MultiVertex {
   }
 };
 
-// Takes the gradient of the trace to ∂L/∂I. Workers split the samples.
+// Takes the gradient of the trace to ∂L/∂I.
 class ReadoutBackward : public poplar::MultiVertex {
  public:
   Reads<float> dtrace;  // [T][B][W]
@@ -66,18 +70,8 @@ class ReadoutBackward : public poplar::MultiVertex {
   unsigned kind, batch, steps, start, width, count, spiking, shape;
   float threshold, slope, gain;
 
-  void compute(unsigned worker) {
-    const unsigned step = start - clock[worker]++;
-    with_neuron(kind, [&](auto neuron) {
-      for (unsigned b = worker; b < batch; b += numWorkers()) {
-        for (unsigned n = 0; n < count; ++n) {
-          dcurrent[b * width + n] = step < steps ? this->undo<decltype(neuron)>(b, n, step) : 0.0f;
-        }
-      }
-    });
-  }
+  void compute(unsigned worker) { undo_step(*this, worker); }
 
- private:
   template <class Neuron>
   SPIKEPOD_INLINE float undo(unsigned b, unsigned n, unsigned step) {
     const unsigned here = b * width + n, at = step * batch * width + here;
