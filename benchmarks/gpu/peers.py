@@ -2,6 +2,7 @@
 
     peers.py PEER FOLDER DEVICE SECONDS
 
+With `-tf32` after its name, a peer's products may round their factors to TensorFloat-32.
 FOLDER holds `network.json` and `arrays.npz`: the weights, and a batch. This imports nothing of
 spikepod's, so it can run in an environment of its own. It knows what the two workloads need:
 feed-forward `lif` with a zero reset, recurrent `adlif`, and a leaky readout.
@@ -172,6 +173,8 @@ def median_seconds(step: Callable[[], Any], wait: Callable[[], Any], seconds: fl
 
 
 def main(peer: str, folder: str, device: str, seconds: str) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = peer.endswith("-tf32")
+    peer = peer.removesuffix("-tf32")
     network = json.loads(Path(folder, "network.json").read_text())
     model, steps, on_gpu = network["model"], network["steps"], device == "cuda"
     arrays = {
@@ -201,6 +204,7 @@ def main(peer: str, folder: str, device: str, seconds: str) -> None:
     norm = torch.nn.utils.get_total_norm([tensor.grad for tensor in trained]).item()
     wait = torch.cuda.synchronize if on_gpu else lambda: None
     result = {"loss": loss, "gradient_norm": norm, "torch": torch.__version__}
+    result["tf32"] = torch.backends.cuda.matmul.allow_tf32
     result["seconds"] = median_seconds(step, wait, float(seconds))
     print(json.dumps(result), flush=True)
     if graphed:  # a second line, so that a failed capture still leaves the first

@@ -34,7 +34,12 @@ class Workload:
     activity: float
     inputs: int = workload.HEADLINE_INPUTS
     overrides: tuple[str, ...] = ()
-    peers: tuple[str, ...] = ("snntorch", "compiled", "spikingjelly")
+    trainers: tuple[str, ...] = ("snntorch", "compiled", "spikingjelly")
+
+    @property
+    def peers(self) -> list[str]:
+        """Each trainer with products in full float32, and in TensorFloat-32."""
+        return [trainer + precision for trainer in self.trainers for precision in ("", "-tf32")]
 
     def prepare(self, *, tiny: bool) -> tuple[Network, Bench]:
         overrides = [*self.overrides, "resources.backend=cuda"]
@@ -64,7 +69,7 @@ WORKLOADS = (
             "data.steps=250",
             "train.batch_size=256",
         ),
-        peers=("snntorch", "compiled"),
+        trainers=("snntorch", "compiled"),
     ),
 )
 

@@ -21,15 +21,19 @@ def benchmark(environment, *arguments):
     )
 
 
-@pytest.mark.parametrize("name", ["headline-5", "adlif"])
-def test_the_peers_train_the_same_model(with_gpu, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "peers"),
+    [("headline-5", ["snntorch", "compiled-tf32"]), ("adlif", ["snntorch-tf32", "compiled"])],
+)
+def test_the_peers_train_the_same_model(with_gpu, tmp_path, name, peers):
     pytest.importorskip("snntorch")
     eager = with_gpu | {"TORCHDYNAMO_DISABLE": "1"}  # compiling takes minutes
-    peers = "--peer=snntorch", "--peer=compiled"
-    run = benchmark(eager, f"--only={name}", *peers, f"--json={tmp_path / 'results.json'}")
+    chosen = (f"--peer={peer}" for peer in peers)
+    run = benchmark(eager, f"--only={name}", *chosen, f"--json={tmp_path / 'results.json'}")
     assert run.returncode == 0, run.stdout + run.stderr
     results = json.loads((tmp_path / "results.json").read_text())["workloads"][name]
-    for peer in ("snntorch", "compiled"):
+    for peer in peers:
+        assert results[peer]["tf32"] == peer.endswith("-tf32")
         for key in ("loss", "gradient_norm"):
             assert results[peer][key] == pytest.approx(results["spikepod"][key], rel=1e-3)
 
