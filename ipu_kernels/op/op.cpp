@@ -1,7 +1,8 @@
 // The PopART op that runs a stage, and its gradient op. All the work is in ../graph.
 //
-// Attributes: `stage`, the description; `codelets`, the path of the compiled vertices; `source`, a
-// hash of the kernels. PopART's executable cache sees attributes, but not the files behind an op.
+// Attributes: `stage`, the description; `codelets`, the path of the compiled vertices, in hex since
+// PopTorch passes only ASCII; `source`, a hash of the kernels. PopART's executable cache sees
+// attributes, but not the files behind an op.
 #include <memory>
 #include <popart/op.hpp>
 #include <popart/opmanager.hpp>
@@ -21,6 +22,13 @@ const popart::OperatorIdentifier kStageGradId = {"ai.spikepod", "StageGrad", 1};
 struct Attributes {
   std::string stage, codelets, source;
 };
+
+std::string from_hex(const std::string& digits) {
+  std::string bytes;
+  for (std::size_t i = 0; i < digits.size(); i += 2)
+    bytes += char(std::stoi(digits.substr(i, 2), nullptr, 16));
+  return bytes;
+}
 
 popart::TensorInfo info_of(const Port& port) {
   return {port.integer ? popart::DataType::INT32 : popart::DataType::FLOAT,
@@ -100,7 +108,7 @@ class StageOpxBase : public popart::popx::Opx {
  protected:
   StageOpxBase(popart::Op* op, popart::popx::Devicex* device) : Opx(op, device) {
     if (!graph().hasCodelet("spikepod::FillList")) {
-      graph().addCodelets(getOp<StageBase>().attributes.codelets);
+      graph().addCodelets(from_hex(getOp<StageBase>().attributes.codelets));
     }
   }
 

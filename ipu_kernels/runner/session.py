@@ -27,7 +27,7 @@ class Session:
     def __init__(self, job: dict[str, Any], cache: Path) -> None:
         folder = toolchain.build(cache)
         ctypes.cdll.LoadLibrary(str(folder / toolchain.LIBRARY))
-        attributes = {"codelets": str(folder / toolchain.CODELETS), "source": folder.name}
+        attributes = {"codelets": bytes(folder / toolchain.CODELETS).hex(), "source": folder.name}
         self._job, self._executables = job, folder / "executables"
         self._models = {mode: Network(job, mode, attributes) for mode in job["stages"]}
         self._executors: dict[str, Any] = {}

@@ -24,7 +24,8 @@ def environment(folder):
             (folder / name).symlink_to(native_folder() / "libipu_sim.so")
     return {
         "SPIKEPOD_IPU_PYTHON": str(python),
-        "SPIKEPOD_IPU_CACHE": str(folder / "cache"),
+        # Not ASCII, as an op's attributes must be.
+        "SPIKEPOD_IPU_CACHE": str(folder / "Übersetzt"),
         "POPLAR_DOUBLE_PYTHON": sys.executable,
         "PATH": f"{SDK / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(SDK),

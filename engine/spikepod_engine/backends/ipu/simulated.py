@@ -40,7 +40,7 @@ def open_session(stage: Stage, mode: Mode) -> Session:
         dynamics = len(layer.population.neuron.parameters)
         inputs.append(TensorSpec(False, layer.tiles, layer.width * layer.rows, False, moments))
         inputs.append(TensorSpec(False, layer.tiles, layer.width * dynamics))
-    codelets = str(native_folder() / "codelets.gp")
+    codelets = bytes(native_folder() / "codelets.gp").hex()
     attributes = {"stage": stage.description(mode), "codelets": codelets, "source": "simulator"}
     op = ("ai.spikepod", "Stage")
     return Session(_library(), op, attributes, inputs, training=mode == "train")
