@@ -64,8 +64,12 @@ class Network(torch.nn.Module):
         return tuple(results)
 
     def _run(self, stage: dict[str, Any], inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        examples = [
-            torch.zeros(shape, dtype=torch.int32 if name.endswith("tallies") else torch.float32)
+        examples = [  # with no device, they would be made on the host
+            torch.zeros(
+                shape,
+                dtype=torch.int32 if name.endswith("tallies") else torch.float32,
+                device=inputs[0].device,
+            )
             for name, shape in stage["outputs"].items()
         ]
         attributes = {"stage": stage["description"], **self.attributes}

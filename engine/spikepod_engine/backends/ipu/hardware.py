@@ -5,7 +5,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from spikepod.errors import InputError
+from spikepod.errors import InputError, Problem, SpecError
+from spikepod.spec import Train
 from spikepod_engine.backends.base import (
     DeviceFacts,
     Outputs,
@@ -112,6 +113,21 @@ class IpuBackend(StagedBackend):
 
     def close(self) -> None:
         self._runner.close()
+
+    @classmethod
+    def check(cls, setup: Setup) -> None:
+        super().check(setup)
+        if cls.clips_decay(setup.train):
+            message = (
+                "on ipu, `adam` adds its decay to the gradient before it clips, and so would train "
+                "another model: use `optimizer: adamw`, or `clip: null`"
+            )
+            raise SpecError(Problem("train.weight_decay", message))
+
+    @classmethod
+    def clips_decay(cls, train: Train) -> bool:
+        """Whether PopART would clip the weight decay along with the gradient."""
+        return train.optimizer == "adam" and train.weight_decay > 0 and train.clip is not None
 
     @classmethod
     def host_memory(cls, setup: Setup) -> int:

@@ -14,17 +14,16 @@ import pytest
 from safetensors.numpy import load_file
 
 from spikepod.errors import SpikepodError
-from spikepod.spec import Resources
+from spikepod.spec import Resources, Train
 from spikepod_engine.backends import DeviceError, Training
 from spikepod_engine.backends.conformance import (
     find_fault,
     random_batch,
-    random_case,
     random_weights,
     start_up_case,
 )
 from spikepod_engine.backends.ipu import IpuBackend
-from spikepod_engine.backends.ipu.__main__ import check
+from spikepod_engine.backends.ipu.__main__ import check, drawn
 from spikepod_engine.backends.ipu.staged import native_folder
 from tests.ipu_kernels.poplar_sdk import ROOT
 
@@ -56,11 +55,16 @@ def test_every_choice_that_the_runner_makes_agrees_with_the_reference():
     for seed in range(200):
         devices = 2 ** (len(seen) % 3)
         resources = Resources(devices=devices, partition=f"pod{devices}")
-        case = random_case(seed, resources, supports=IpuBackend.supports)
+        case = drawn(seed, resources)
         if case.setup.steps > 2 and not choices(case.setup) <= seen:
             seen |= choices(case.setup)
             assert find_fault(IpuBackend, case) is None, seed
     assert len(seen) == 6 + 5 + 3 + 3 + 2
+
+
+def test_adam_with_decay_and_no_clip_agrees_with_the_reference():
+    train = Train(batch_size=4, optimizer="adam", weight_decay=0.1, clip=None)
+    assert find_fault(IpuBackend, replace(CASE, setup=replace(CASE.setup, train=train))) is None
 
 
 def test_the_command_for_a_pods_owner():
@@ -69,6 +73,7 @@ def test_the_command_for_a_pods_owner():
     assert result.returncode == 0, result.stderr
     assert "devices 4: ok" in result.stdout
     assert "all 3 cases agree" in result.stdout
+    assert "adam with weight_decay and clip: refused, as it must be" in result.stdout
 
 
 def test_that_command_also_checks_the_executable_that_validates(monkeypatch):

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from spikepod.errors import SpikepodError
-from spikepod_engine.backends import partition_environment
+from spikepod.errors import SpecError, SpikepodError
+from spikepod.spec import JobSpec
+from spikepod_engine.backends import partition_environment, plan
 from spikepod_engine.backends.conformance import start_up_case
 from spikepod_engine.backends.ipu import IpuBackend
 from tests.ipu_kernels.poplar_sdk import SDK
@@ -36,6 +37,24 @@ def test_the_wrong_python_is_named(tools, monkeypatch, python, cause):
     monkeypatch.setenv("SPIKEPOD_IPU_PYTHON", python)
     with pytest.raises(SpikepodError, match=f"{cause}.*SPIKEPOD_IPU_PYTHON"):
         IpuBackend(start_up_case(None).setup)
+
+
+def test_adam_with_both_decay_and_clip_is_refused_from_the_spec():
+    def planned(backend="ipu", **changes):
+        train = {"optimizer": "adam", "weight_decay": 0.1} | changes
+        return plan(
+            JobSpec(data={"source": "randman"}, train=train, resources={"backend": backend})
+        )
+
+    with pytest.raises(SpecError, match=r"train.weight_decay.*before it clips.*adamw"):
+        planned()
+    for change in (
+        {"optimizer": "adamw"},
+        {"clip": None},
+        {"weight_decay": 0},
+        {"backend": "ipu-sim"},
+    ):
+        assert planned(**change).device["ipus"] == 1
 
 
 def test_a_partitions_chips_are_counted_once(tools):

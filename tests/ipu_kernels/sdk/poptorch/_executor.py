@@ -10,6 +10,7 @@ import torch
 
 from ._errors import Error, RecoverableError, UnrecoverableError
 from ._ops import Run
+from .optim import Adam
 
 _STATE = {"Accl1___": "exp_avg", "Accl2___": "exp_avg_sq", "Step___": "step"}
 _attached = []
@@ -51,6 +52,8 @@ class PoplarExecutor:
             (loss,) = run.losses
             self._stepper.zero_grad()
             loss.backward()
+            for parameter in self._device.parameters():
+                parameter.grad += self._early_decay * parameter.detach()
             if self._optimizer.max_grad_norm is not None:
                 parameters = self._device.parameters()
                 torch.nn.utils.clip_grad_norm_(parameters, self._optimizer.max_grad_norm)
@@ -105,12 +108,15 @@ class PoplarExecutor:
         training = self._optimizer is not None
         moments = 2 * (training and not isinstance(self._optimizer, torch.optim.SGD))
         run = Run(self._sessions, _flat(args), moments, training)
-        with run, torch.set_grad_enabled(training):
+        # The CPU plays the IPU, so `meta` plays the host, where a tensor with no device is made.
+        with run, torch.device("meta"), torch.set_grad_enabled(training):
             return run, self._device(*args)
 
     def _start_optimizer(self):
         optimizer = self._optimizer
         settings = {key: optimizer.param_groups[0][key] for key in ("lr", "weight_decay")}
+        # PopART's Adam adds its decay to the gradient before that is clipped (adamdecompose.cpp).
+        self._early_decay = settings.pop("weight_decay") if isinstance(optimizer, Adam) else 0
         self._stepper = optimizer.on_device(optimizer)(self._device.parameters(), **settings)
         saved, state = optimizer.saved["ipu_state"], {}
         for name, parameter in self._device.named_parameters():

@@ -59,7 +59,7 @@ class _Function(torch.autograd.Function):
             op.session.inputs[index][:] = tensor.detach().numpy()
         op.session.forward()
         context.op, context.inputs = op, len(inputs)
-        return tuple(torch.tensor(array) for array in op.session.outputs.values())
+        return tuple(torch.tensor(array, device="cpu") for array in op.session.outputs.values())
 
     @staticmethod
     def backward(context, *gradients):
@@ -69,7 +69,8 @@ class _Function(torch.autograd.Function):
         session.backward()
         found = session.input_gradients if context.op.has_gradient else {}
         return None, *(
-            torch.tensor(found[i]) if i in found else None for i in range(context.inputs)
+            torch.tensor(found[i], device="cpu") if i in found else None
+            for i in range(context.inputs)
         )
 
 
@@ -79,6 +80,8 @@ def custom_op(inputs, name, domain, domain_version, example_outputs, attributes=
     run = _runs[-1]
     if not all(isinstance(x, str) and x.isascii() for x in attributes.values()):
         raise Error("a string attribute must be ASCII")
+    if any(x.is_meta for x in (*inputs, *example_outputs)):
+        raise Error("a tensor was made on the host, and not on the IPU")
     if run.ipu is None and run.ops:
         raise Error("No active Block, all the ops must belong to a Block")
     if len(run.ops) == len(run.sessions):
