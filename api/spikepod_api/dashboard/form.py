@@ -1,5 +1,6 @@
 """The spec as a form: its inputs come from the spec's own model, so they cannot fall behind it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,14 +44,15 @@ def _input(key: str, field: FieldInfo) -> Input:
     words = [w for k in get_args(kind) if get_origin(k) is Literal for w in get_args(k)]
     if _is_reading(key):  # left empty it is the dataset's, so a list could not tell its default
         choices, words = (), [*choices, *words]
+    verbatim = kind in (str, str | None)
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     return Input(
         key,
-        help=(field.description or "").replace("`", ""),
+        help=re.sub('[`"]' if verbatim else "`", "", field.description or ""),  # as it is typed
         default="" if default in (None, []) else value_text(default),
         choices=tuple(map(value_text, choices)),
         suggestions=tuple(map(value_text, words)),
-        verbatim=kind in (str, str | None),
+        verbatim=verbatim,
     )
 
 

@@ -119,8 +119,9 @@ def test_a_page_catches_up_after_the_api_restarts(tmp_path, open_tab):
 
 
 def test_html_stays_text_and_every_page_fits_a_phone(site, open_tab, tmp_path):
-    site.client.add_dataset("marked-up", taps(tmp_path, (HTML, "plain")))
-    spec = tiny_spec(name=HTML) | {"tags": [HTML], "data": {"source": "dataset:marked-up"}}
+    digest = site.client.add_dataset("marked-up", taps(tmp_path, (HTML, "plain"))).sha256
+    # By its digest, or the run that is to fail would be refused at once.
+    spec = tiny_spec(name=HTML) | {"tags": [HTML], "data": {"source": f"sha256:{digest}"}}
     sweep = site.client.submit_sweep(spec, grid={"data.group_by": [None, HTML]}).wait()
     good, failed = (job.id for job in sweep.jobs())
     page = open_tab(site, viewport={"width": 360, "height": 700}).page

@@ -5,7 +5,7 @@ import { element, sentence } from "./dom.js";
 
 export class ReadingForm {
   constructor(form) {
-    this.form = form;
+    this.status = form.querySelector("[role=status]");
     this.inputs = [...form.querySelectorAll("[name^='data.']")];
     form.addEventListener("focusin", ({ target }) => {
       if (!this.inputs.includes(target)) return;
@@ -21,7 +21,7 @@ export class ReadingForm {
   }
 
   say(text, className = "muted") {
-    Object.assign(this.form.querySelector("[role=status]"), { textContent: text, className });
+    Object.assign(this.status, { textContent: text, className });
     for (const input of this.inputs) input.ariaInvalid = null;
   }
 
@@ -33,5 +33,6 @@ export class ReadingForm {
     for (const input of asked) input.ariaInvalid = true;
     asked[0]?.closest("details")?.setAttribute("open", "");
     asked[0]?.focus();
+    this.status.scrollIntoView({ block: "nearest" });
   }
 }
