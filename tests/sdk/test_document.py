@@ -47,6 +47,12 @@ def test_text_stays_text(tmp_path, text):
     assert load(tmp_path, JSON.replace("caf\\u00e9", text + "\\ud83d\\ude00")).name == text + "😀"
 
 
+@pytest.mark.parametrize("text", ["1e-3", "1.50", "1_000"])
+def test_a_label_like_a_number_keeps_its_spelling(tmp_path, text):
+    spec = load(tmp_path, YAML.replace("café", text) + f"tags: [a, {text}]\n")
+    assert (spec.name, spec.tags, spec.data.dt) == (text, ["a", text], 0.001)
+
+
 def test_a_leading_zero_is_not_octal(tmp_path):
     assert load(tmp_path, YAML + "seed: 010").seed == 10
 

@@ -93,6 +93,11 @@ class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         check_unique(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        for key, value in node.value:
+            if key.value in ("name", "tags"):  # labels stay as they are spelt: 1e-3 is not 0.001
+                for label in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if label.tag in (_CORE + "int", _CORE + "float"):
+                        label.tag = _CORE + "str"
         return node
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
