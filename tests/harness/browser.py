@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 PATIENCE_MS = 120_000
 _FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_FLAGS += ["--disable-gpu"]  # or it emulates one on the cores that the service needs
 
 
 def find_chromium():

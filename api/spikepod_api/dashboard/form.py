@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, cast, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -177,6 +177,8 @@ def _value(key: str, field: Input, text: str) -> object:
     if key == "tags" and not text.startswith("["):
         return _tags(text)
     try:
+        if key == "tags":  # under its key, where YAML keeps a label's spelling
+            return cast(dict[str, object], parse_value(f"tags: {text}", key, aliases=False))[key]
         return text if field.verbatim else parse_value(text, key, aliases=False)
     except InputError as error:
         raise SpecError(Problem(key, str(error).removeprefix(f"{key}: "))) from None

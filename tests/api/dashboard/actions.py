@@ -26,11 +26,15 @@ def taps(folder, labels=("left", "right"), name="My taps.zip"):
 
 
 def field(page, key):
+    page.wait_for_load_state()
     return page.locator(f'#editor [name="{key}"]')
 
 
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    button = page.get_by_role("button", name=name, exact=True)
+    button.wait_for()
+    page.wait_for_load_state()  # a button is there before its script is
+    button.click()
 
 
 def submitted(page, kind="jobs"):

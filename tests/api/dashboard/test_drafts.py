@@ -118,12 +118,12 @@ def test_names_like_numbers_stay_as_they_are_spelt(site, open_tab):
     expect(field(page, "name")).to_have_value("1e-3")
     expect(field(page, "tags")).to_have_value(", ".join(names))
     field(page, "name").fill("5e-4")
-    yaml_tab(page)
+    editor = yaml_tab(page)
+    editor.fill(editor.input_value().replace("'5e-4'", "2e-4"))
     press(page, "Form")
-    expect(field(page, "name")).to_be_visible()
-    yaml_tab(page)
+    expect(field(page, "name")).to_have_value("2e-4")
     spec = site.client.job(submitted(page)).wait().record.spec
-    assert (spec["name"], spec["tags"]) == ("5e-4", names)
+    assert (spec["name"], spec["tags"]) == ("2e-4", names)
 
 
 def test_flags_in_words_return_to_the_form_and_what_it_cannot_hold_stays_yaml(site, open_tab):

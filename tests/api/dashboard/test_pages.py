@@ -180,6 +180,7 @@ def test_a_spec_survives_the_form():
     started = [{"data": {"source": "shd"}} | document for document in started]
     for document in [unusual, parse_spec(unusual).model_dump(mode="json"), *started]:
         assert parse_spec(form.to_document(*form.to_texts(document))) == parse_spec(document)
+    assert form.to_document({"tags": "[1e-3, 'a, b']"}, 2) == {"tags": ["1e-3", "a, b"]}
     assert form.to_texts({"train": {"optimizer": "lion"}}) is None
     assert form.to_texts({"train": {"lrr": 1}}) is None
 
