@@ -61,6 +61,9 @@ class BodyGuard:
 
         if not body:
             return await self.app(request.scope, replay, send)
+        # Asking also makes the server watch the socket again, which it stops after a large body.
+        if await request.is_disconnected():
+            raise ClientDisconnect
         state = request.app.state
         user = await run_in_threadpool(signed_in, request, state.store, await read_bearer(request))
         async with state.lines.turn(user.name):

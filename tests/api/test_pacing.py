@@ -1,6 +1,7 @@
 """A user's requests wait for each other, and for nobody else's."""
 
 import hashlib
+import json
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
@@ -74,6 +75,22 @@ def test_a_user_has_one_line_whatever_the_token(http, slow_call, monkeypatch):
     assert http.get("/jobs", params={"owner": "ann"}, headers=tokens[0]).json()["items"] == []
     ended.set()
     assert (first.result().status_code, waiting.result().status_code) == (422, 201)
+
+
+def test_a_request_whose_sender_has_left_is_dropped(http, slow_call, monkeypatch):
+    call, begun, ended, pool = slow_call
+    token = sign_up(http, "eve")
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "admit", call)
+        pool.submit(http.post, "/jobs", json=SPEC, headers=token)
+        assert begun.acquire(timeout=120)
+    headers, body = token | {"Content-Type": "application/json"}, json.dumps(SPEC) + " " * 70_000
+    with pytest.raises(httpx.ReadTimeout):
+        http.post("/jobs", content=body, headers=headers, timeout=httpx.Timeout(120, read=0.3))
+    http.get("/jobs", headers=token)  # by its answer, the API has seen the other socket close
+    ended.set()
+    last = http.post("/jobs", json=SPEC, headers=token).json()
+    assert http.get("/jobs", params={"owner": "eve"}, headers=token).json()["items"] == [last]
 
 
 def test_a_dataset_that_is_being_read_does_not_hold_up_its_owner(http, slow_call, monkeypatch):
