@@ -1,81 +1,242 @@
 """Runs many small jobs while things break at random, and checks that nothing was lost or changed.
 
-    python -m benchmarks.fault_run [--jobs 200] [--workers 4] [--faults 56] [--embedded]
+    python -m benchmarks.fault_run [--faults 200] [--workers 3] [--seed 0] [--embedded] [--write]
 
 It starts its own PostgreSQL, Redis and SeaweedFS (see .ci/setup/servers.sh), and exits 0 only if
 every job succeeded once, recorded each epoch once, and has the weights of an undisturbed run.
+`--write` puts the counts in docs/deployment.md.
 """
 
 import argparse
 import hashlib
 import os
 import random
+import re
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import psutil
 
+from spikepod.errors import Conflict, TooLarge
+from spikepod.retrying import retries
 from spikepod.spec import parse_spec
 from spikepod_engine.train import trainer
 from tests.harness import servers
-from tests.harness.deployment import Deployment, tiny_spec, training_process
-from tests.harness.processes import until
+from tests.harness.deployment import Deployment, tiny_spec, training_process, write_table
+from tests.harness.disks import NoPrivateMounts, small_disk
+from tests.harness.processes import is_gone, until
 
-EPOCHS = 4
-LEASE_SECONDS = 5
+EPOCHS = 12
+LEASE_SECONDS = 3
+DISK_MIB = 512
+PATIENCE_SECONDS = 300
+# The failures that are meant to need a person, each with the fault that may cause it.
+FOR_A_PERSON = {
+    "interrupted four times running": ("^interrupted 4", None),
+    "the disk was full": ("No space left|disk is full", "fill_disk"),
+    "its upload was harmed": ("^the upload .* upload it again", "harm_upload"),
+}
+
+
+class Work:
+    """The jobs. Each has its own seed, and every other one an upload of its own."""
+
+    def __init__(self, client, folder, submitter):
+        self.client, self.folder, self.submitter = client, folder, submitter
+        self.submissions, self.resumed = [], Counter()
+
+    def spec_of(self, seed):
+        spec = tiny_spec(epochs=EPOCHS, seed=seed)
+        if seed % 2:
+            if not (table := self.folder / f"table-{seed}.csv").exists():
+                write_table(table, seed=seed, rows=800)
+            spec["data"] = spec["data"] | {"source": str(table)}
+        return spec
+
+    def top_up(self):
+        """Keep work waiting. It is sent from a thread, so that submissions too meet the faults."""
+        if all(each.done() for each in self.submissions) and not self.client.jobs(state="queued"):
+            send = partial(self.client.submit, self.spec_of(len(self.submissions)))
+            self.submissions.append(self.submitter.submit(_when_there_is_room, send))
+
+    def see_through(self, caused):
+        """Wait for the end, and do as a user would about the failures that ask for one."""
+        jobs = [each.result() for each in self.submissions]
+        for _ in range(3):
+            until(self._over, "the jobs", PATIENCE_SECONDS)
+            for job in self.client.jobs(state="failed", limit=None):
+                for reason, (words, fault) in FOR_A_PERSON.items():
+                    if re.search(words, job.record.error) and (fault is None or caused[fault]):
+                        self.client.check(self.spec_of(job.record.spec["seed"]))  # which uploads
+                        job.resume()
+                        self.resumed[reason] += 1
+        until(self._over, "the resumed jobs", PATIENCE_SECONDS)
+        return jobs
+
+    def _over(self):
+        time.sleep(0.3)
+        return all(job.state.ended for job in self.client.jobs(limit=None))
+
+    def undisturbed_model(self, seed):
+        """The digest of the weights that the trainer gives with no service at all."""
+        folder = self.folder / "undisturbed"
+        with mock.patch.dict(os.environ, SPIKEPOD_HOME=str(folder)):
+            trainer.train(parse_spec(self.spec_of(seed)), folder / str(seed), trainer.Observer())
+        return hashlib.sha256((folder / str(seed) / "model.safetensors").read_bytes()).hexdigest()
+
+
+def _when_there_is_room(send):
+    return retries(PATIENCE_SECONDS, on=TooLarge)(send)
 
 
 class Faults:
-    """Each method does one harm, undoes it as an operator would, and says whether it could."""
+    """Each method does one harm, undoes it as an operator would, and says whether it could.
 
-    def __init__(self, deployment, workers, rng):
-        self.deployment, self.workers, self.rng = deployment, workers, rng
-        self.kinds = [self.kill_worker, self.kill_training, self.freeze_worker, self.kill_api]
+    None waits for the service to recover, so the next fault often finds it still doing so.
+    """
+
+    def __init__(self, deployment, workers, work, rng):
+        self.deployment, self.workers, self.work, self.rng = deployment, workers, work, rng
+        self.client, self.thaws, self.frozen = deployment.client, {}, []
+        self.kinds = [self.kill_worker, self.kill_training, self.kill_api]
+        self.kinds += [self.freeze_worker, self.freeze_training]
+        self.kinds += [self.damage_checkpoint, self.lose_checkpoint, self.harm_upload]
+        if deployment.disk:
+            self.kinds += [self.fill_disk]
         if deployment.cluster:
             self.kinds += [self.flush_redis, self.restart_redis]
             self.kinds += [self.restart_postgresql, self.restart_s3]
 
-    def _busy(self):
-        """A worker whose job is past its start, if one is soon; else any that has a job."""
-        deadline = time.monotonic() + 3
-        while True:
-            running = [job.record for job in self.deployment.client.jobs(state="running")]
-            late = time.monotonic() > deadline
-            names = sorted({r.worker for r in running if late or 0 < r.epoch < EPOCHS})
-            if names or late:
-                return self.workers[self.rng.choice(names)] if names else None
+    def cause(self, count):
+        """Each kind in turn, in a new order each round."""
+        done, plan = Counter(), []
+        while done.total() < count:
+            plan = plan or self.rng.sample(self.kinds, len(self.kinds))
+            time.sleep(self.rng.uniform(0, 0.1))
+            if plan[-1]():
+                done[plan.pop().__name__] += 1
+        for thaw in self.thaws.values():
+            thaw.join()
+        return done
+
+    def _running(self, suits=lambda record: True):
+        """A job on a worker that is awake: three times in four, one that has begun to train."""
+        training = self.rng.random() < 0.75
+
+        def find():
             time.sleep(0.05)
+            self.work.top_up()
+            asleep = {name for name, thaw in self.thaws.items() if thaw.is_alive()}
+            return [
+                job
+                for job in self.client.jobs(state="running")
+                if job.record.worker not in asleep and suits(job.record)
+                if job.record.activity == "training" or not training
+            ]
+
+        return self.rng.choice(until(find, "a running job", PATIENCE_SECONDS))
+
+    def _worker(self):
+        return self.workers[self._running().record.worker]
 
     def kill_worker(self):
-        if worker := self._busy():
-            worker.stop(signal.SIGKILL)
-            worker.start()
-        return bool(worker)
-
-    def kill_training(self):
-        if (worker := self._busy()) and (child := training_process(worker)):
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-                return True
-        return False
+        worker = self._worker()
+        worker.stop(signal.SIGKILL)
+        return worker.start()
 
     def freeze_worker(self):
-        if worker := self._busy():
-            worker.send(signal.SIGSTOP)
-            time.sleep(LEASE_SECONDS * 1.5)
-            worker.send(signal.SIGCONT)
-        return bool(worker)
+        name = self._running().record.worker
+        worker = self.workers[name]
+        worker.send(signal.SIGSTOP)
+        self.thaws[name] = threading.Timer(LEASE_SECONDS * 1.5, worker.send, [signal.SIGCONT])
+        self.thaws[name].start()
+        return True
+
+    def _signal_training(self, number):
+        if (child := training_process(self._worker())) and child not in self.frozen:
+            with suppress(psutil.NoSuchProcess):
+                child.send_signal(number)
+                return child
+        return None
+
+    def kill_training(self):
+        return self._signal_training(signal.SIGKILL)
+
+    def freeze_training(self):
+        """It is never thawed: its worker has to notice."""
+        if child := self._signal_training(signal.SIGSTOP):
+            self.frozen.append(child)
+        return child
 
     def kill_api(self):
         self.deployment.api.stop(signal.SIGKILL)
-        self.deployment.api.start()
+        self.deployment.api.start().wait_for(self.deployment.answers)
+        return True
+
+    def _harm_while_paused(self, job, choose, how):
+        """Resuming the job then has to read what was harmed."""
+        try:
+            job.pause()
+        except Conflict:  # it has just ended
+            return False
+        until(lambda: job.refresh().state != "running", "a pause", PATIENCE_SECONDS)
+        if job.state != "paused":
+            return False
+        if key := choose(self.deployment.stored_keys()):
+            self.deployment.harm(key, how)
+        job.resume()
+        return key
+
+    def _harm_checkpoint(self, how):
+        job = self._running(lambda record: record.activity == "training")
+
+        def choose(keys):
+            if not (names := [file.name for file in job.artifacts()]):
+                return None
+            name = self.rng.choice(["checkpoint.safetensors", self.rng.choice(names)])
+            return max(k for k in keys if k.startswith(f"jobs/{job.id}/") and k.endswith(name))
+
+        return self._harm_while_paused(job, choose, how)
+
+    def damage_checkpoint(self):
+        return self._harm_checkpoint(self.rng.choice(["halve", "alter"]))
+
+    def lose_checkpoint(self):
+        return self._harm_checkpoint("lose")
+
+    def harm_upload(self):
+        job = self._running(lambda record: record.spec["data"]["source"] != "randman")
+        digest = job.record.spec["data"]["source"].removeprefix("sha256:")
+
+        def choose(keys):
+            return next((key for key in keys if key.endswith(digest)), None)
+
+        return self._harm_while_paused(job, choose, self.rng.choice(["halve", "alter", "lose"]))
+
+    def fill_disk(self):
+        """The disk of every worker and the API stays full until the jobs on it have stopped."""
+        spare = self.client.submit(tiny_spec(partition="nowhere")).cancel()
+        disk = self.deployment.disk
+        self._running()
+        disk.fill()
+        until(lambda: not self.client.jobs(state="running"), "jobs to stop", PATIENCE_SECONDS)
+        disk.fill()
+        spare.remove()  # as a user must be able to
+        disk.clear()
+        for worker in self.workers.values():
+            if not worker.alive and re.search(
+                FOR_A_PERSON["the disk was full"][0], worker.output()
+            ):
+                worker.start()  # it was starting just then
         return True
 
     def flush_redis(self):
@@ -92,60 +253,10 @@ class Faults:
         return self._restart(self.deployment.cluster.s3)
 
     def _restart(self, server):
-        self._busy()
+        self._running()
         server.stop()
-        time.sleep(self.rng.uniform(0, 1))
-        server.start()
-        return True
-
-
-def spec_of(seed):
-    return tiny_spec(epochs=EPOCHS, seed=seed)
-
-
-def undisturbed_model(seed, folder):
-    """The digest of the weights that the trainer gives with no service at all."""
-    with mock.patch.dict(os.environ, SPIKEPOD_HOME=str(folder)):
-        trainer.train(parse_spec(spec_of(seed)), folder / str(seed), trainer.Observer())
-    return hashlib.sha256((folder / str(seed) / "model.safetensors").read_bytes()).hexdigest()
-
-
-def disturb(deployment, workers, jobs, count, rng):
-    """Submit the jobs a few at a time, so that submissions too meet the faults and work remains."""
-    faults, done, submitted = Faults(deployment, workers, rng), Counter(), []
-    client, plan = deployment.client, []
-    with ThreadPoolExecutor(1) as submitter:
-
-        def submit_up_to(total):
-            for seed in range(len(submitted), min(total, jobs)):
-                submitted.append(submitter.submit(client.submit, spec_of(seed)))
-
-        while done.total() < count:
-            submit_up_to(len(workers) + jobs * (done.total() + 1) // (count + 1))
-            plan = plan or rng.sample(faults.kinds, len(faults.kinds))
-            time.sleep(rng.uniform(0, 0.5))
-            if plan[-1]():
-                done[plan.pop().__name__] += 1
-            elif all(future.done() for future in submitted) and not unfinished(client):
-                # The workers have outrun the faults: one more job, for the next one to hit.
-                submitted.append(submitter.submit(client.submit, spec_of(len(submitted))))
-        submit_up_to(jobs)
-    return [future.result() for future in submitted], done
-
-
-def unfinished(client):
-    time.sleep(0.5)
-    return any(not job.state.ended for job in client.jobs(limit=None))
-
-
-def see_through(client, seconds):
-    """Wait for the end. A job hit four times running fails by design; resume and count those."""
-    until(lambda: not unfinished(client), "the jobs", seconds)
-    capped = [j for j in client.jobs(state="failed") if j.record.error.startswith("interrupted 4")]
-    for job in capped:
-        job.resume()
-    until(lambda: not unfinished(client), "the resumed jobs", seconds)
-    return len(capped)
+        time.sleep(self.rng.uniform(0, 0.5))
+        return server.start()
 
 
 def faults_of(job, expected_model, folder):
@@ -161,55 +272,77 @@ def faults_of(job, expected_model, folder):
     return [fault for fault, passed in checks.items() if not passed]
 
 
-def run(folder, cluster, *, jobs, workers, faults, seed):
-    """Give what was done, and a list of what is wrong."""
-    settings = {"lease_seconds": LEASE_SECONDS, "checkpoint_seconds": 0.05}
-    with Deployment(folder, cluster, **settings).serve() as deployment:
-        names = [f"w{number}" for number in range(workers)]
-        started = {name: deployment.worker(name, wait=False) for name in names}
-        until(lambda: len(deployment.client.workers()) == workers, "the workers")
-        submitted, done = disturb(deployment, started, jobs, faults, random.Random(seed))
-        expected = [undisturbed_model(n, folder / "undisturbed") for n in range(len(submitted))]
-        capped = see_through(deployment.client, seconds=120 + 10 * jobs)
+def run(folder, cluster, *, workers, faults, seed):
+    """Give what was done, and a list of what is wrong. `faults=None` is each kind once."""
+    settings = {"lease_seconds": LEASE_SECONDS, "checkpoint_seconds": 0.1}
+    with ExitStack() as stack:
+        try:
+            disk = stack.enter_context(small_disk(folder / "disk", DISK_MIB))
+        except NoPrivateMounts as error:
+            disk = print(f"no disk will be filled: {error}", file=sys.stderr)
+        submitter = stack.enter_context(ThreadPoolExecutor(1))
+        deployment = stack.enter_context(Deployment(folder, cluster, disk, **settings)).serve()
+        client = deployment.client
+        started = {f"w{n}": deployment.worker(f"w{n}", wait=False) for n in range(workers)}
+        until(lambda: len(client.workers()) == workers, "the workers")
+        work = Work(client, folder, submitter)
+        harms = Faults(deployment, started, work, random.Random(seed))
+        done = harms.cause(faults or len(harms.kinds))
+        expected = [work.undisturbed_model(n) for n in range(len(work.submissions))]
+        jobs = work.see_through(done)
         wrong = [
             f"job {job.id} {fault}"
-            for job, model in zip(submitted, expected, strict=True)
+            for job, model in zip(jobs, expected, strict=True)
             for fault in faults_of(job, model, folder / "downloads")
         ]
-        if (stored := len(deployment.client.jobs(limit=None))) != len(submitted):
-            wrong.append(f"{len(submitted)} submissions made {stored} jobs")
+        if (stored := len(client.jobs(limit=None))) != len(jobs):
+            wrong.append(f"{len(jobs)} submissions made {stored} jobs")
+        with suppress(TimeoutError):
+            until(lambda: all(map(is_gone, harms.frozen)), seconds=10 * LEASE_SECONDS)
+        wrong += [f"the frozen process {p.pid} lives on" for p in harms.frozen if not is_gone(p)]
         for name, process in {"api": deployment.api, **started}.items():
             if not process.alive or "Traceback" in process.output():
                 wrong.append(f"{name} exited or logged a traceback: see {process.log}")
+        lines = [line.text for job in jobs for line in job.logs()]
         counts = {
-            "jobs": len(submitted),
             "faults": done.total(),
-            **{f"  {kind.replace('_', ' ')}": n for kind, n in sorted(done.items())},
-            "extra attempts": sum(job.record.attempt - 1 for job in submitted),
-            "reached the cap on retries": capped,
-            "resumed from a checkpoint": sum(
-                line.text.startswith("resuming") for job in submitted for line in job.logs()
-            ),
+            **{kind.replace("_", " "): n for kind, n in sorted(done.items())},
+            "jobs": len(jobs),
+            "jobs with something wrong": len({w.split()[1] for w in wrong if w.startswith("job ")}),
+            "extra attempts": sum(job.record.attempt - 1 for job in jobs),
+            "resumed from a checkpoint": sum(text.startswith("resuming") for text in lines),
+            "started afresh, with no checkpoint": sum("starting afresh" in text for text in lines),
+            "frozen processes noticed": sum("process froze" in text for text in lines),
+            **{f"failed and resumed: {reason}": work.resumed[reason] for reason in FOR_A_PERSON},
         }
     return counts, wrong
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    for name, default in {"jobs": 200, "workers": 4, "faults": 56, "seed": 0}.items():
+    for name, default in {"faults": 200, "workers": 3, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--embedded", action="store_true", help="SQLite, files and a folder")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the logs in a new folder")
+    parser.add_argument("--write", action="store_true")
     options = vars(parser.parse_args())
+    write, began = options.pop("write"), time.monotonic()
     with ExitStack() as stack:
         folder = options.pop("keep") or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cluster = None if options.pop("embedded") else stack.enter_context(servers.cluster())
         counts, wrong = run(folder.absolute(), cluster, **options)
+    counts["seconds"] = round(time.monotonic() - began)
     for name, count in counts.items():
-        print(f"{name:<28}{count:>5}")
+        print(f"{name:<52}{count:>5}")
     print(
         "\n".join(wrong) or "every job succeeded once, with each epoch once and the right weights"
     )
+    if write:
+        from benchmarks.manual import put_table
+
+        setup = "PostgreSQL, Redis and S3" if cluster else "SQLite"
+        heading = f"{setup}; {options['workers']} workers, seed {options['seed']}", "count"
+        put_table("deployment.md", "faults", [heading, *((k, str(n)) for k, n in counts.items())])
     sys.exit(bool(wrong))
 
 

@@ -12,7 +12,8 @@ from spikepod_api.dependencies import DIGEST_PATTERN
 from spikepod_engine import backends
 from spikepod_engine.model import weights
 from spikepod_store.accounts.users import User
-from spikepod_store.files import uploads
+from spikepod_store.files import integrity, uploads
+from spikepod_store.files.storage import Damaged
 from spikepod_store.queue import history, jobs
 from spikepod_store.queue.jobs import Submission
 from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
@@ -64,11 +65,11 @@ def _pin(store: Store, dry_run: bool, key: str, source: str) -> str:
     scheme, _, name = source.partition(":")
     try:
         if scheme == "sha256" and re.fullmatch(DIGEST_PATTERN, name):
-            return f"sha256:{uploads.find_blob(store, name).sha256}"
+            return _pin_upload(store, name)
         if key != "train.init" and source in BUILT_IN:
             return source
         if key != "train.init" and scheme == "dataset" and re.fullmatch(NAME_PATTERN, name):
-            return f"sha256:{uploads.find_dataset(store, name).sha256}"
+            return _pin_upload(store, uploads.find_dataset(store, name).sha256)
         if key == "train.init" and scheme == "job" and re.fullmatch(r"[0-9]{1,9}", name):
             return f"sha256:{_pin_model(store, int(name), dry_run)}"
     except NotFound as error:
@@ -81,12 +82,25 @@ def _pin(store: Store, dry_run: bool, key: str, source: str) -> str:
     raise SpecError(Problem(key, message))
 
 
+def _pin_upload(store: Store, sha256: str) -> str:
+    blob = uploads.find_blob(store, sha256)
+    if blob.damaged and not integrity.is_sound(store, blob):
+        raise integrity.lost(blob)
+    return f"sha256:{sha256}"
+
+
 def _pin_model(store: Store, job_id: int, dry_run: bool) -> str:
     """Copy a job's model to the uploads, so that the new job outlives that job's removal."""
     if (state := jobs.get(store, job_id).state) is not State.SUCCEEDED:
         raise NotFound(f"job {job_id} has no model: its state is {state}")
     model, key = history.find_artifact(store, job_id, weights.FILE_NAME)
-    if not (dry_run or uploads.has_blob(store, model.sha256)):
-        copy = partial(store.storage.copy, key)
-        uploads.add_blob(store, model.sha256, model.size, f"job:{job_id}", copy)
+    pinned = uploads.look_up_blob(store, model.sha256)
+    if dry_run or (pinned and integrity.is_sound(store, pinned)):
+        return model.sha256
+    try:
+        store.storage.verify(key, model.sha256)
+    except Damaged as error:
+        raise Damaged(f"the model of job {job_id}", error.how) from None
+    copy = partial(store.storage.copy, key)
+    uploads.add_blob(store, model.sha256, model.size, f"job:{job_id}", copy, replacing=pinned)
     return model.sha256

@@ -53,6 +53,7 @@ def create_app(store: Store) -> FastAPI:
     app.state.store, app.state.hub = store, Hub(store)
     app.state.registry = make_registry(store, app.state.hub)
     problems.install(app, dashboard.page_for_status)
+    app.state.probes = health.probes_for(store)
     app.state.lines = Lines()
     app.add_middleware(BodyGuard, prefix=PREFIX, bytes_per_second=256 * 2**10)
     app.add_middleware(BodyGuard, prefix="/new/", bytes_per_second=32 * 2**10)  # these hold YAML

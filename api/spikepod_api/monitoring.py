@@ -14,6 +14,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spikepod.errors import Unavailable
 from spikepod.records import Worker
 from spikepod_api.events import Hub
+from spikepod_api.probes import PATIENCE_SECONDS, Probe
+from spikepod_store import space
 from spikepod_store.queue import jobs
 from spikepod_store.queue.partitions import read_partitions
 from spikepod_store.store import Store
@@ -26,12 +28,15 @@ _UNLOGGED = ("/healthz", "/readyz", "/metrics")
 class _Queue(Collector):
     def __init__(self, store: Store, hub: Hub) -> None:
         self._store, self._hub = store, hub
+        self._probe = Probe(lambda: list(self._from_database()))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("spikepod_event_streams", "Open event streams.", self._hub.streams)
+        room = space.room(self._store.settings, self._store.settings.home)
+        yield GaugeMetricFamily("spikepod_disk_room_bytes", "Free, beyond the reserve.", room)
         try:
-            gauges = list(self._from_database())
-        except Unavailable:
+            gauges = self._probe.ask().result(PATIENCE_SECONDS)
+        except (Unavailable, TimeoutError):
             gauges = []
         yield GaugeMetricFamily("spikepod_database_up", "1 if it answers.", bool(gauges))
         yield from gauges

@@ -43,7 +43,7 @@ def apply(store: Store, spec: JobSpec) -> tuple[JobSpec, JobSpec]:
     source = named.get("source")
     if source and not _reads_alike(source, spec.data):
         source = None  # its report may not hold for this job
-    if problems := problems or list(_failures(source, spec.data) if source else ()):
+    if problems := problems or list(_failures(source, spec) if source else ()):
         raise SpecError(*problems)
     sizes = _sizes(source.report, spec.data) if source else {}
     return spec, spec.model_copy(update={"data": spec.data.model_copy(update=sizes)})
@@ -92,18 +92,19 @@ def _reads_alike(dataset: Dataset, data: Data) -> bool:
     return reading.model_dump(include=keys) == data.model_dump(include=keys)
 
 
-def _failures(dataset: Dataset, data: Data) -> Iterator[Problem]:
+def _failures(dataset: Dataset, spec: JobSpec) -> Iterator[Problem]:
     """What the engine would say later, on a worker."""
-    report, title = dataset.report, f"the dataset '{dataset.name}'"
+    data, report, title = spec.data, dataset.report, f"the dataset '{dataset.name}'"
+    by_label = spec.task == "classification" and spec.model.readout.reduce != "none"
     if "train" not in report["splits"]:
         yield Problem("data.source", f"{title} has no training samples, only held-out ones")
-    elif report["unlabelled"] > report["samples"] - report["splits"]["train"]:
+    elif by_label and report["unlabelled"] > report["samples"] - report["splits"]["train"]:
         yield Problem(
             "data.source",
             f"{report['unlabelled']:,} samples of {title} have no label. Put recordings in a "
             "folder for each class, or list them in a manifest; for rows, see data.label_column",
         )
-    elif len(report["classes"]) < 2:
+    elif by_label and len(report["classes"]) < 2:
         yield Problem("data.source", f"{title} has one class; it takes two classes to train")
     elif report["events"] == 0 and report["kind"] not in ("images", "features"):
         yield Problem("data.source", f"{title} has no events at all")

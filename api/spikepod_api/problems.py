@@ -16,6 +16,7 @@ from spikepod.errors import HTTP_STATUS, Problem, SpecError, SpikepodError
 from spikepod.spec import JobSpec
 from spikepod.spec.loading import explain
 from spikepod.spec.section import MAX_PROBLEMS
+from spikepod_api.turns import TooMany
 
 MEDIA_TYPE = "application/problem+json"
 log = logging.getLogger("spikepod.api")
@@ -58,6 +59,8 @@ def install(app: FastAPI, page: Callable[[Request, int], Awaitable[Response | No
         status = next((s for kind, s in HTTP_STATUS.items() if isinstance(error, kind)), 503)
         if status == 503:
             log.warning("%s", error)
+        if isinstance(error, TooMany):  # its body may be yet to come, and would hold the socket
+            return problem(status, str(error), headers={"Connection": "close"})
         return problem(status, str(error), error.problems if isinstance(error, SpecError) else ())
 
     @app.exception_handler(RequestValidationError)

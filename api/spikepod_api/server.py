@@ -4,6 +4,7 @@ import errno
 import fcntl
 import logging
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -22,6 +23,7 @@ from spikepod.errors import InputError, SpikepodError
 from spikepod.home import TOKEN_FILE, URL_FILE
 from spikepod_api import pacing
 from spikepod_api.app import create_app
+from spikepod_api.timeouts import impatient_protocol
 from spikepod_store import upkeep
 from spikepod_store.accounts import users
 from spikepod_store.db.paging import Window
@@ -31,6 +33,7 @@ from spikepod_store.settings import Settings
 from spikepod_store.store import Store
 
 log = logging.getLogger("spikepod.api")
+_DESCRIPTORS = 2**16
 
 
 @dataclass(frozen=True)
@@ -121,11 +124,21 @@ def _kept_token(settings: Settings) -> SecretStr:
     return SecretStr(token)
 
 
+def _allow_many_sockets() -> None:
+    """A process usually starts with leave for only 1,024 descriptors, and may ask for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 @contextmanager
 def _http_server(store: Store, listener: socket.socket) -> Iterator[threading.Event]:
     app = create_app(store)
+    _allow_many_sockets()
+    http = impatient_protocol(store.settings.client_timeout_seconds)
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
+        app, http=http, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
     )
     server, ended = uvicorn.Server(config), threading.Event()
 

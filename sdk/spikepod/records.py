@@ -74,6 +74,8 @@ class JobRecord(Record):
     """The metrics of the last finished epoch."""
     summary: Summary | None
     error: str | None
+    run_seconds: float = 0
+    """Its time on workers, which counts against `max_time`. It stands still unless it runs."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -134,7 +136,7 @@ class Worker(Record):
     host: str
     job: int | None
     fault: str | None
-    """The device error that took the partition out of service."""
+    """The device error, or the full disk, that took the partition out of service."""
     seen_at: datetime
 
 

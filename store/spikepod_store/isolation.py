@@ -23,6 +23,7 @@ _INHERITED = (
     "SPIKEPOD_",
 )
 _SECRET = ("TOKEN", "SECRET", "PASSWORD", "_KEY", "DATABASE_URL", "BROKER_URL", "STORAGE_URL")
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def _inheritable(name: str) -> bool:
@@ -75,6 +76,10 @@ class ChildDied(SpikepodError):
     """A call in a child gave no answer. The message reads on from "it"."""
 
 
+class ChildKilled(ChildDied):
+    """It was ended from outside, through no fault of what it was given."""
+
+
 def call_in_child(
     function: Callable[..., Any],
     *arguments: Any,
@@ -92,11 +97,12 @@ def call_in_child(
             raise ChildDied(f"took more than {seconds:.0f} seconds") from None
     if not output:
         last_words = errors.decode(errors="replace").strip().rpartition("\n")[2][:500]
-        raise ChildDied(describe_exit(child.returncode) + (f": {last_words}" if last_words else ""))
-    kind, value = json.loads(output)
-    if kind == "result":
+        kind = ChildKilled if -child.returncode in _FROM_OUTSIDE else ChildDied
+        raise kind(describe_exit(child.returncode) + (f": {last_words}" if last_words else ""))
+    outcome, value = json.loads(output)
+    if outcome == "result":
         return value
-    raise {"input": InputError, "error": SpikepodError, "died": ChildDied}[kind](value)
+    raise {"input": InputError, "error": SpikepodError, "died": ChildDied}[outcome](value)
 
 
 def _answer(module: str, name: str, arguments: list[Any], memory_bytes: int | None) -> list[Any]:

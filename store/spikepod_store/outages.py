@@ -2,10 +2,10 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable
 
 from spikepod.errors import Unavailable
+from spikepod.retrying import retries
 
 log = logging.getLogger("spikepod.store")
 START_UP_SECONDS = 15
@@ -26,14 +26,8 @@ def outage(message: str) -> Unavailable:
 
 def at_start_up(step: Callable[[], None]) -> None:
     """Give a database that is itself starting a moment. A wrong password is raised at once."""
-    deadline, warned = time.monotonic() + START_UP_SECONDS, False
-    while True:
-        try:
-            return step()
-        except Unavailable as error:
-            if time.monotonic() > deadline or not _RESTARTING.search(str(error)):
-                raise
-            if not warned:
-                log.warning("waiting up to %s s: %s", START_UP_SECONDS, error)
-            warned = True
-        time.sleep(0.5)
+    retries(
+        START_UP_SECONDS,
+        unless=lambda error: not _RESTARTING.search(str(error)),
+        warn=lambda error: log.warning("waiting up to %s s: %s", START_UP_SECONDS, error),
+    )(step)

@@ -25,6 +25,11 @@ class Settings(BaseSettings):
     checkpoint_seconds: float = Field(60, ge=0)
     admin_token: SecretStr | None = None
     max_upload: ByteSize = ByteSize(64 * 2**30)
+    disk_reserve: ByteSize | None = None
+    storage_quota: ByteSize | None = None
+    queue_quota: int | None = Field(None, ge=1)
+    client_timeout_seconds: float = Field(60, ge=1, le=86_400)
+    stall_seconds: float = Field(3600, ge=1)
     log_format: Literal["text", "json"] | None = None
 
     @field_validator("home")

@@ -26,6 +26,7 @@ class Store:
             ) from None
         self.settings = settings
         self.db = Database(settings)
+        self.db.make_room()
         self.storage = Storage(settings)
         at_start_up(lambda: prepare_schema(self.db, migrate=migrate))
         self.waker = Waker(settings, self.db)

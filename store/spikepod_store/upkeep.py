@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from spikepod.errors import Unavailable
 from spikepod_store.files import garbage, uploads
-from spikepod_store.queue import leases, partitions, scheduling
+from spikepod_store.queue import leases, partitions, scheduling, usage
 from spikepod_store.store import Store
 from spikepod_store.sweeps import halving
 
@@ -56,11 +56,16 @@ def running(store: Store) -> Iterator[None]:
         leases.recover(store)
         scheduling.preempt(store)
 
+    def free_storage() -> None:
+        garbage.collect(store, limit=1000)
+        if store.db.ballast:
+            store.db.ballast.fill()
+
     lease = store.settings.lease_seconds
     with (
         repeating("recovery", min(5, lease / 4), keep_jobs_moving),
         repeating("halving", 1, lambda: halving.stop_poor_settings(store)),
-        repeating("freeing storage", lease, lambda: garbage.collect(store)),
+        repeating("freeing storage", lease, free_storage),
         repeating("clearing up", 3600, lambda: clear_up(store)),
     ):
         yield
@@ -70,6 +75,7 @@ def clear_up(store: Store) -> None:
     """Drop unused uploads, departed workers, and this machine's stale copies of files."""
     uploads.free_abandoned_blobs(store)
     partitions.forget_departed(store)
+    usage.forget_old(store)
     for folder, seconds in KEEP_LOCAL_SECONDS.items():
         for entry in (store.settings.home / folder).glob("*"):
             with suppress(FileNotFoundError):

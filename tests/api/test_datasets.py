@@ -5,17 +5,11 @@ import json
 import numpy as np
 import pytest
 
+from spikepod.client.transfers import digest_of
 from spikepod.errors import Conflict, InputError, SpecError
 from spikepod.spec import parse_spec
-from tests.harness.deployment import Deployment
 
 EVENT = [("x", "u2"), ("y", "u2"), ("p", "u1"), ("t", "i8")]
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory, either_cluster):
-    with Deployment(tmp_path_factory.mktemp("datasets"), either_cluster).serve() as deployment:
-        yield deployment
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +81,18 @@ def test_a_reading_is_changed_from_the_command_line(api, cli, tmp_path):
 
 @pytest.mark.slow
 def test_a_reading_is_not_lost_to_a_bad_one_or_to_a_second_upload(api, tmp_path):
-    file, reading = taps(tmp_path), {"time_unit": "ms"}
+    file, columns = taps(tmp_path, "p,q,r,s\n"), ["sample", "label", "time", "channel"]
+    reading = {"time_unit": "ms", "columns": columns}
+    with pytest.raises(InputError, match=r"data\.columns"):
+        api.client.add_dataset("kept", file)
+    assert api.http.head(f"/blobs/{digest_of(file)}").is_success  # for the dialog's next try
     api.client.add_dataset("kept", file, **reading)
-    with pytest.raises(InputError, match="time"):
-        api.client.set_dataset_reading("kept", time_unit="fortnights")
+    with pytest.raises(InputError, match="has 4 columns, but"):
+        api.client.set_dataset_reading("kept", columns=["time", "channel"])
     with pytest.raises(Conflict, match="reads it in another way"):
         api.client_for("bob").add_dataset("kept", file, time_unit="s")
     assert api.client.add_dataset("kept", file).reading == reading
-    assert api.client.set_dataset_reading("kept").report["kind"] == "unitless"
+    assert api.client.set_dataset_reading("kept", columns=columns).report["kind"] == "unitless"
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """A spikepod service made of real processes, started by the commands that users run."""
 
 import os
+import random
 import secrets
 import sys
 from contextlib import suppress
@@ -27,11 +28,24 @@ def tiny_spec(*, epochs=2, seed=0, name=None, **resources):
     }
 
 
-class Deployment:
-    """Embedded, unless given a `Cluster`. Keyword arguments are settings: `lease_seconds=2`."""
+def write_table(path, *, seed=0, rows=200):
+    """A file of features in two classes, whose content the seed decides."""
+    draw = random.Random(seed).random
+    lines = (",".join(f"{draw() + n % 2:.3f}" for _ in range(8)) for n in range(rows))
+    body = "".join(f"{line},{'no' if n % 2 else 'yes'}\n" for n, line in enumerate(lines))
+    path.write_text("".join(f"f{n}," for n in range(8)) + f"label\n{body}")
+    return path
 
-    def __init__(self, folder, cluster=None, **settings):
-        self.folder, self.cluster, self.home = folder, cluster, folder / "home"
+
+class Deployment:
+    """Embedded, unless given a `Cluster`. Keyword arguments are settings: `lease_seconds=2`.
+
+    With a `SmallDisk`, every process has its home on that.
+    """
+
+    def __init__(self, folder, cluster=None, disk=None, **settings):
+        self.folder, self.cluster, self.disk = folder, cluster, disk
+        self.home = (disk.path if disk else folder) / "home"
         self.port, self.token = free_port(), secrets.token_hex(16)
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = {
@@ -65,7 +79,8 @@ class Deployment:
         """A `spikepod` command, not yet started."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SPIKEPOD_", "AWS_"))}
         variables = {**inherited, **self.environment, **(environment or {})}
-        process = Process([SPIKEPOD, *arguments], self.folder / f"{name}.log", env=variables)
+        command = [*(self.disk.prefix if self.disk else ()), SPIKEPOD, *arguments]
+        process = Process(command, self.folder / f"{name}.log", env=variables)
         self._processes.append(process)
         return process
 
@@ -83,7 +98,7 @@ class Deployment:
 
     def worker(self, name, *arguments, environment=None, wait=True):
         """Start a worker. In a cluster, each has a home of its own, as on another machine."""
-        home = {"SPIKEPOD_HOME": str(self.folder / f"home-{name}")} if self.cluster else {}
+        home = {"SPIKEPOD_HOME": f"{self.home}-{name}"} if self.cluster else {}
         process = self.process(
             name, "worker", "--partition", name, *arguments, environment=home | (environment or {})
         )
@@ -93,15 +108,37 @@ class Deployment:
             process.wait_for(lambda: "is ready" in process.output())
         return process
 
-    def client_for(self, user, *, admin=False):
-        return spikepod.Client(self.url, self.client.create_token(user, admin=admin).token)
+    def client_for(self, user, *, admin=False, **options):
+        token = self.client.create_token(user, admin=admin).token
+        return spikepod.Client(self.url, token, **options)
+
+    def _objects(self):
+        if self.cluster:
+            prefix = self.environment["SPIKEPOD_STORAGE_URL"].rpartition("/")[2]
+            return self.cluster.s3.objects(prefix)
+        return None
+
+    def _storage(self):
+        return (self.disk.reach(self.home) if self.disk else self.home) / "storage"
 
     def stored_keys(self):
-        if not self.cluster:
-            root = self.home / "storage"
-            return sorted(str(f.relative_to(root)) for f in root.rglob("*") if f.is_file())
-        prefix = self.environment["SPIKEPOD_STORAGE_URL"].rpartition("/")[2]
-        return sorted(entry["path"] for entry in self.cluster.s3.objects(prefix).list().collect())
+        if objects := self._objects():
+            return sorted(entry["path"] for entry in objects.list().collect())
+        root = self._storage()
+        paths = (Path(parent, name) for parent, _, names in os.walk(root) for name in names)
+        return sorted(str(path.relative_to(root)) for path in paths)
+
+    def harm(self, key, how):
+        """Behind the service's back, "lose" a stored file, "halve" its lines or "alter" a byte."""
+        objects, path = self._objects(), self._storage() / key
+        if how == "lose":
+            return objects.delete(key) if objects else path.unlink()
+        content = bytearray(objects.get(key).bytes() if objects else path.read_bytes())
+        if how == "halve":
+            del content[content.rfind(b"\n", 0, len(content) // 2) + 1 :]
+        elif content:
+            content[len(content) // 2] ^= 1
+        return objects.put(key, bytes(content)) if objects else path.write_bytes(content)
 
 
 def training_process(worker):

@@ -1,4 +1,5 @@
 from spikepod_store.accounts.users import User
+from spikepod_store.db import tables
 from spikepod_store.queue import jobs, leases, partitions, scheduling
 
 GIB = 2**30
@@ -91,3 +92,32 @@ def test_preemption_does_not_replace_a_pause(lab, store):
     jobs.pause(store, User("ann"), running)
     lab.submit(priority=5)
     assert requests(lab, running) == ["pause"]
+
+
+def served(store, worker, count):
+    """The jobs that one worker takes, one after the other."""
+    for _ in range(count):
+        lease = leases.claim(store, worker)
+        leases.fail(store, lease, "over")
+        yield lease.job_id
+
+
+def test_on_one_worker_another_users_job_does_not_wait_for_a_whole_sweep(lab, store):
+    ann, bob = [lab.submit("ann") for _ in range(8)], lab.submit("bob")
+    assert list(served(store, lab.worker(), 3)) == [ann[0], bob, ann[1]]
+
+
+def test_use_counts_by_its_length_for_an_hour_even_if_its_job_is_removed(lab, store):
+    def move_back(column, seconds):
+        with store.db.write() as connection:
+            connection.execute(column.table.update().values({column: column - seconds}))
+
+    long, worker = lab.submit("ann"), lab.worker()
+    lease = leases.claim(store, worker)
+    move_back(tables.jobs.c.attempt_began_at, 1800)
+    leases.fail(store, lease, "over")
+    jobs.remove(store, User("ann"), long)
+    ann, bob = lab.submit("ann"), [lab.submit("bob") for _ in range(4)]
+    assert list(served(store, worker, 3)) == bob[:3]
+    move_back(tables.usage.c.ended_at, 3601)
+    assert list(served(store, worker, 2)) == [ann, bob[3]]

@@ -1,13 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
 from spikepod.errors import InputError, SpikepodError, Unavailable
 from spikepod_store import outages
+from spikepod_store.accounts.quotas import stored_bytes
+from spikepod_store.accounts.users import authenticate, digest_of
+from spikepod_store.db.database import Database
+from spikepod_store.db.schema import alembic_config
 from spikepod_store.db.tables import metadata
+from spikepod_store.files.uploads import find_dataset
 from spikepod_store.settings import Settings
 from spikepod_store.store import Store
 from tests.harness.processes import until
@@ -22,6 +28,28 @@ def test_the_migrations_match_the_tables(store):
         for table in metadata.tables.values():
             made = {c["name"] for c in inspect(connection).get_check_constraints(table.name)}
             assert made == {c.name for c in table.constraints if c.name.startswith("ck_")}
+
+
+def test_the_first_releases_rows_are_brought_up_to_date(settings):
+    db, report = Database(settings), {"description": "camera events (8 × 6 × 2)"}
+    job = dict.fromkeys(("epochs", "devices", "memory_bytes", "priority", "created_at"), 0)
+    job |= {"owner": "ann", "spec": {}, "backend": "cpu", "state": "paused", "files_prefix": "p"}
+    rows = {
+        "tokens": {"digest": digest_of("t"), "user": "admin", "admin": False, "created_at": 0},
+        "blobs": {"sha256": "s", "key": "k", "size": 4, "label": "l", "created_at": 0},
+        "datasets": {"name": "d", "sha256": "s", "owner": "ann", "report": report, "created_at": 0},
+        "jobs": job | {"files": [{"size": 2**32}, {"size": 1}]},
+    }
+    with db.write() as connection:
+        command.upgrade(alembic_config(connection), "0001")
+        for name, row in rows.items():
+            connection.execute(metadata.tables[name].insert().values(row))
+    db.engine.dispose()
+    with Store(settings, migrate=True) as store, store.db.read() as connection:
+        assert authenticate(store, "t").name == "admin-token-1"
+        dataset = find_dataset(store, "d")
+        assert (dataset.reading, dataset.report["picture"]) == ({}, [2, 6, 8])
+        assert stored_bytes(connection, "ann") == 2**32 + 5
 
 
 def test_many_may_open_an_empty_database_at_once(settings):

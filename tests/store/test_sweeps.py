@@ -1,13 +1,18 @@
+import threading
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import event
 
 from spikepod.errors import Conflict, NotFound, SpecError
 from spikepod.results import Summary
 from spikepod.sweeps.search import parse_sweep
 from spikepod_api.sweep_admission import admit_sweep
 from spikepod_store.accounts.users import User
-from spikepod_store.queue import leases, partitions
+from spikepod_store.db.paging import Window
+from spikepod_store.queue import history, jobs, leases, partitions
 from spikepod_store.queue.jobs import RequestKey
 from spikepod_store.sweeps import halving, sweeps
 
@@ -56,6 +61,26 @@ def test_a_sweep_is_cancelled_and_removed_as_a_whole(store, lab):
     with pytest.raises(NotFound):
         lab.job(lease.job_id)
     assert lab.job(other).state == "queued"
+
+
+def test_a_large_sweep_holds_up_other_writers_no_longer_than_it_must(store):
+    def statements(act, sweep):
+        """The most that one transaction runs."""
+        counts.clear()
+        act(store, ANN, sweep)
+        return max(counts.values())
+
+    def count(connection, *_):
+        if threading.current_thread() is threading.main_thread():
+            counts[connection.get_transaction()] += 1
+
+    small, large, counts = start(store, seeds=2), start(store, seeds=120), Counter()
+    event.listen(store.db.engine, "before_execute", count)
+    assert statements(sweeps.cancel, large) == statements(sweeps.cancel, small)
+    (line,) = history.list_log(store, 122, Window()).items
+    assert line.text == f"cancelled: with sweep {large}, by ann"
+    assert statements(sweeps.remove, large) < 15
+    assert len(jobs.list_jobs(store, Window()).items) == 2
 
 
 def test_a_repeated_request_makes_one_sweep(store):

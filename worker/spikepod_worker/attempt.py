@@ -8,15 +8,19 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from spikepod.display import size_text
 from spikepod.errors import SpikepodError, Unavailable
 from spikepod.records import StopRequest
 from spikepod.results import Summary
+from spikepod.retrying import retries
 from spikepod.spec import parse_spec
 from spikepod_engine.system import machine
-from spikepod_store.files import uploads
+from spikepod_engine.train.run_folder import RunFolder
+from spikepod_store import space
+from spikepod_store.files import integrity, uploads
 from spikepod_store.isolation import describe_exit
 from spikepod_store.outages import DiskFull
 from spikepod_store.queue import jobs, leases, partitions
@@ -27,6 +31,7 @@ from spikepod_worker import messages, snapshots
 from spikepod_worker.binding import Binding
 from spikepod_worker.journal import Journal
 from spikepod_worker.process import TrainingProcess, training_process
+from spikepod_worker.stalls import StallWatch
 
 log = logging.getLogger("spikepod.worker")
 Result = TypeVar("Result")
@@ -34,8 +39,14 @@ StopReason = StopRequest | Literal["shutdown", "max_time"]
 
 GRACE_SECONDS = 60  # from a request to stop until the training process is killed
 STORAGE_PATIENCE_SECONDS = 600
-# Held during an attempt and freed at its end, so that on a full disk the failure can be recorded.
-_RESERVE_BYTES = 2**20
+
+
+class _CheckpointLost(Exception):
+    """The job has to be trained from its beginning."""
+
+
+class _Interrupted(Exception):
+    """This attempt is spoilt, through no fault of the job's."""
 
 
 class Attempt:
@@ -51,6 +62,7 @@ class Attempt:
         self._request: StopRequest | None = None
         self._lost = False
         self._serial = 0
+        self._stamps: dict[Path, object] = {}  # of the inputs as checked, until they have been read
         self._uncommitted: str | None = None
 
     @property
@@ -70,7 +82,7 @@ class Attempt:
         try:
             ending = self._work_safely()
             for write in (self.journal.flush, self.renew, ending):
-                self._retry(write, self._must_exit)
+                self._retry(partial(self._urgently, write), self._must_exit)
         except LeaseLost:
             job = self.lease.job_id
             log.warning("job %s is no longer this worker's", job, extra={"job": job})
@@ -79,12 +91,20 @@ class Attempt:
                 with surviving("discarding a checkpoint"):
                     leases.abandon(self.store, self.lease, self._uncommitted)
 
+    def _urgently(self, write: Callable[[], None]) -> None:
+        self.store.db.make_room()
+        write()
+
     def _work_safely(self) -> Callable[[], None]:
         """Train, and give the write that records the outcome."""
         try:
             return self._work()
         except LeaseLost:
             raise
+        except _CheckpointLost as error:
+            return partial(leases.start_afresh, self.store, self.lease, str(error))
+        except _Interrupted as error:
+            return self._release(str(error), interrupted=True)
         except Unavailable as error:
             if self._stop_reason() not in (None, "max_time"):
                 return self._release(f"stopped without a new checkpoint: {error}")
@@ -104,6 +124,7 @@ class Attempt:
         oom_kills = machine.oom_kills()
         with training_process(order, self.binding, self.store.settings.home) as process:
             outcome = self._supervise(process)
+        self._check_inputs()
         match outcome:
             case messages.Finished(summary=summary):
                 return partial(self._succeed, summary, self._upload(summary.epochs))
@@ -120,16 +141,16 @@ class Attempt:
         scratch, run = self.binding.scratch, self.binding.scratch / "run"
         shutil.rmtree(scratch, ignore_errors=True)
         run.mkdir(parents=True)
-        (scratch / "reserve").write_bytes(bytes(_RESERVE_BYTES))
         spec = parse_spec(self.lease.spec)
         self._max_time = spec.resources.max_time or math.inf
         inputs = {}
         for sha256 in jobs.input_digests(spec):
             blob = self._insist(partial(uploads.find_blob, self.store, sha256))
-            path = self._on_storage(partial(uploads.local_copy, self.store, blob))
+            path = self._on_storage(partial(integrity.local_copy, self.store, blob))
             inputs[f"sha256:{sha256}"], self.journal.names[str(path)] = path, blob.label
+            self._stamps[path] = integrity.stamp(path)
         if snapshot := self.lease.snapshot:
-            self._on_storage(partial(snapshots.download, self.store.storage, snapshot, run))
+            self._restore(snapshot, RunFolder(run))
         return messages.Order(
             spec=spec,
             backend=self.lease.backend,
@@ -138,13 +159,31 @@ class Attempt:
             outbox=self.outbox,
             checkpoint_seconds=self.store.settings.checkpoint_seconds,
             memory_bytes=self.binding.session.offer.memory_bytes,
+            disk_reserve=space.reserve(self.store.settings, scratch),
         )
+
+    def _restore(self, snapshot: Snapshot, run: RunFolder) -> None:
+        """Only the checkpoint matters: training writes the other files anew."""
+        folder = run.checkpoint.parent
+        lost = self._on_storage(partial(snapshots.download, self.store.storage, snapshot, folder))
+        if how := lost.get(run.checkpoint.name):
+            raise _CheckpointLost(f"{run.checkpoint.name} is {how} in the storage: starting afresh")
+        for name, how in lost.items():
+            self.journal.add(messages.Line(text=f"{name} is {how} in the storage: writing it anew"))
+
+    def _check_inputs(self) -> None:
+        """Call once they have been read, and before anything that came of them is kept."""
+        stamps, self._stamps = self._stamps, {}
+        for path, before in stamps.items():
+            if integrity.stamp(path) != before:
+                raise _Interrupted(f"{self.journal.names[str(path)]} changed while it was read")
 
     def _supervise(self, process: TrainingProcess) -> messages.Outcome | None:
         """Relay the child's messages until it ends. None if it died without a last word."""
-        outcome, asked = None, False
+        outcome, asked, watch = None, False, StallWatch(process.child.pid, self.store.settings)
         while (arrived := process.read(0.05)) is not None:
             for message in arrived:
+                watch.hear(message)
                 if isinstance(message, messages.Checkpoint):
                     self._save(message)
                 elif isinstance(message, messages.Outcome):
@@ -153,6 +192,10 @@ class Attempt:
                     self.journal.add(message)
             if self.journal.due:
                 self._insist(self.journal.flush)
+            if stall := watch.verdict():
+                if outcome:  # it had said its last word, and only failed to exit
+                    break
+                raise _Interrupted(f"the training process {stall}")
             if self._out_of_grace():
                 process.child.kill()
             elif self._stop_reason() and not asked:
@@ -176,6 +219,7 @@ class Attempt:
         return reason == "cancel" or time.monotonic() - self._stop_began > GRACE_SECONDS
 
     def _save(self, checkpoint: messages.Checkpoint) -> None:
+        self._check_inputs()
         self._insist(self.journal.flush)  # a checkpoint's epochs are recorded before it is
         snapshot = self._upload(checkpoint.epoch)
         shutil.rmtree(self.outbox)
@@ -239,27 +283,24 @@ class Attempt:
         """Outlast an outage of the database, unless its disk is full."""
         return self._retry(call, lambda e: isinstance(e, DiskFull) or self._must_exit(e))
 
-    def _must_exit(self, _: Unavailable) -> bool:
+    def _must_exit(self, _: Exception) -> bool:
         return self.exiting.is_set() and self._out_of_grace()
 
     def _on_storage(self, call: Callable[[], Result]) -> Result:
         """Outlast an outage of the storage, for a while."""
-        deadline = time.monotonic() + STORAGE_PATIENCE_SECONDS
+        return self._retry(
+            call,
+            lambda e: isinstance(e, DiskFull) or self._out_of_grace(),
+            STORAGE_PATIENCE_SECONDS,
+        )
 
-        def hopeless(error: Unavailable) -> bool:
-            late = time.monotonic() > deadline
-            return isinstance(error, DiskFull) or self._out_of_grace() or late
+    def _retry(
+        self,
+        call: Callable[[], Result],
+        hopeless: Callable[[Exception], bool],
+        seconds: float = math.inf,
+    ) -> Result:
+        def warn(error: BaseException) -> None:
+            log.warning("trying again: %s", error, extra={"job": self.lease.job_id})
 
-        return self._retry(call, hopeless)
-
-    def _retry(self, call: Callable[[], Result], hopeless: Callable[[Unavailable], bool]) -> Result:
-        pause = 0.1
-        while True:
-            try:
-                return call()
-            except Unavailable as error:
-                if hopeless(error):
-                    raise
-                log.warning("trying again: %s", error, extra={"job": self.lease.job_id})
-            time.sleep(pause)
-            pause = min(2 * pause, 2)
+        return retries(seconds, unless=hopeless, warn=warn)(call)

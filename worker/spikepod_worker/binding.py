@@ -4,7 +4,6 @@ import fcntl
 import logging
 import re
 import socket
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from typing import Any
 
 from spikepod.errors import Conflict, InputError, SpikepodError
 from spikepod.records import NAME_PATTERN, NAME_RULE
+from spikepod.retrying import retries
 from spikepod_engine.system import machine
 from spikepod_store.isolation import ChildDied, call_in_child
 from spikepod_store.outages import at_start_up
@@ -128,14 +128,10 @@ def _candidates(request: Request, host: str, gpu: bool) -> Iterator[tuple[str, l
 
 
 def _take_lock(descriptor: int, name: str, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                raise Conflict(f"the partition '{name}' already has a worker here") from None
-            time.sleep(0.05)
+    try:
+        retries(seconds, on=BlockingIOError)(fcntl.flock, descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Conflict(f"the partition '{name}' already has a worker here") from None
 
 
 def _examine(store: Store, request: Request, backend: str) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Order(BaseModel):
     outbox: Path
     checkpoint_seconds: float
     memory_bytes: int
+    disk_reserve: int  # what the conversion of its data must leave free
 
 
 class Progress(BaseModel):

@@ -2,6 +2,7 @@
 
 import threading
 
+from spikepod_store import space
 from spikepod_store.queue import leases, partitions
 from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
@@ -9,13 +10,14 @@ from spikepod_worker.attempt import Attempt
 from spikepod_worker.binding import Binding
 
 POLL_SECONDS = 5  # in case a wake-up is lost
+_FULL = "its disk is full; it goes back to work when there is room"
 
 
 class Runner:
     """Runs a partition's jobs. It stops, `displaced`, if another worker takes the partition."""
 
     def __init__(self, store: Store, binding: Binding) -> None:
-        self.displaced = False
+        self.displaced = self._full = False
         self._store, self._binding = store, binding
         self._interval = min(POLL_SECONDS, store.settings.lease_seconds / 4)
         self._exiting, self._look, self._beat = (threading.Event() for _ in range(3))
@@ -46,11 +48,22 @@ class Runner:
         while not self._exiting.is_set():
             self._look.clear()
             with surviving("running jobs"):
-                if lease := leases.claim(self._store, self._binding.session):
+                if self._has_room() and (lease := leases.claim(self._store, self._binding.session)):
                     self._run(lease)
                     continue
             if not self._exiting.is_set():
                 self._look.wait(self._interval)
+
+    def _has_room(self) -> bool:
+        """On a full disk, the worker steps aside: it would fail every job in the queue in turn."""
+        store, session = self._store, self._binding.session
+        folders = filter(None, (store.settings.home, store.storage.folder))
+        full = any(space.too_full_for_jobs(store.settings, folder) for folder in folders)
+        if full != self._full:
+            store.db.make_room()
+            (partitions.report_fault if full else partitions.withdraw_fault)(store, session, _FULL)
+            self._full = full
+        return not full
 
     def _run(self, lease: leases.Lease) -> None:
         self._attempt = Attempt(self._store, self._binding, lease, self._exiting)

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from spikepod.records import Artifact
-from spikepod_store.files.storage import Storage
+from spikepod_store.files.storage import Damaged, Storage
 from spikepod_store.queue.leases import Lease, Snapshot
 
 
@@ -24,10 +24,15 @@ def upload(storage: Storage, folder: Path, prefix: str, epoch: int) -> Snapshot:
     return Snapshot(prefix, files, epoch)
 
 
-def download(storage: Storage, snapshot: Snapshot, folder: Path) -> None:
-    """Fill a run's folder from a snapshot."""
+def download(storage: Storage, snapshot: Snapshot, folder: Path) -> dict[str, str]:
+    """Fill a run's folder from a snapshot. Gives the files that are "missing" or "damaged"."""
+    lost = {}
     for file in snapshot.files:
-        storage.fetch(f"{snapshot.prefix}/{file.name}", file.sha256, folder / file.name)
+        try:
+            storage.fetch(f"{snapshot.prefix}/{file.name}", file.sha256, folder / file.name)
+        except Damaged as error:
+            lost[file.name] = error.how
+    return lost
 
 
 def delete_older(storage: Storage, committed: str) -> None:

@@ -19,6 +19,7 @@ from spikepod_engine.backends import DeviceError, Plan
 from spikepod_engine.system.files import cannot_write
 from spikepod_engine.train import trainer
 from spikepod_engine.train.run_folder import RunFolder
+from spikepod_store import space
 from spikepod_worker import messages
 
 _PROGRESS_SECONDS = 0.25
@@ -35,15 +36,18 @@ class _Reporter(trainer.Observer):
     def __init__(self, order: messages.Order, pipe: TextIO) -> None:
         self.order, self.pipe = order, pipe
         self.listening = self.stopping = self.advanced = False
-        self.reported_at = -math.inf
+        self.reported_at, self.activity = -math.inf, ""
+        self.check_disk = space.conversion_guard(order.run, order.disk_reserve)
 
     def send(self, message: messages.Message) -> None:
         print(message.model_dump_json(), file=self.pipe, flush=True)
 
     def progress(self, label: str, done: int, total: int) -> None:
         self.advanced |= label == "training"
-        if time.monotonic() - self.reported_at >= _PROGRESS_SECONDS:
-            self.reported_at = time.monotonic()
+        if not self.advanced:
+            self.check_disk()
+        if label != self.activity or time.monotonic() - self.reported_at >= _PROGRESS_SECONDS:
+            self.reported_at, self.activity = time.monotonic(), label
             self.send(messages.Progress(activity=label, share=done / total if total else 0))
 
     def planned(self, plan: Plan) -> None:

@@ -7,7 +7,8 @@ from starlette.requests import ClientDisconnect
 from spikepod_api.dashboard import form
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Name, Paging
-from spikepod_api.routes.uploads import FileName, NewDataset, read_dataset, receive_blob
+from spikepod_api.receiving import receive_blob
+from spikepod_api.routes.uploads import FileName, NewDataset, read_dataset
 from spikepod_store.files import uploads
 
 router = page_router()
@@ -48,4 +49,4 @@ async def add_dataset(new: NewDataset, visit: Visitor) -> Response:
 @router.put("/uploads")
 async def upload(visit: Visitor, name: FileName = "") -> Response:
     """Store the body and give its digest, which a browser cannot compute of a large file."""
-    return visit.data({"sha256": await receive_blob(visit.store, visit.request, name)})
+    return visit.data({"sha256": await receive_blob(visit.store, visit.user, visit.request, name)})

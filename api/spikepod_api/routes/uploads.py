@@ -1,34 +1,20 @@
 """`/blobs` and `/datasets`."""
 
-import hashlib
-import tempfile
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import fastapi
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
-from spikepod.display import printable, size_text
-from spikepod.errors import (
-    Conflict,
-    InputError,
-    NotFound,
-    Problem,
-    SpecError,
-    TooLarge,
-    Unavailable,
-)
+from spikepod.errors import Conflict, InputError, NotFound
 from spikepod.records import NAME_PATTERN, Dataset, Page
 from spikepod.spec.data import Reading
 from spikepod_api.dependencies import DIGEST_PATTERN, Caller, Name, Paging, TheStore
 from spikepod_api.inspection import inspect_upload
 from spikepod_api.problems import documented, problem
+from spikepod_api.receiving import receive_blob, upload_limit
 from spikepod_store.accounts.users import User
-from spikepod_store.files import uploads
+from spikepod_store.files import integrity, uploads
 from spikepod_store.store import Store
 
 router = APIRouter(tags=["data"])
@@ -49,12 +35,14 @@ class NewDataset(BaseModel):
 
 
 @router.head("/blobs/{sha256}", response_class=Response, responses=documented(404))
-def check_blob(sha256: Digest, store: TheStore) -> Response:
-    """Whether this content has been uploaded. If not, `Upload-Limit` says how large it may be."""
-    if uploads.has_blob(store, sha256):
+def check_blob(sha256: Digest, store: TheStore, user: Caller) -> Response:
+    """Whether a sound copy is stored. If not, `Upload-Limit` says how large it may be."""
+    blob = uploads.look_up_blob(store, sha256)
+    if blob and integrity.is_sound(store, blob):
         return Response()
-    limit = {"Upload-Limit": f"max-size={store.settings.max_upload:d}"}
-    return problem(404, "this content has not been uploaded", headers=limit)
+    limit = upload_limit(store, user, mending=blob is not None)
+    headers = {"Upload-Limit": f"max-size={limit.size}", "Upload-Limit-Reason": limit.reason}
+    return problem(404, "this content has not been uploaded", headers=headers)
 
 
 @router.put(
@@ -65,53 +53,18 @@ def check_blob(sha256: Digest, store: TheStore) -> Response:
     openapi_extra={"requestBody": {"content": _BYTES}},
 )
 async def upload_blob(
-    sha256: Digest, store: TheStore, request: Request, name: FileName = ""
+    sha256: Digest, store: TheStore, user: Caller, request: Request, name: FileName = ""
 ) -> None:
     """Store the body, which must have this digest. An upload that nothing uses goes after a day."""
-    await receive_blob(store, request, name, sha256)
-
-
-async def receive_blob(store: Store, request: Request, name: str, expected: str = "") -> str:
-    """Store a request's body, and give its digest."""
-    incoming = store.settings.home / "incoming"
-    try:
-        incoming.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=incoming) as folder:
-            path = Path(folder, "body")
-            sha256 = await _receive(request, path, store.settings.max_upload)
-            if expected and sha256 != expected:
-                raise SpecError(Problem("sha256", "is not the digest of the body that arrived"))
-            label = printable(name).replace("\n", " ") or f"sha256:{sha256[:12]}"
-            size, write = path.stat().st_size, partial(store.storage.put, file=path)
-            await run_in_threadpool(uploads.add_blob, store, sha256, size, label, write)
-            return sha256
-    except OSError as error:
-        raise Unavailable(f"the service cannot take the upload: {error.strerror}") from error
-
-
-async def _receive(request: Request, path: Path, limit: int) -> str:
-    refusal = TooLarge(f"an upload may be at most {size_text(limit)} (SPIKEPOD_MAX_UPLOAD)")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise refusal
-    digest = hashlib.sha256()
-    with path.open("wb") as file:
-
-        def keep(chunk: bytes) -> None:
-            digest.update(chunk)
-            file.write(chunk)
-
-        async for chunk in request.stream():
-            if file.tell() + len(chunk) > limit:
-                raise refusal
-            await run_in_threadpool(keep, chunk)
-    return digest.hexdigest()
+    await receive_blob(store, user, request, name, sha256)
 
 
 @router.post("/datasets", status_code=201, responses=documented(404, 409, 413, 415))
 def add_dataset(new: NewDataset, store: TheStore, user: Caller) -> Dataset:
     """Read an upload through, and give it a name.
 
-    One that cannot be read is refused and freed, unless another `reading` might mend that.
+    If that is refused, the upload goes: unless someone else has a use for it, or another `reading`
+    might mend that.
     """
     return uploads.add_dataset(store, user, new.name, new.sha256, *read_dataset(new, store, user))
 
@@ -120,25 +73,32 @@ def read_dataset(
     new: NewDataset, store: Store, user: User
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The report and the reading settings of a dataset that is to be added."""
-    reading = _keys_set(new.reading)
-    with suppress(NotFound):
-        known = uploads.find_dataset(store, new.name)
-        if known.sha256 != new.sha256:
-            raise uploads.name_taken(new.name)
-        reading = reading or known.reading
-        if known.owner != user.name and known.reading not in ({}, reading):
-            raise Conflict(
-                f"{known.owner}'s dataset '{new.name}' holds this data, but reads it in another "
-                "way: choose another name"
-            )
-    blob = uploads.find_blob(store, new.sha256)
+    reading = {}
     try:
-        report = inspect_upload(store, blob, reading)
+        reading = _reading_for(new, store, user)
+        uploads.claim_blob(store, user, new.sha256)
+        return inspect_upload(store, user, uploads.find_blob(store, new.sha256), reading), reading
     except InputError as error:
         if not reading and not any(f"data.{key}" in str(error) for key in Reading.model_fields):
-            uploads.drop_unused_blob(store, new.sha256)
+            uploads.give_up_blob(store, user, new.sha256)
         raise
-    return report, reading
+
+
+def _reading_for(new: NewDataset, store: Store, user: User) -> dict[str, Any]:
+    """A dataset that is added again, as to mend it, keeps its reading unless given another."""
+    reading = _keys_set(new.reading)
+    try:
+        known = uploads.find_dataset(store, new.name)
+    except NotFound:
+        return reading
+    if known.sha256 != new.sha256:
+        raise uploads.name_taken(new.name)
+    if known.owner != user.name and reading and known.reading not in ({}, reading):
+        raise Conflict(
+            f"{known.owner}'s dataset '{new.name}' holds this data, but reads it in another way: "
+            "choose another name"
+        )
+    return reading or known.reading
 
 
 def _keys_set(reading: Reading) -> dict[str, Any]:
@@ -153,11 +113,14 @@ def _own_dataset(name: Name, store: TheStore, user: Caller) -> Dataset:
 
 @router.post("/datasets/{name}/reading", responses=documented(403, 404, 409, 413, 415))
 def set_dataset_reading(
-    reading: Reading, dataset: Annotated[Dataset, Depends(_own_dataset)], store: TheStore
+    reading: Reading,
+    dataset: Annotated[Dataset, Depends(_own_dataset)],
+    store: TheStore,
+    user: Caller,
 ) -> Dataset:
     """Read it through again in this way, which replaces the old. Earlier jobs keep their own."""
     keys = _keys_set(reading)
-    report = inspect_upload(store, uploads.find_blob(store, dataset.sha256), keys)
+    report = inspect_upload(store, user, uploads.find_blob(store, dataset.sha256), keys)
     return uploads.set_reading(store, dataset, report, keys)
 
 

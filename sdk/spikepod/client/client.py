@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -92,17 +92,9 @@ class Client:
     def _with_uploads(self, spec: SpecLike, send: Callable[[dict[str, Any]], Result]) -> Result:
         """Call `send` with the keys that the user set, each local file replaced by its digest."""
         local = _as_spec(spec)
-
-        def upload_and_send() -> Result:
-            return send(local.map_inputs(self._pin).model_dump(mode="json", exclude_unset=True))
-
-        try:
-            return upload_and_send()
-        except (SpecError, NotFound) as error:
-            # Someone may have removed the last other user of a file since we saw it there.
-            if "has been uploaded" not in str(error):
-                raise
-        return upload_and_send()
+        return _uploading(
+            lambda: send(local.map_inputs(self._pin).model_dump(mode="json", exclude_unset=True))
+        )
 
     def _pin(self, key: str, source: str) -> str:
         if not names_a_path(source):
@@ -182,10 +174,13 @@ class Client:
         as `time_unit`. A spec then refers to it as `dataset:<name>`, and has those as defaults.
         """
         body = {"name": _checked(name, "a dataset's name"), "reading": _plain(reading)}
-        body["sha256"] = self._upload(source)
-        return self._connection.ask(
-            Dataset, "POST", "/datasets", json=body, repeatable=True, timeout=_INSPECTION_SECONDS
-        )
+        options = {"repeatable": True, "timeout": _INSPECTION_SECONDS}
+
+        def upload_and_send() -> Dataset:
+            named = body | {"sha256": self._upload(source)}
+            return self._connection.ask(Dataset, "POST", "/datasets", json=named, **options)
+
+        return upload_and_send() if isinstance(source, Iterator) else _uploading(upload_and_send)
 
     def dataset(self, name: str) -> Dataset:
         """The dataset of that name."""
@@ -232,6 +227,16 @@ class Client:
     def revoke_token(self, token_id: int) -> Token:
         """Refuse a token from now on. For admins."""
         return self._connection.ask(Token, "DELETE", f"/tokens/{int(token_id)}", repeatable=True)
+
+
+def _uploading(upload_and_send: Callable[[], Result]) -> Result:
+    """A file that the service said it had may since have been removed, or found damaged."""
+    try:
+        return upload_and_send()
+    except (SpecError, NotFound) as error:
+        if not re.search("has been uploaded|upload it again", str(error)):
+            raise
+    return upload_and_send()
 
 
 def _as_spec(spec: SpecLike) -> JobSpec:

@@ -1,7 +1,6 @@
 """HTTP to the service: where it is, what may be tried again, and its errors as ours."""
 
 import os
-import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +20,7 @@ from spikepod.errors import (
 )
 from spikepod.home import DEFAULT_PORT, TOKEN_FILE, URL_FILE, home
 from spikepod.records import Page
+from spikepod.retrying import retries
 
 Result = TypeVar("Result")
 Model = TypeVar("Model", bound=BaseModel)
@@ -125,18 +125,13 @@ class Connection:
 
     def retrying(self, call: Callable[[], Result], *, repeatable: bool = True) -> Result:
         """Call until the service answers. Unless `repeatable`, only while it cannot have acted."""
-        failing_since, pause = None, 0.1
-        while True:
-            try:
-                return call()
-            except Unavailable as error:
-                failing_since = failing_since or time.monotonic()
-                patience = self.patience if self._answered else _FIRST_CONTACT_SECONDS
-                late = time.monotonic() - failing_since >= min(patience, self.patience)
-                if late or not (repeatable or isinstance(error, _NotSent)):
-                    raise
-            time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, 2)
+        began = time.monotonic()
+
+        def hopeless(error: Exception) -> bool:
+            absent = not self._answered and time.monotonic() - began >= _FIRST_CONTACT_SECONDS
+            return absent or not (repeatable or isinstance(error, _NotSent))
+
+        return retries(self.patience, unless=hopeless)(call)
 
     def send(
         self, method: str, path: str, *, repeatable: bool | None = None, **options: Any

@@ -10,7 +10,7 @@ from spikepod.client.connection import Connection
 from spikepod.client.events import Event, follow
 from spikepod.client.notebook import job_html
 from spikepod.display import ProgressDisplay
-from spikepod.errors import Conflict, InputError, JobFailed
+from spikepod.errors import Conflict, InputError, JobFailed, NotFound
 from spikepod.records import Artifact, JobRecord, LogLine, State
 from spikepod.results import EpochMetrics, Summary
 
@@ -101,8 +101,14 @@ class Job:
             target.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot use {target} as a folder: {error.strerror}") from None
+        lost = []
         for file in needed:
-            transfers.download(self._connection, self.id, file, target)
+            try:
+                transfers.download(self._connection, self.id, file, target)
+            except NotFound as error:  # which must not cost the user the other files
+                lost.append(str(error))
+        if lost:
+            raise NotFound("; ".join(dict.fromkeys(lost)))
         return target
 
     def cancel(self) -> Self:

@@ -48,9 +48,9 @@ def upload(connection: Connection, file: Path, name: str, progress: Progress) ->
     # The service would refuse at once, but we would hear of it only after sending everything.
     limit = re.search(r"max-size=(\d+)", answer.headers.get("upload-limit", ""))
     if limit and size > int(limit[1]):
-        raise TooLarge(
-            f"{name} is {size_text(size)}, and the service takes at most {size_text(int(limit[1]))}"
-        )
+        most, reason = size_text(int(limit[1])), answer.headers.get("upload-limit-reason")
+        refusal = f"{name} is {size_text(size)}, and the service takes at most {most}"
+        raise TooLarge(f"{refusal}: {reason}" if reason else refusal)
 
     def put() -> None:
         with connection.stream(

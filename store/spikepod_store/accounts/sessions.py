@@ -18,7 +18,7 @@ def begin(store: Store, token: str) -> str:
     users.authenticate(store, token)
     secret = secrets.token_urlsafe(32)
     values = {"digest": users.digest_of(secret), "token_digest": users.digest_of(token)}
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:  # the user may have come to make room
         connection.execute(delete(sessions).where(sessions.c.expires_at < now()))
         connection.execute(insert(sessions).values(**values, expires_at=now() + LIFE_SECONDS))
     return secret

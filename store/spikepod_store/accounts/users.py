@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import func, insert, select, update
 
-from spikepod.errors import Forbidden, NotFound, Unauthorized
+from spikepod.errors import Forbidden, NotFound, Problem, SpecError, Unauthorized
 from spikepod.records import NewToken, Page, Token
 from spikepod_store.db.database import now
 from spikepod_store.db.paging import Window, each, read_page
 from spikepod_store.db.tables import tokens
 from spikepod_store.store import Store
+
+ADMIN = "admin"
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def user_of(store: Store, digest: str) -> User:
     """The user behind a token's digest."""
     configured = store.settings.admin_token
     if configured and hmac.compare_digest(digest, digest_of(configured.get_secret_value())):
-        return User("admin", admin=True)
+        return User(ADMIN, admin=True)
     query = select(tokens.c.user, tokens.c.admin).where(
         tokens.c.digest == digest, tokens.c.revoked_at.is_(None)
     )
@@ -65,6 +67,9 @@ def user_of(store: Store, digest: str) -> User:
 
 def create_token(store: Store, user: str, *, admin: bool) -> NewToken:
     """Make a token. A user is a name that tokens share; there is nothing else to create."""
+    if user == ADMIN and not admin:
+        message = f"'{ADMIN}' is the admin's name, and owns their things: choose another"
+        raise SpecError(Problem("user", message))
     secret = new_secret()
     values = {"digest": digest_of(secret), "user": user, "admin": admin, "created_at": now()}
     with store.db.write() as connection:

@@ -1,8 +1,9 @@
 """Transactions that behave alike on SQLite and PostgreSQL, and the database's clock."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Double, Engine, Table, create_engine, event, exc, make_url
@@ -11,10 +12,12 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from spikepod.errors import InputError, Unavailable
+from spikepod_store.db.ballast import Ballast
 from spikepod_store.outages import outage
 from spikepod_store.settings import Settings
 
 _BUSY_SECONDS = 30
+_AFTERWARDS = "afterwards"
 _POOL = {"pool_size": 10, "max_overflow": 10, "pool_timeout": _BUSY_SECONDS}
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
@@ -43,10 +46,8 @@ class Database:
         url = _parse_url(settings)
         self.embedded = url.get_backend_name() == "sqlite"
         self.engine = _sqlite(url) if self.embedded else _postgresql(url, settings.lease_seconds)
-        # SQLite's own lock is unfair, so this process's writers queue here first.
-        self._writers: AbstractContextManager[object] = (
-            threading.Lock() if self.embedded else nullcontext()
-        )
+        self.ballast = Ballast(Path(str(url.database))) if self.embedded else None
+        self._writers = threading.Lock()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -55,18 +56,49 @@ class Database:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction, committed at the end of the block. Keep it short."""
-        with self._writers, _reporting_outages(), self.engine.begin() as connection:
+    def write(self, *, urgent: bool = False) -> Iterator[Connection]:
+        """A transaction, committed at the end of the block. Keep it short.
+
+        One that ends a job or frees storage is `urgent`: it must succeed even on a full disk.
+        """
+        if urgent:
+            self.make_room()
+        with self._turn(), _reporting_outages(), self.engine.begin() as connection:
             if self.embedded:
                 # A transaction that starts by reading could not wait for the write lock later.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            afterwards = connection.info[_AFTERWARDS] = []
             yield connection
+        for call in afterwards:
+            call()
+
+    def make_room(self) -> None:
+        """Let the next few writes succeed on a full disk."""
+        if self.ballast:
+            self.ballast.give_way()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """SQLite's own lock is unfair, so this process's writers queue here first."""
+        if not self.embedded:
+            yield
+            return
+        if not self._writers.acquire(timeout=_BUSY_SECONDS):
+            raise _unavailable("database is locked")
+        try:
+            yield
+        finally:
+            self._writers.release()
 
     def check(self) -> None:
-        """Raise `Unavailable` unless the database answers."""
-        with self.read() as connection:
+        """Raise `Unavailable` unless the database answers, and no frozen writer holds it."""
+        with self.write() if self.embedded else self.read() as connection:
             connection.exec_driver_sql("SELECT 1")
+
+
+def after_commit(connection: Connection, call: Callable[[], None]) -> None:
+    """Do something once the transaction has been committed, and holds up nobody."""
+    connection.info[_AFTERWARDS].append(call)
 
 
 def insert_new(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -67,6 +67,16 @@ blobs = Table(
     _required("size", BigInteger),
     _required("label", Text),  # what the uploader called the file, for messages
     _required("created_at", Double),
+    Column("damaged", Boolean),  # as its last reader found
+)
+
+# A user has sent this upload, and has yet to make a job or a dataset of it.
+blob_claims = Table(
+    "blob_claims",
+    metadata,
+    Column("sha256", Text, ForeignKey("blobs.sha256"), primary_key=True),
+    Column("owner", Text, primary_key=True),
+    _required("created_at", Double),
 )
 
 datasets = Table(
@@ -104,6 +114,7 @@ jobs = Table(
     _required("interruptions", Integer, default=0),  # since the last new checkpoint
     Column("worker", Text),
     Column("lease_until", Double),
+    Column("attempt_began_at", Double),
     _required("revision", BigInteger, default=0),  # rises with each change that users can see
     # Progress
     _required("epoch", Integer, default=0),
@@ -116,6 +127,7 @@ jobs = Table(
     Column("files_prefix", Text),
     _required("files", Json, default=list),
     _required("files_epoch", Integer, default=0),
+    Column("files_bytes", BigInteger),
     # The outcome
     Column("summary", Json),
     Column("error", Text),
@@ -140,6 +152,17 @@ job_inputs = Table(
     metadata,
     _job_id(),
     Column("sha256", Text, ForeignKey("blobs.sha256"), primary_key=True, index=True),
+)
+
+# Attempts that have ended lately. They count towards a fair share even if their job is removed.
+usage = Table(
+    "usage",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("owner", Text),
+    Column("began_at", Double),
+    _required("ended_at", Double),
+    Index(None, "owner", "ended_at"),
 )
 
 metrics = Table(

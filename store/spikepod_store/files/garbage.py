@@ -12,19 +12,21 @@ from spikepod_store.store import Store
 log = logging.getLogger("spikepod.storage")
 
 
-def discard(connection: Connection, prefix: str) -> None:
-    """Note that nothing refers to the files below `prefix` any more."""
-    connection.execute(insert_new(connection, garbage).values(prefix=prefix))
+def discard(connection: Connection, *prefixes: str) -> None:
+    """Note that nothing refers to the files below these prefixes any more."""
+    if prefixes:
+        connection.execute(insert_new(connection, garbage), [{"prefix": p} for p in prefixes])
 
 
-def collect(store: Store) -> None:
+def collect(store: Store, limit: int = 100) -> None:
     """Delete what has been discarded. What cannot be deleted now stays noted."""
     try:
         with store.db.read() as connection:
-            prefixes = connection.scalars(select(garbage.c.prefix).limit(100)).all()
+            prefixes = connection.scalars(select(garbage.c.prefix).limit(limit)).all()
         for prefix in prefixes:
             store.storage.delete(prefix)
+        if prefixes:
             with store.db.write() as connection:
-                connection.execute(delete(garbage).where(garbage.c.prefix == prefix))
+                connection.execute(delete(garbage).where(garbage.c.prefix.in_(prefixes)))
     except Unavailable as error:
         log.warning("files are left to delete later: %s", error)

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import shutil
 import uuid
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -17,6 +19,16 @@ from spikepod_store.settings import Settings
 
 _CHUNK = 2**20
 _MARKER = "ready"
+_LEAST_PART, _MAX_PARTS = 5 * 2**20, 10_000  # S3's limits for one object
+CHECK_AT_ONCE_BYTES = 16 * 2**20  # so little can be read through while a request waits
+
+
+class Damaged(NotFound):
+    """A file that the database lists is not in the storage as it was written."""
+
+    def __init__(self, what: str, how: str, remedy: str = "") -> None:
+        super().__init__(f"{what} is {how} in the storage" + (remedy and f": {remedy}"))
+        self.how = how
 
 
 class Storage:
@@ -35,11 +47,24 @@ class Storage:
                 self.folder = Path(url.removeprefix("file://")).expanduser().absolute()
                 self._objects = LocalStore(self.folder, mkdir=True)
 
-    def put(self, key: str, file: Path) -> None:
-        """Store a file, whole or not at all, so that it outlasts a power cut."""
+    def put(self, key: str, file: Path, *, keep: bool = True) -> None:
+        """Store a file, whole or not at all, so that it outlasts a power cut.
+
+        Unless the caller would `keep` the file, a folder on the same disk takes it without a copy.
+        """
         with _reporting("write to"):
-            self._objects.put(key, file)
+            if not keep and self.folder is not None and self.shares_disk_with(file):
+                (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(file, self.folder / key)
+            else:
+                part = max(_LEAST_PART, -(-file.stat().st_size // _MAX_PARTS))
+                at_once = max(1, 12 * _LEAST_PART // part)  # they are held in memory
+                self._objects.put(key, file, chunk_size=part, max_concurrency=at_once)
             self._flush(key)
+
+    def shares_disk_with(self, path: Path) -> bool:
+        """Whether the storage is a folder on that file system."""
+        return self.folder is not None and self.folder.stat().st_dev == path.stat().st_dev
 
     def copy(self, source: str, key: str) -> None:
         """Store a second copy of an object."""
@@ -57,28 +82,49 @@ class Storage:
             finally:
                 os.close(descriptor)
 
-    def read(self, key: str) -> Iterator[bytes]:
-        """An object's content. A missing one raises `NotFound` here, before any is read."""
-        with _reporting("read from"):
+    def read(self, key: str, sha256: str) -> Iterator[bytes]:
+        """An object's content. Raises `Damaged`: at once if it is missing, else before its end."""
+        with self._finding(key):
             stream = self._objects.get(key).stream(_CHUNK)
 
         def chunks() -> Iterator[bytes]:
+            digest, held_back = hashlib.sha256(), b""
             with _reporting("read from"):
-                yield from map(bytes, stream)
+                for chunk in map(bytes, stream):
+                    digest.update(chunk)
+                    yield held_back
+                    held_back = chunk
+            if digest.hexdigest() != sha256:
+                raise Damaged(f"the file {key}", "damaged")
+            yield held_back
 
         return chunks()
+
+    def verify(self, key: str, sha256: str) -> None:
+        """Raise `Damaged` unless the object has that digest."""
+        deque(self.read(key, sha256), maxlen=0)
+
+    def size(self, key: str) -> int:
+        """An object's length. Raises `Damaged` if it is missing."""
+        with self._finding(key):
+            return self._objects.head(key)["size"]
+
+    @contextmanager
+    def _finding(self, key: str) -> Iterator[None]:
+        with _reporting("read from"):
+            try:
+                yield
+            except FileNotFoundError:
+                if self.folder is not None and not self.folder.is_dir():
+                    raise  # an outage: its disk may only be unmounted
+                raise Damaged(f"the file {key}", "missing") from None
 
     def fetch(self, key: str, sha256: str, target: Path) -> None:
         """Copy an object to a local file, checking its content."""
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        digest = hashlib.sha256()
         try:
             with partial.open("wb") as file:
-                for chunk in self.read(key):
-                    digest.update(chunk)
-                    file.write(chunk)
-            if digest.hexdigest() != sha256:
-                raise SpikepodError(f"the stored file {key} is damaged: its checksum has changed")
+                file.writelines(self.read(key, sha256))
             partial.replace(target)
         except OSError as error:
             raise SpikepodError(f"cannot write {target}: {error.strerror}") from error
@@ -140,6 +186,4 @@ def _reporting(verb: str) -> Iterator[None]:
         yield
     except (BaseError, OSError, ValueError) as error:
         reason = str(error).partition("\n")[0][:500]
-        if isinstance(error, FileNotFoundError) and verb == "read from":
-            raise NotFound("a file that the database lists is missing from the storage") from error
         raise outage(f"cannot {verb} the storage: {reason}") from error

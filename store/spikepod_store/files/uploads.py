@@ -1,21 +1,21 @@
 """Uploads, stored once per content, and the datasets that give some of them a name."""
 
-import os
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, select, update
 
-from spikepod.errors import Conflict, NotFound
+from spikepod.errors import Conflict, InputError, NotFound
 from spikepod.records import Dataset, Page
+from spikepod_store.accounts import quotas
 from spikepod_store.accounts.users import User
 from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.paging import Window, each, read_page
-from spikepod_store.db.tables import blobs, datasets, job_inputs
+from spikepod_store.db.tables import blob_claims, blobs, datasets, job_inputs
 from spikepod_store.files import garbage
+from spikepod_store.outages import DiskFull
 from spikepod_store.store import Store
 
 KEEP_UNUSED_SECONDS = 24 * 3600
@@ -30,21 +30,21 @@ class Blob:
     key: str
     size: int
     label: str
+    damaged: bool
+
+
+def look_up_blob(store: Store, sha256: str) -> Blob | None:
+    """The upload with that digest, if there is one."""
+    with store.db.read() as connection:
+        row = connection.execute(select(blobs).where(blobs.c.sha256 == sha256)).first()
+    return Blob(row.sha256, row.key, row.size, row.label, bool(row.damaged)) if row else None
 
 
 def find_blob(store: Store, sha256: str) -> Blob:
     """The upload with that digest."""
-    with store.db.read() as connection:
-        row = connection.execute(select(blobs).where(blobs.c.sha256 == sha256)).first()
-    if row is None:
-        raise _no_blob(sha256)
-    return Blob(row.sha256, row.key, row.size, row.label)
-
-
-def has_blob(store: Store, sha256: str) -> bool:
-    """Whether that content is already stored."""
-    with store.db.read() as connection:
-        return bool(connection.scalar(select(exists().where(blobs.c.sha256 == sha256))))
+    if blob := look_up_blob(store, sha256):
+        return blob
+    raise _no_blob(sha256)
 
 
 def _no_blob(sha256: str) -> NotFound:
@@ -52,58 +52,96 @@ def _no_blob(sha256: str) -> NotFound:
 
 
 def add_blob(
-    store: Store, sha256: str, size: int, label: str, write: Callable[[str], None]
+    store: Store,
+    sha256: str,
+    size: int,
+    label: str,
+    write: Callable[[str], None],
+    *,
+    sender: User | None = None,
+    replacing: Blob | None = None,
 ) -> None:
-    """Store content whose digest has been checked: `write` puts it at the key that it is given."""
+    """Store content whose digest has been checked: `write` puts it at the key that it is given.
+
+    It is kept for its `sender`, and takes the place of a damaged copy that it is `replacing`.
+    """
     prefix = f"blobs/{uuid.uuid4().hex}"
-    values = {"sha256": sha256, "key": f"{prefix}/{sha256}", "size": size, "label": label}
-    write(f"{prefix}/{sha256}")
-    with store.db.write() as connection:
-        statement = insert_new(connection, blobs).values(**values, created_at=now())
-        if connection.scalar(statement.returning(blobs.c.sha256)):
-            return
-        garbage.discard(connection, prefix)
+    key = f"{prefix}/{sha256}"
+    values = {"sha256": sha256, "key": key, "size": size, "label": label, "created_at": now()}
+    write(key)
+    try:
+        with store.db.write() as connection:
+            statement = insert_new(connection, blobs).values(values)
+            if not connection.scalar(statement.returning(blobs.c.sha256)):
+                mend = update(blobs).where(blobs.c.key == (replacing.key if replacing else key))
+                mended = connection.execute(mend.values(key=key, damaged=False)).rowcount
+                garbage.discard(connection, _folder(replacing.key if replacing and mended else key))
+            if sender:
+                _claim(connection, sender, sha256)
+                if not replacing:
+                    quotas.check_storage(connection, store.settings, sender.name)
+    except (InputError, DiskFull):  # after any other error, it may have been committed
+        store.storage.delete(prefix)
+        raise
     garbage.collect(store)
 
 
-def local_copy(store: Store, blob: Blob) -> Path:
-    """A file on this machine with the upload's content, to be read and not changed."""
-    if store.storage.folder is not None:
-        return store.storage.folder / blob.key
-    path = store.settings.home / "inputs" / blob.sha256 / blob.sha256
-    path.parent.mkdir(parents=True, exist_ok=True)
-    os.utime(path.parent)  # marks it as in use; the file's own time keys the data cache
-    if not path.exists():
-        store.storage.fetch(blob.key, blob.sha256, path)
-    return path
+def _folder(key: str) -> str:
+    return key.rpartition("/")[0]
 
 
-def hold_blobs(connection: Connection, digests: Iterable[str]) -> None:
-    """Keep uploads from being freed until this transaction ends."""
+def claim_blob(store: Store, user: User, sha256: str) -> None:
+    """Keep an upload until this user makes a job or a dataset of it, or for a day."""
+    with store.db.write() as connection:
+        _claim(connection, user, sha256)
+
+
+def _claim(connection: Connection, user: User, sha256: str) -> None:
+    use_blobs(connection, user, [sha256])
+    claim = {"sha256": sha256, "owner": user.name, "created_at": now()}
+    connection.execute(insert_new(connection, blob_claims).values(claim))
+
+
+def use_blobs(connection: Connection, user: User, digests: Iterable[str]) -> None:
+    """Keep uploads until this transaction ends. What it adds takes over the user's claims."""
     for sha256 in sorted(digests):
         query = select(blobs.c.sha256).where(blobs.c.sha256 == sha256)
         if connection.scalar(query.with_for_update(read=True)) is None:
             raise _no_blob(sha256)
+        _unclaim(connection, user, sha256)
+
+
+def _unclaim(connection: Connection, user: User, sha256: str) -> bool:
+    theirs = (blob_claims.c.sha256 == sha256) & (blob_claims.c.owner == user.name)
+    return bool(connection.execute(delete(blob_claims).where(theirs)).rowcount)
+
+
+def give_up_blob(store: Store, user: User, sha256: str) -> None:
+    """Withdraw a user's claim on an upload, which goes if nobody else has a use for it."""
+    with store.db.write() as connection:
+        if _unclaim(connection, user, sha256):
+            free_blobs(connection, blobs.c.sha256 == sha256)
+    garbage.collect(store)
 
 
 def free_blobs(connection: Connection, which: ColumnElement[bool]) -> None:
-    """Discard the uploads among `which` that no job or dataset uses."""
-    unused = (
-        ~exists().where(job_inputs.c.sha256 == blobs.c.sha256),
-        ~exists().where(datasets.c.sha256 == blobs.c.sha256),
-    )
+    """Discard the uploads among `which` that no job or dataset uses, and nobody claims."""
+    users = (job_inputs, datasets, blob_claims)
+    unused = [~exists().where(table.c.sha256 == blobs.c.sha256) for table in users]
     # Lock first and test again: a submission may have taken one up since the query began.
     query = select(blobs.c.sha256).where(which, *unused).limit(1000)
     if locked := connection.scalars(query.with_for_update(skip_locked=True)).all():
         statement = delete(blobs).where(blobs.c.sha256.in_(locked), *unused)
-        for key in connection.scalars(statement.returning(blobs.c.key)).all():
-            garbage.discard(connection, key.rpartition("/")[0])
+        keys = connection.scalars(statement.returning(blobs.c.key)).all()
+        garbage.discard(connection, *map(_folder, keys))
 
 
 def free_abandoned_blobs(store: Store) -> None:
     """Discard uploads that were never used."""
-    with store.db.write() as connection:
-        free_blobs(connection, blobs.c.created_at < now() - KEEP_UNUSED_SECONDS)
+    long_ago = now() - KEEP_UNUSED_SECONDS
+    with store.db.write(urgent=True) as connection:
+        connection.execute(delete(blob_claims).where(blob_claims.c.created_at < long_ago))
+        free_blobs(connection, blobs.c.created_at < long_ago)
 
 
 def find_dataset(store: Store, name: str) -> Dataset:
@@ -135,14 +173,14 @@ def add_dataset(
     findings = {"report": report, "reading": reading or {}}
     same = (datasets.c.name == name) & (datasets.c.sha256 == sha256)
     with store.db.write() as connection:
-        hold_blobs(connection, [sha256])
+        use_blobs(connection, user, [sha256])
         connection.execute(insert_new(connection, datasets).values(values | findings))
         connection.execute(
             update(datasets).where(same, datasets.c.owner == user.name).values(findings)
         )
         row = connection.execute(_DATASETS.where(same)).mappings().first()
-    if row is None:
-        raise name_taken(name)
+        if row is None:
+            raise name_taken(name)
     return Dataset.model_validate(row)
 
 
@@ -167,16 +205,9 @@ def remove_dataset(store: Store, user: User, name: str) -> None:
     """Drop the name. The content goes too, once no job uses it."""
     dataset = find_dataset(store, name)
     user.require_owner(dataset.owner, f"the dataset '{name}'")
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:
         connection.execute(
             delete(datasets).where(datasets.c.name == name, datasets.c.owner == dataset.owner)
         )
         free_blobs(connection, blobs.c.sha256 == dataset.sha256)
-    garbage.collect(store)
-
-
-def drop_unused_blob(store: Store, sha256: str) -> None:
-    """Free an upload that turned out to be of no use."""
-    with store.db.write() as connection:
-        free_blobs(connection, blobs.c.sha256 == sha256)
     garbage.collect(store)

@@ -9,6 +9,7 @@ from spikepod.records import Artifact, LogLine, Page
 from spikepod.results import EpochMetrics
 from spikepod_store.db.paging import Window, each, read_page
 from spikepod_store.db.tables import jobs, logs, metrics
+from spikepod_store.files.storage import CHECK_AT_ONCE_BYTES, Damaged
 from spikepod_store.queue.transitions import read_job
 from spikepod_store.store import Store
 
@@ -54,13 +55,21 @@ def find_artifact(store: Store, job_id: int, name: str) -> tuple[Artifact, str]:
 
 
 def open_artifact(store: Store, job_id: int, name: str) -> tuple[Artifact, Iterator[bytes]]:
-    """A file and its content, even if a new checkpoint replaces it at this moment."""
+    """A file and its content, even if a new checkpoint replaces it at this moment.
+
+    Damage raises `Damaged`: here, or for a large file before the last of its content.
+    """
     artifact, key = find_artifact(store, job_id, name)
     while True:
         try:
-            return artifact, store.storage.read(key)
-        except NotFound:
-            missing = key
+            content = store.storage.read(key, artifact.sha256)
+            if artifact.size <= CHECK_AT_ONCE_BYTES:
+                return artifact, iter(list(content))
+            if store.storage.size(key) != artifact.size:
+                raise Damaged(key, "damaged")
+            return artifact, content
+        except Damaged as error:
+            tried = key
             artifact, key = find_artifact(store, job_id, name)
-            if key == missing:
-                raise
+            if key == tried:
+                raise Damaged(f"{name} of job {job_id}", error.how) from None

@@ -1,13 +1,15 @@
 """What users do to a job: submit, read, cancel, pause, resume and remove it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, delete, func, insert, select, update
 
 from spikepod.errors import Conflict
 from spikepod.records import JobRecord, Page, State, StopRequest
 from spikepod.spec import JobSpec
+from spikepod_store.accounts import quotas
 from spikepod_store.accounts.users import User
 from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.paging import Window, read_page
@@ -51,8 +53,14 @@ def submit(
     store: Store, user: User, submission: Submission, request: RequestKey | None = None
 ) -> JobRecord:
     """Queue a job. A request that has been seen before gives the job that it made then."""
+    values, digests = row_for(user, submission), input_digests(submission.spec)
+    if request:
+        values |= {"idempotency_key": request.key, "request_digest": request.digest}
     with store.db.write() as connection:
-        row = insert_job(connection, user, submission, request)
+        statement = insert_new(connection, jobs).values(**values, created_at=now())
+        if row := connection.execute(statement.returning(jobs)).mappings().first():
+            add_inputs(connection, user, {row["id"]: digests})
+            quotas.check_queue(connection, store.settings, user.name)
         row = row or _earlier(connection, user, request)
     assert row is not None
     scheduling.reschedule(store)
@@ -60,30 +68,25 @@ def submit(
         return to_records(connection, [row])[0]
 
 
-def insert_job(
-    connection: Connection, user: User, submission: Submission, request: RequestKey | None = None
-) -> RowMapping | None:
-    """Add a queued job, unless its key is taken. Call `scheduling.reschedule` after the commit."""
-    spec, digests = submission.spec, input_digests(submission.spec)
-    uploads.hold_blobs(connection, digests)
-    statement = insert_new(connection, jobs).values(
-        name=spec.name,
-        owner=user.name,
-        spec=spec.model_dump(mode="json"),
-        epochs=spec.train.epochs,
-        priority=spec.resources.priority,
-        idempotency_key=request.key if request else None,
-        request_digest=request.digest if request else None,
-        state=State.QUEUED,
-        created_at=now(),
+def row_for(user: User, submission: Submission) -> dict[str, Any]:
+    """A new job's row, but for its time. Call `scheduling.reschedule` once that is committed."""
+    spec = submission.spec
+    return {
+        "name": spec.name,
+        "owner": user.name,
+        "spec": spec.model_dump(mode="json"),
+        "epochs": spec.train.epochs,
+        "priority": spec.resources.priority,
+        "state": State.QUEUED,
         **submission.needs._asdict(),
-    )
-    row = connection.execute(statement.returning(jobs)).mappings().first()
-    if row and digests:
-        connection.execute(
-            insert(job_inputs), [{"job_id": row["id"], "sha256": d} for d in digests]
-        )
-    return row
+    }
+
+
+def add_inputs(connection: Connection, user: User, digests: Mapping[int, set[str]]) -> None:
+    """Keep the uploads of new jobs for as long as those jobs."""
+    if rows := [{"job_id": job, "sha256": each} for job, its in digests.items() for each in its]:
+        uploads.use_blobs(connection, user, set().union(*digests.values()))
+        connection.execute(insert(job_inputs), rows)
 
 
 def find_repeat(store: Store, user: User, request: RequestKey) -> JobRecord | None:
@@ -156,7 +159,7 @@ def pause(store: Store, user: User, job_id: int) -> JobRecord:
 
 def _stop(store: Store, user: User, job_id: int, request: StopRequest, to: State) -> JobRecord:
     this = jobs.c.id == job_id
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:
         row = _own(connection, user, job_id)
         if row["stop_request"] == "cancel" and request != "cancel":
             raise Conflict(f"job {job_id} is being cancelled, so it cannot be {to}")
@@ -180,26 +183,29 @@ def resume(store: Store, user: User, job_id: int) -> JobRecord:
         spent = 0 if row["state"] == State.FAILED else row["run_seconds"]
         fresh = {"error": None, "interruptions": 0, "run_seconds": spent}
         move(connection, jobs.c.id == job_id, State.QUEUED, f"resumed by {user.name}", **fresh)
+        if row["state"] == State.FAILED:
+            quotas.check_queue(connection, store.settings, user.name)
     scheduling.reschedule(store)
     return get(store, job_id)
 
 
 def remove(store: Store, user: User, job_id: int) -> None:
     """Delete a job with its metrics, log and files, and the uploads that only it used."""
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:
         row = _own(connection, user, job_id)
         if row["state"] == State.RUNNING:
             raise Conflict(f"job {job_id} is running: cancel it first")
-        delete_job(connection, job_id)
+        delete_jobs(connection, [job_id])
     garbage.collect(store)
 
 
-def delete_job(connection: Connection, job_id: int) -> None:
-    """Delete a job that the caller has locked. Call `garbage.collect` after the commit."""
-    inputs = select(job_inputs.c.sha256).where(job_inputs.c.job_id == job_id)
-    digests = connection.scalars(inputs).all()
-    connection.execute(delete(jobs).where(jobs.c.id == job_id))
-    garbage.discard(connection, f"jobs/{job_id}")
+def delete_jobs(connection: Connection, job_ids: Sequence[int]) -> None:
+    """Delete jobs that the caller has locked. Call `garbage.collect` after the commit."""
+    inputs = select(job_inputs.c.sha256).where(job_inputs.c.job_id.in_(job_ids))
+    digests = connection.scalars(inputs.distinct()).all()
+    statement = delete(jobs).where(jobs.c.id.in_(job_ids)).returning(jobs.c.id, jobs.c.attempt)
+    deleted = connection.execute(statement).all()
+    garbage.discard(connection, *(f"jobs/{job.id}" for job in deleted if job.attempt))
     uploads.free_blobs(connection, blobs.c.sha256.in_(digests))
 
 

@@ -170,13 +170,22 @@ def save(store: Store, lease: Lease, snapshot: Snapshot, *, advanced: bool) -> N
 
 def _pointer(snapshot: Snapshot) -> dict[str, Any]:
     files = [file.model_dump() for file in snapshot.files]
-    return {"files_prefix": snapshot.prefix, "files": files, "files_epoch": snapshot.epoch}
+    place = {"files_prefix": snapshot.prefix, "files_epoch": snapshot.epoch}
+    return place | {"files": files, "files_bytes": sum(file.size for file in snapshot.files)}
+
+
+def start_afresh(store: Store, lease: Lease, reason: str) -> None:
+    """Hand back a job whose checkpoint is lost, to be trained from its beginning."""
+    nothing = _pointer(Snapshot("", [], 0)) | {"epoch": 0, "latest": None}
+    with store.db.write() as connection:
+        _hand_back(connection, _locked(connection, lease), reason, False, **nothing)
+    store.waker.wake()
 
 
 def abandon(store: Store, lease: Lease, prefix: str) -> None:
     """Discard files that an attempt stored, unless it turns out that they were committed."""
     committed = exists().where(jobs.c.id == lease.job_id, jobs.c.files_prefix == prefix)
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:
         if not connection.scalar(select(committed)):
             garbage.discard(connection, prefix)
 
@@ -243,7 +252,7 @@ def recover(store: Store) -> None:
     with store.db.read() as connection:
         if connection.execute(expired.limit(1)).first() is None:
             return
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:
         for job in connection.execute(expired.with_for_update(skip_locked=True)).mappings().all():
             _hand_back(connection, job, f"the worker {job['worker']} lost its lease", True)
     store.waker.wake()

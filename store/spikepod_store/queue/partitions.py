@@ -3,7 +3,17 @@
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, and_, delete, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    RowMapping,
+    and_,
+    delete,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from spikepod.errors import Conflict, NotFound
 from spikepod.records import Page, State, Worker
@@ -170,8 +180,15 @@ def heartbeat(store: Store, session: Session) -> bool:
 
 
 def report_fault(store: Store, session: Session, fault: str) -> None:
-    """Take the partition out of service."""
-    _change(store, session, fault=fault)
+    """Take the partition out of service. An earlier fault stands."""
+    _change(store, session, fault=func.coalesce(workers.c.fault, fault))
+
+
+def withdraw_fault(store: Store, session: Session, fault: str) -> None:
+    """Put the partition back in service, if that is what took it out."""
+    statement = update(workers).where(session.row, workers.c.fault == fault).values(fault=None)
+    with store.db.write() as connection:
+        connection.execute(statement)
 
 
 def sign_off(store: Store, session: Session) -> None:

@@ -1,4 +1,4 @@
-"""Who runs what: the highest priority, then the user with the fewest running jobs, then the oldest.
+"""Who runs what: the highest priority, then the user who has had least, then the oldest job.
 
 No query here reads the whole queue, so each takes about as long with 100,000 jobs as with ten.
 """
@@ -14,6 +14,7 @@ from spikepod.display import size_text
 from spikepod.errors import Unavailable
 from spikepod.records import State
 from spikepod_store.db.tables import jobs
+from spikepod_store.queue import usage
 from spikepod_store.queue.partitions import Needs, Offer, Partition, read_partitions
 from spikepod_store.store import Store
 
@@ -31,7 +32,8 @@ def best_job(connection: Connection, offer: Offer, skip: Collection[int] = ()) -
     if not heads:
         return None
     running = Counter(connection.scalars(select(jobs.c.owner).where(jobs.c.state == State.RUNNING)))
-    best: int = min(heads, key=lambda head: (-head.priority, running[head.owner], head.id)).id
+    used = usage.recent(connection, {head.owner for head in heads})
+    best: int = min(heads, key=lambda h: (-h.priority, running[h.owner], used[h.owner], h.id)).id
     return best
 
 

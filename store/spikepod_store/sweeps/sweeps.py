@@ -1,6 +1,7 @@
 """Sweeps. Every run is an ordinary job, queued at the start, so a sweep needs no process."""
 
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +13,27 @@ from spikepod.errors import Conflict, NotFound
 from spikepod.records import Page, State
 from spikepod.sweeps.records import Run, SettingResult, Spread, SweepRecord, SweepReport
 from spikepod.sweeps.search import Setting, SweepSpec
+from spikepod_store.accounts import quotas
 from spikepod_store.accounts.users import User
 from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.paging import Window, read_page
 from spikepod_store.db.tables import jobs, sweep_runs, sweeps
 from spikepod_store.files import garbage
 from spikepod_store.queue import scheduling
-from spikepod_store.queue.jobs import RequestKey, Submission, delete_job, insert_job
+from spikepod_store.queue.jobs import (
+    RequestKey,
+    Submission,
+    add_inputs,
+    delete_jobs,
+    input_digests,
+    row_for,
+)
 from spikepod_store.queue.partitions import Needs, read_partitions
-from spikepod_store.queue.transitions import move
+from spikepod_store.queue.transitions import move_all
 from spikepod_store.store import Store
 
 UNFINISHED = (State.QUEUED, State.RUNNING, State.PAUSED)
+_DELETED_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ def create(store: Store, user: User, planned: Planned, key: RequestKey | None = 
         "idempotency_key": key.key if key else None,
         "request_digest": key.digest if key else None,
     }
+    rows = [row_for(user, submission) for _, submission in planned.runs]
+    digests = [input_digests(submission.spec) for _, submission in planned.runs]
     with store.db.write() as connection:
         statement = insert_new(connection, sweeps).values(**values, created_at=now())
         sweep_id: int | None = connection.scalar(statement.returning(sweeps.c.id))
@@ -56,11 +68,13 @@ def create(store: Store, user: User, planned: Planned, key: RequestKey | None = 
             earlier = _earlier(connection, user, key) if key else None
             assert earlier is not None
             return earlier
-        for setting, submission in planned.runs:
-            job = insert_job(connection, user, submission)
-            assert job is not None
-            run = {"job_id": job["id"], "sweep_id": sweep_id, "setting": setting}
-            connection.execute(insert(sweep_runs), run)
+        adding = insert(jobs).values(created_at=now())
+        ids = connection.scalars(adding.returning(jobs.c.id, sort_by_parameter_order=True), rows)
+        runs = dict(zip(ids.all(), planned.runs, strict=True))
+        places = [{"job_id": job, "setting": setting} for job, (setting, _) in runs.items()]
+        connection.execute(insert(sweep_runs).values(sweep_id=sweep_id), places)
+        add_inputs(connection, user, dict(zip(runs, digests, strict=True)))
+        quotas.check_queue(connection, store.settings, user.name)
     scheduling.reschedule(store)
     return sweep_id
 
@@ -169,21 +183,19 @@ def cancel_runs(
     ours = select(sweep_runs.c.job_id).where(sweep_runs.c.sweep_id == sweep_id)
     if setting is not None:
         ours = ours.where(sweep_runs.c.setting == setting)
-    query = select(jobs.c.id, jobs.c.state).where(jobs.c.id.in_(ours), jobs.c.state.in_(UNFINISHED))
-    runs = connection.execute(query.order_by(jobs.c.id).with_for_update()).all()
-    for run in runs:
-        this = jobs.c.id == run.id
-        if run.state == State.RUNNING:
-            request = {"stop_request": "cancel", "revision": jobs.c.revision + 1}
-            connection.execute(update(jobs).where(this).values(request))
-        else:
-            move(connection, this, State.CANCELLED, note)
-    return len(runs)
+    unfinished = jobs.c.id.in_(ours) & jobs.c.state.in_(UNFINISHED)
+    query = select(jobs.c.id).where(unfinished).order_by(jobs.c.id)
+    locked = connection.scalars(query.with_for_update()).all()
+    those, running = jobs.c.id.in_(locked), jobs.c.state == State.RUNNING
+    request = {"stop_request": "cancel", "revision": jobs.c.revision + 1}
+    connection.execute(update(jobs).where(those, running).values(request))
+    move_all(connection, those & ~running, State.CANCELLED, note)
+    return len(locked)
 
 
 def cancel(store: Store, user: User, sweep_id: int) -> None:
     """Cancel every run that has not ended. Those that have keep their results."""
-    with store.db.write() as connection:
+    with store.db.write(urgent=True) as connection:
         _own(connection, user, sweep_id)
         if not cancel_runs(connection, sweep_id, f"with sweep {sweep_id}, by {user.name}"):
             raise Conflict(f"sweep {sweep_id} has ended, so it cannot be cancelled")
@@ -192,16 +204,23 @@ def cancel(store: Store, user: User, sweep_id: int) -> None:
 
 
 def remove(store: Store, user: User, sweep_id: int) -> None:
-    """Delete a sweep with all its jobs."""
+    """Delete a sweep with all its jobs: a few at a time, since each may have many rows."""
     query = select(jobs.c.id, jobs.c.state).join_from(sweep_runs, jobs).order_by(jobs.c.id)
     query = query.where(sweep_runs.c.sweep_id == sweep_id).with_for_update(of=jobs)
-    with store.db.write() as connection:
-        _own(connection, user, sweep_id)
-        for run in connection.execute(query).all():
-            if run.state == State.RUNNING:
-                raise Conflict(f"sweep {sweep_id} is running job {run.id}: cancel it first")
-            delete_job(connection, run.id)
-        connection.execute(delete(sweeps).where(sweeps.c.id == sweep_id))
+    while True:
+        with store.db.write(urgent=True) as connection:
+            began = time.monotonic()
+            _own(connection, user, sweep_id)
+            runs = connection.execute(query).all()
+            for run in runs:
+                if run.state == State.RUNNING:
+                    raise Conflict(f"sweep {sweep_id} is running job {run.id}: cancel it first")
+            delete_jobs(connection, [run.id for run in runs[:_DELETED_AT_ONCE]])
+            if len(runs) <= _DELETED_AT_ONCE:
+                connection.execute(delete(sweeps).where(sweeps.c.id == sweep_id))
+                break
+            cancel_runs(connection, sweep_id, "its sweep is being removed")  # so that none starts
+        time.sleep(time.monotonic() - began)  # SQLite's waiting writers only poll for their turn
     garbage.collect(store)
 
 
