@@ -66,7 +66,8 @@ class Unpacker:
     def __init__(self, scratch: Path, source_bytes: int, progress: Progress) -> None:
         self._scratch, self._progress = scratch, progress
         self._limit = max(ALWAYS_ALLOWED, MAX_RATIO * source_bytes)
-        self._room = shutil.disk_usage(scratch).free
+        free = shutil.disk_usage(scratch).free
+        self._room = max(free - 2**30, free // 2)  # other jobs on this disk must still save
         self._used = 0
         self._numbers = itertools.count()
         self._lock = threading.Lock()
