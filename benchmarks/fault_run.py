@@ -133,7 +133,7 @@ class Faults:
         training = self.rng.random() < 0.75
 
         def find():
-            time.sleep(0.05)
+            time.sleep(0.1)
             self.work.top_up()
             asleep = {name for name, thaw in self.thaws.items() if thaw.is_alive()}
             return [
@@ -284,7 +284,7 @@ def run(folder, cluster, *, workers, faults, seed):
         deployment = stack.enter_context(Deployment(folder, cluster, disk, **settings)).serve()
         client = deployment.client
         started = {f"w{n}": deployment.worker(f"w{n}", wait=False) for n in range(workers)}
-        until(lambda: len(client.workers()) == workers, "the workers")
+        until(lambda: all("is ready" in w.output() for w in started.values()), "", PATIENCE_SECONDS)
         work = Work(client, folder, submitter)
         harms = Faults(deployment, started, work, random.Random(seed))
         done = harms.cause(faults or len(harms.kinds))

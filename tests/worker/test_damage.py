@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory, either_cluster):
-    with Deployment(tmp_path_factory.mktemp("damage"), either_cluster).serve() as deployment:
-        deployment.worker("w")
+    with Deployment(tmp_path_factory.mktemp("damage"), either_cluster) as deployment:
+        deployment.serve().worker("w")
         yield deployment
 
 
