@@ -16,7 +16,7 @@ class Dense : public Connection {
 
   void reserve(Memory& memory, const Pass& pass, const Signal& x) override {
     const Wave& wave = pass.wave;
-    if (x.expected_spikes > tuning_.busy_share) {
+    if (x.senders > tuning_.band_rows && x.expected_spikes > tuning_.busy_share) {
       memory.reserve_each(bands_, wave.samples, [&](Bands& bands) {
         const size_t entries = x.expected_spikes * x.senders * wave.longest;
         bands.reserve(memory, wave.longest, x.senders, tuning_.band_rows, entries, x.valued);
@@ -37,7 +37,8 @@ class Dense : public Connection {
       spikes += x.rows[sample].entries(wave.steps(sample));
     }
     reads_all_rows_ = spikes > 2.0 * x.senders;
-    busy_ = spikes > tuning_.busy_share * double(wave.rows() - wave.samples) * x.senders;
+    busy_ = x.senders > tuning_.band_rows &&
+            spikes > tuning_.busy_share * double(wave.rows() - wave.samples) * x.senders;
     if (!busy_) return;
     bands_.resize(std::max<size_t>(bands_.size(), wave.samples));
     pass.run(wave.samples, [&](int sample, Scratch&) {

@@ -63,16 +63,17 @@ __attribute__((noinline)) void gather_currents(float* tile, const float* base, i
 }
 
 // dots[k] += W[index[k]] · row, lane by lane: each of `dots` is a vector, to be summed at the end.
-template <class Weight>
-SPIKEPOD_SIMD void add_dots(float* dots, const Weight* weights, const float* row,
+// If `first`, they start from zero.
+template <int kCount, class Weight>
+SPIKEPOD_SIMD void add_dots(float* dots, bool first, const Weight* weights, const float* row,
                             const int32_t* index, int count) {
-  Vec d[kVectors];
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) d[q] = load(row + q * kLanes);
+  Vec d[kCount];
+  SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) d[q] = load(row + q * kLanes);
   for (int k = 0; k < count; ++k, dots += kLanes) {
     const Weight* w = weights + size_t(index[k]) * kSlab;
-    Vec dot = load(dots);
-    SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) dot += d[q] * load(w + q * kLanes);
-    store(dots, dot);
+    Vec dot[2] = {first ? Vec{} : load(dots)};
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) dot[q % 2] += d[q] * load(w + q * kLanes);
+    store(dots, dot[0] + dot[1]);
   }
 }
 

@@ -26,10 +26,13 @@ class Recurrent {
   // Adds R s to one step's currents. `heard` lists the spikes of every slab.
   void add_dense(float* row, int slab, const int32_t* heard, int count) const {
     weight.with_rows(slab, [&](auto* weights) {
-      Vec total[kVectors];
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) total[q] = load(row + q * kLanes);
-      add_rows<kVectors>(total, weights, heard, nullptr, 0, count);
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) store(row + q * kLanes, total[q]);
+      with_vectors(split_.width(slab), [&](auto n) {
+        constexpr int kCount = n;
+        Vec total[kCount];
+        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] = load(row + q * kLanes);
+        add_rows<kCount>(total, weights, heard, nullptr, 0, count);
+        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) store(row + q * kLanes, total[q]);
+      });
     });
   }
   void add_diagonal(float* row, int slab, Bits heard) const {
@@ -38,10 +41,24 @@ class Recurrent {
     }
   }
 
-  // Adds R[sender] · dI, over one slab, to a vector for each listed sender.
-  void add_dots(float* dots, int slab, const float* dcurrent, const int32_t* listed,
-                int count) const {
-    weight.with_rows(slab, [&](auto* r) { spikepod::add_dots(dots, r, dcurrent, listed, count); });
+  // R[sender] · dI for each listed sender. A slab's part of dI lies `stride` after the last's.
+  static size_t room_for_dots(size_t senders) { return (senders + 3) * (kLanes + 1); }
+  const float* dots(float* room, const float* dcurrent, size_t stride, const int32_t* listed,
+                    int count) const {
+    for (int slab = 0; slab < split_.slabs; ++slab, dcurrent += stride) {
+      weight.with_rows(slab, [&](auto* weights) {
+        with_vectors(split_.width(slab), [&](auto n) {
+          add_dots<n>(room, slab == 0, weights, dcurrent, listed, count);
+        });
+      });
+    }
+    // The last sums may take in stale vectors, and are never read.
+    float* sums = room + (split_.neurons + 3) * kLanes;
+    for (int k = 0; k < count; k += 4) {
+      std::fill_n(sums + k, 4, 0);
+      add_four_sums(sums + k, room + k * kLanes);
+    }
+    return sums;
   }
 
   // From a block's tile of ∂L/∂I, and the population's own lists.

@@ -78,10 +78,23 @@ class Emitter {
     bits(kSent, slab, sample)[-1] = last_sent_[size_t(sample) * slabs_ + slab];
   }
 
-  // Writes the neurons of one step to `out`, which needs three places to spare, and counts them.
-  int list_step(Set set, int sample, int t, int32_t* out) const {
-    return list_words(bits(set, 0, sample) + t, wave_->rows(), out);
-  }
+  // One sample's words of a set: [slab][step].
+  struct Words {
+    Bits* first;
+    size_t stride;
+    int slabs;
+
+    Bits* operator[](int slab) const { return first + slab * stride; }
+
+    // Writes the neurons of one step to `out`, which needs three places to spare, and counts them.
+    int list(int t, int32_t* out) const {
+      int32_t* end = out;
+      for (int slab = 0; slab < slabs; ++slab)
+        end = append_bits((*this)[slab][t], slab * kSlab, end);
+      return end - out;
+    }
+  };
+  Words words(Set set, int sample) const { return {bits(set, 0, sample), wave_->rows(), slabs_}; }
 
   // Deals out one step's slots: spikes first, then near neurons, lowest index first.
   void apply_cap(int sample, int t) {
@@ -117,13 +130,17 @@ class Emitter {
     for (int t = 0; t < steps; ++t) next = append_bits(listed[t], t * kSlab, next);
     const uint32_t first = wave_->row(block, sample) * kSlab;
     const unsigned key = dropout_key(seed_, index_, wave_->first_sample + sample);
-    const bool masks = masks_;
+    // Two loops, so that the compiler can draw for a vector of entries at a time.
+    const unsigned cutoff = cutoff_, size = size_, lowest = slab * kSlab;
+    if (!masks_) std::fill(kinds + count, kinds + end, 0);
+    for (size_t k = masks_ ? count : end; k < end; ++k) {
+      kinds[k] = dropped_out(key, cutoff, cells[k] / kSlab, size, lowest + cells[k] % kSlab);
+    }
     for (size_t k = count; k < end; ++k) {
-      const uint32_t t = cells[k] / kSlab, lane = cells[k] % kSlab, spike = sent[t] >> lane & 1;
-      const int masked = masks && dropped_out(key, cutoff_, t, size_, slab * kSlab + lane);
-      v[k] = membranes[cells[k]];
-      cells[k] += first;
-      kinds[k] = (kNear - spike) ^ masked;  // a branch would be a coin toss
+      const uint32_t cell = cells[k], spike = sent[cell / kSlab] >> cell % kSlab & 1;
+      v[k] = membranes[cell];
+      cells[k] = cell + first;
+      kinds[k] ^= kNear - spike;  // a branch would be a coin toss
     }
     scratch.collected = end;
     if (sample + 1 == wave_->end(block)) sort(scratch, slab, block);
@@ -148,7 +165,7 @@ class Emitter {
     for (int sample = 0; sample < wave_->samples; ++sample) {
       size_t row = size_t(wave_->first_sample + sample) * pass.batch.steps + wave_->first_step;
       for (int t = 0; t < wave_->steps(sample); ++t, ++row) {
-        for (int k = list_step(kFired, sample, t, fired.data()); k-- > 0;) {
+        for (int k = words(kFired, sample).list(t, fired.data()); k-- > 0;) {
           raster[row * size_ + fired[k]] = true;
         }
       }
@@ -176,14 +193,6 @@ class Emitter {
         visit(last_sent_[sample * slabs_ + i / kSlab], i % kSlab, *carried++);
       }
     }
-  }
-
-  int list_words(const Bits* word, size_t stride, int32_t* out) const {
-    int32_t* end = out;
-    for (int slab = 0; slab < slabs_; ++slab) {
-      end = append_bits(word[slab * stride], slab * kSlab, end);
-    }
-    return end - out;
   }
 
   int64_t count_bits(Set set, int sample) const {
@@ -219,16 +228,17 @@ class Emitter {
     int32_t* index = lists.index.resize(lists.sent + size_ + 3);
     const unsigned key = dropout_key(seed_, index_, wave_->first_sample + sample);
     const int steps = wave_->steps(sample);
-    const Bits* sent = bits(kSent, 0, sample);
-    const size_t stride = wave_->rows();
+    const Words sent = words(kSent, sample);
+    const bool masks = masks_;
+    const unsigned cutoff = cutoff_, size = size_;
     start[0] = 0;
     for (int t = 0; t < steps; ++t) {
       int32_t* list = index + start[t];
-      const int step = t - signal.lag, count = list_words(sent + step, stride, list);
-      int kept = masks_ ? 0 : count;
-      for (int k = 0; masks_ && k < count; ++k) {
+      const int step = t - signal.lag, count = sent.list(step, list);
+      int kept = masks ? 0 : count;
+      for (int k = 0; masks && k < count; ++k) {
         list[kept] = list[k];
-        kept += !dropped_out(key, cutoff_, step, size_, list[k]);
+        kept += !dropped_out(key, cutoff, step, size, list[k]);
       }
       start[t + 1] = start[t] + kept;
     }

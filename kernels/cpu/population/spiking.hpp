@@ -7,10 +7,8 @@
 
 #include <deque>
 
-#include "../connections/recurrent.hpp"
-#include "emitter.hpp"
+#include "coupled.hpp"
 #include "population.hpp"
-#include "sweeps.hpp"
 
 namespace spikepod {
 
@@ -20,7 +18,8 @@ class Spiking : public Population {
       : Population(settings, index),
         out(settings, index),
         population_(settings.layers[index].population),
-        kernel_(kernel_for(population_)) {
+        kernel_(kernel_for(population_)),
+        coupled_kernel_(population_) {
     if (const auto& loop = settings.layers[index].recurrence) recurrent_.emplace(*loop, split);
     for (const ParamSettings& param : population_.dynamics) dynamics_.emplace_back(param, split, 1);
   }
@@ -40,7 +39,7 @@ class Spiking : public Population {
     memory.reserve(states_, wave.samples * slabs * state_size());
     if (coupled()) reserve_wave_tiles(memory, wave);
     if (learns(pass)) {
-      memory.reserve(history_, slabs * wave.rows() * state_size());
+      memory.reserve(history_, slabs * wave.rows() * kernel_.states * history_lanes());
       memory.reserve(ddynamics_, wave.blocks * slabs * dynamics_.size() * kSlab);
     }
     memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
@@ -51,7 +50,7 @@ class Spiking : public Population {
       if (feeds_back()) memory.reserve(scratch.slopes, together * wave.largest_block * kSlab);
       memory.reserve(scratch.carry, together * carry_size());
       memory.reserve(scratch.product, wave.largest_block);
-      if (full()) memory.reserve(scratch.product, size_t(split.neurons) * kLanes);
+      if (full()) memory.reserve(scratch.product, Recurrent::room_for_dots(split.neurons));
     });
   }
 
@@ -79,7 +78,12 @@ class Spiking : public Population {
   void advance(const Pass& pass, int slab, int block, int sample, Scratch& scratch) override {
     if (coupled()) return;
     begin_sample(pass, slab, sample);
-    sweep(pass, neurons_[slab], slab, sample, scratch.tile.data(), 0, pass.wave.steps(sample));
+    float* before = history(pass, slab, sample);
+    kernel_.forward(
+        neurons_[slab],
+        {state(slab, sample), scratch.tile.data(), before ? before + state_size() : nullptr,
+         out.bits(Emitter::kFired, slab, sample), out.bits(Emitter::kListed, slab, sample),
+         pass.grad_threshold * population_.threshold, pass.wave.steps(sample)});
     if (pass.training) out.collect(scratch.tile.data(), slab, block, sample, scratch);
   }
 
@@ -109,7 +113,7 @@ class Spiking : public Population {
     if (recurrent_) recurrent_->add_gradient(tile, out.signal, slab, block, copy);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       if (!recurrent_ || pass.carried.empty()) break;
-      const int count = out.list_step(Emitter::kSent, sample, -1, scratch.list.data());
+      const int count = out.words(Emitter::kSent, sample).list(-1, scratch.list.data());
       recurrent_->add_carried_gradient(tile + wave.row(block, sample) * kSlab, slab, copy,
                                        scratch.list.data(), count);
     }
@@ -134,10 +138,13 @@ class Spiking : public Population {
   float* ddynamics(int slab, int block) const {
     return &ddynamics_[(size_t(block) * split.slabs + slab) * dynamics_.size() * kSlab];
   }
-  // The state before step t.
-  float* history(const Pass& pass, int slab, int sample, int t) const {
+  // A narrow recurrent layer's history has no padding, so that more of it stays in the cache.
+  int history_lanes() const { return full() ? ceil_div(split.width(0), kLanes) * kLanes : kSlab; }
+  // The state before each step, and after the last.
+  float* history(const Pass& pass, int slab, int sample) const {
     if (!learns(pass)) return nullptr;
-    return &history_[(slab * pass.wave.rows() + pass.wave.row(sample) + t) * state_size()];
+    const size_t row = slab * pass.wave.rows() + pass.wave.row(sample);
+    return &history_[row * kernel_.states * history_lanes()];
   }
 
   // Calls visit(own, carried) on each state variable of the wave.
@@ -162,36 +169,33 @@ class Spiking : public Population {
       fired |= bits_of(above(load(before + i), splat(population_.threshold))) << i;
     }
     out.begin_sample(slab, sample, fired);
-    if (learns(pass)) std::copy_n(before, state_size(), history(pass, slab, sample, 0));
+    for (int k = 0; learns(pass) && k < kernel_.states; ++k) {
+      std::copy_n(before + k * kSlab, history_lanes(),
+                  history(pass, slab, sample) + k * history_lanes());
+    }
   }
 
-  void sweep(const Pass& pass, const SlabOfNeurons& neurons, int slab, int sample, float* tile,
-             int t, int steps) {
-    kernel_.forward(neurons, {state(slab, sample), tile, history(pass, slab, sample, t + 1),
-                              out.bits(Emitter::kFired, slab, sample) + t,
-                              out.bits(Emitter::kListed, slab, sample) + t,
-                              pass.grad_threshold * population_.threshold, steps});
+  CoupledSample coupled_sample(const Pass& pass, int sample, Scratch& scratch) {
+    const Wave& wave = pass.wave;
+    return {split,
+            neurons_.data(),
+            recurrent_ ? &*recurrent_ : nullptr,
+            out,
+            sample,
+            wave.steps(sample),
+            {wave_tile(wave, 0, sample), wave.rows() * kSlab},
+            {history(pass, 0, sample), wave.rows() * kernel_.states * history_lanes()},
+            history_lanes(),
+            scratch.list.data()};
   }
 
   void forward_block(const Pass& pass, int block, Scratch& scratch) {
     const Wave& wave = pass.wave;
-    int32_t* heard = scratch.list.data();
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       for (int slab = 0; slab < split.slabs; ++slab) begin_sample(pass, slab, sample);
-      for (int t = 0, steps = wave.steps(sample); t < steps; ++t) {
-        const int count = full() ? out.list_step(Emitter::kSent, sample, t - 1, heard) : 0;
-        for (int slab = 0; slab < split.slabs; ++slab) {
-          float* row = wave_tile(wave, slab, sample) + size_t(t) * kSlab;
-          if (count) recurrent_->add_dense(row, slab, heard, count);
-          // The sweep would feed back every spike, even one that found no slot.
-          SlabOfNeurons neurons = neurons_[slab];
-          if (std::exchange(neurons.self, nullptr)) {
-            recurrent_->add_diagonal(row, slab, out.bits(Emitter::kSent, slab, sample)[t - 1]);
-          }
-          sweep(pass, neurons, slab, sample, row, t, 1);
-        }
-        if (out.capped()) out.apply_cap(sample, t);
-      }
+      coupled_kernel_.forward(coupled_sample(pass, sample, scratch),
+                              {state(0, sample), state_size()},
+                              pass.grad_threshold * population_.threshold);
     }
     for (int slab = 0; pass.training && slab < split.slabs; ++slab) {
       for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
@@ -206,14 +210,11 @@ class Spiking : public Population {
     return rate_pull(weight, out.firing_rate(sample), settings_.target_rate, population_.threshold);
   }
 
-  // Spreads what the next layer found for the listed entries over a tile, and their slopes
-  // likewise.
+  // Puts what the next layer found for the listed entries in their cells of a tile, and their
+  // slopes likewise.
   void scatter(const Pass& pass, float* tile, float* slopes, int slab, int block,
                Scratch& scratch) {
     const Wave& wave = pass.wave;
-    const size_t rows = wave.rows(block);
-    std::fill_n(tile, rows * kSlab, 0);
-    if (slopes) std::fill_n(slopes, rows * kSlab, 0);
     float* pulls = scratch.product.data();
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       std::fill_n(pulls + wave.row(block, sample), wave.steps(sample),
@@ -229,16 +230,11 @@ class Spiking : public Population {
     }
   }
 
-  void sweep_back(const Pass& pass, int slab, int block, int sample, BackwardSweep sweep, int t) {
-    sweep.history = history(pass, slab, sample, t);
-    sweep.fired = out.bits(Emitter::kFired, slab, sample) + t - 1;
-    sweep.dparameters = sweep.history ? ddynamics(slab, block) : nullptr;
-    kernel_.backward(neurons_[slab], sweep);
-  }
-
   const float* backward_slab(const Pass& pass, int slab, int block, Scratch& scratch) {
     const Wave& wave = pass.wave;
     float *tile = scratch.tile.data(), *slopes = feeds_back() ? scratch.slopes.data() : nullptr;
+    std::fill_n(tile, wave.rows(block) * kSlab, 0);
+    if (slopes) std::fill_n(slopes, wave.rows(block) * kSlab, 0);
     scatter(pass, tile, slopes, slab, block, scratch);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       const size_t first = wave.row(block, sample) * kSlab;
@@ -246,7 +242,10 @@ class Spiking : public Population {
       sweep.slopes = slopes ? slopes + first : nullptr;
       sweep.wake = pull_on(pass, sample).dcurrent;
       sweep.steps = wave.steps(sample);
-      sweep_back(pass, slab, block, sample, sweep, 0);
+      sweep.history = history(pass, slab, sample);
+      sweep.fired = out.bits(Emitter::kFired, slab, sample) - 1;
+      sweep.dparameters = sweep.history ? ddynamics(slab, block) : nullptr;
+      kernel_.backward(neurons_[slab], sweep);
     }
     return tile;
   }
@@ -259,35 +258,23 @@ class Spiking : public Population {
       float* tile = wave_tile(wave, slab, wave.begin(block));
       scatter(pass, tile, slopes + slab * cells, slab, block, scratch);
     }
-    int32_t* listed = scratch.list.data();
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-      float* carry = scratch.carry.clear(split.slabs * carry_size());
-      BackwardSweep sweep = {};
-      sweep.wake = pull_on(pass, sample).dcurrent;
-      sweep.steps = 1;
-      for (int t = wave.steps(sample) - 1; t >= 0; --t) {
-        const int count = out.list_step(Emitter::kListed, sample, t, listed);
-        float* dots = scratch.product.clear(size_t(count) * kLanes);
-        for (int slab = 0; slab < split.slabs; ++slab) {
-          const float* next = wave_tile(wave, slab, sample) + size_t(t + 1) * kSlab;
-          recurrent_->add_dots(dots, slab, next, listed, count);
-        }
-        for (int k = 0; k < count; ++k) {
-          float* feedback = carry + listed[k] / kSlab * carry_size() + state_size();
-          feedback[listed[k] % kSlab] += sum(load(dots + k * kLanes));
-        }
-        for (int slab = 0; slab < split.slabs; ++slab) {
-          sweep.carry = carry + slab * carry_size();
-          sweep.tile = wave_tile(wave, slab, sample) + size_t(t) * kSlab;
-          sweep.slopes = slopes + slab * cells + (wave.row(block, sample) + t) * kSlab;
-          sweep_back(pass, slab, block, sample, sweep, t);
-        }
+      const CoupledSample own = coupled_sample(pass, sample, scratch);
+      for (int slab = 0; slab < split.slabs; ++slab) {
+        std::fill_n(own.tile[slab] + size_t(own.steps) * kSlab, kSlab, 0);
       }
+      CoupledBackward backward = {{slopes + wave.row(block, sample) * kSlab, cells},
+                                  {scratch.carry.clear(split.slabs * carry_size()), carry_size()}};
+      if (learns(pass)) backward.dparameters = {ddynamics(0, block), dynamics_.size() * kSlab};
+      backward.dots = scratch.product.data();
+      backward.wake = pull_on(pass, sample).dcurrent;
+      coupled_kernel_.backward(own, backward);
     }
   }
 
   const PopulationSettings& population_;
   const NeuronKernel kernel_;
+  const CoupledKernel coupled_kernel_;
   std::optional<Recurrent> recurrent_;
   std::deque<Tensor> dynamics_;
   std::vector<SlabOfNeurons> neurons_;
