@@ -11,9 +11,9 @@ from typing import Any
 
 from safetensors.numpy import load_file, save_file
 
-from benchmarks.speed.jobs import Job, layers, random_job, save_spec
+from benchmarks.speed import workloads
+from benchmarks.speed.jobs import random_job
 from benchmarks.speed.runners import Run, Runner
-from spikepod.spec import parse_spec
 from spikepod_engine import data
 from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
@@ -24,7 +24,6 @@ from spikepod_engine.train.schedule import Schedule
 
 Rows = Iterator[dict[str, Any]]
 ALL_PEERS = ("jax", "snntorch", "spikingjelly")
-_SMALL = layers(2, size=256)
 
 
 @dataclass(frozen=True)
@@ -34,24 +33,22 @@ class Experiments:
     digits: Path | None
 
     def activity(self) -> Rows:
-        for activity in (0.05, 0.01, 0.0025, 0.5, 0.95):
+        for activity in workloads.ACTIVITIES:
             job = random_job(self.folder, activity)
             gap = {"gap": self.runner.check(job, ALL_PEERS)} if activity == 0.05 else {}
             peers = ALL_PEERS if activity <= 0.05 else ["jax"]
             yield {"activity": activity, "exact": False} | gap | self.runner.compare(job, peers)
-        exact = random_job(self.folder, 0.05).changed("sparsity.grad_threshold=null")
+        exact = workloads.exact(self.folder)
         yield {"activity": 0.05, "exact": True} | self.runner.compare(exact, ["jax"])
 
     def width(self) -> Rows:
-        for size in (128, 256, 512, 1024):
-            job = random_job(self.folder, 0.05, [layers(2, size=size)])
+        for size in workloads.WIDTHS:
+            job = workloads.of_width(self.folder, size)
             peers = ALL_PEERS if size == 256 else ["jax"]
             yield {"size": size} | self.runner.compare(job, peers)
 
     def recurrent(self) -> Rows:
-        network = layers(2, size=360, neuron="adlif", recurrent="full")
-        settings = [network, "data.steps=250", "train.batch_size=256"]
-        job = random_job(self.folder, 0.05, settings, inputs=140, batches=1)
+        job = workloads.recurrent(self.folder)
         peers = ["jax", "snntorch"]
         yield {"gap": self.runner.check(job, peers)} | self.runner.compare(job, peers)
 
@@ -64,15 +61,7 @@ class Experiments:
             yield {"threads": cores, "spikepod": min(run.step_ms for run in own)}
 
     def models(self) -> Rows:
-        counted = "model.readout={kind: spike_count, beta: 0.95, population: %d}"
-        variants = {
-            "`lif`, 3 × 974": [],
-            "`lif`": [_SMALL],
-            "`cuba`": [layers(2, size=256, neuron="cuba", reset="subtract")],
-            "`adlif`": [layers(2, size=256, neuron="adlif")],
-            **{f"`lif`, population {n}": [_SMALL, counted % n] for n in (1, 10)},
-        }
-        for name, overrides in variants.items():
+        for name, overrides in workloads.MODELS.items():
             job = random_job(self.folder, 0.05, overrides)
             self.runner.check(job, ["snntorch"])
             pair = {"float32": job, "float16": job.changed("train.precision=float16")}
@@ -83,8 +72,7 @@ class Experiments:
             yield {"model": name, "batch_size": job.spec.train.batch_size} | row
 
     def scaling(self) -> Rows:
-        sizes = [(100, 2), (1000, 2), (100, 20)]
-        jobs = [random_job(self.folder, 0.05, [f"data.steps={s}"], batches=b) for s, b in sizes]
+        jobs = [workloads.of_size(self.folder, *size) for size in workloads.SIZES]
         rounds = [[self.runner.run("spikepod", job) for job in jobs] for _ in range(2)]
         best = [min(runs, key=lambda run: run.step_ms) for runs in zip(*rounds, strict=True)]
         peer = self.runner.run("snntorch", jobs[1], until=lambda run: len(run.ends) > 1)
@@ -105,13 +93,13 @@ class Experiments:
             return run.accuracy >= 0.97
 
         for seed in range(3) if self.digits else ():
-            files = {"source": f"{self.digits}/train.h5", "validation": f"{self.digits}/test.h5"}
-            spec = parse_spec({"seed": seed, "data": files | {"dt": 0.01, "channels": 160}})
+            job = workloads.digits(self.folder, self.digits, seed)
+            spec = job.spec
             sets = data.prepare(spec.data, lambda *_: None)
             batch = sets.train.batch(Schedule(spec, len(sets.train)).scaling_samples())
             init = self.folder / f"digits-{seed}.safetensors"
             save_file(initial_weights(trainer.setup_for(spec, sets), seed, batch, {}), init)
-            job, row = Job(save_spec(spec, self.folder), 1), {"seed": seed}
+            row = {"seed": seed}
             for name, each in (("spikepod", job), ("snntorch", job.changed(f"train.init={init}"))):
                 run = self.runner.run(name, each, until=there)
                 row |= {name: run.ends[-1] if there(run) else None, f"{name}_epochs": len(run.ends)}

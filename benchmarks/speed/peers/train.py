@@ -19,7 +19,10 @@ from safetensors.numpy import load_file, save_file
 
 
 def read_set(path: str, data: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Event counts of the shape (samples, steps, channels), and the labels."""
+    """Event counts of the shape (samples, steps, channels), and the labels of samples or steps."""
+    if path.endswith(".npz"):
+        arrays = np.load(path)
+        return arrays["x_train"].astype(np.float32), arrays["y_train"].astype(np.int64)
     with h5py.File(path) as file:
         times, units, labels = file["spikes/times"][:], file["spikes/units"][:], file["labels"][:]
     steps, channels = data["steps"], data["channels"]

@@ -8,20 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 
 Arrays = dict[str, Any]
-_TRAINED = ("weight", "bias", "recurrent")
+_SYNAPSES = ("weight", "bias", "recurrent")
+_SURROGATES = {
+    "fast_sigmoid": lambda kd: 1 / (kd + 1) ** 2,
+    "exponential": lambda kd: jnp.exp(-kd),
+}
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def spike(slope: float, d: jax.Array) -> jax.Array:
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def spike(kind: str, slope: float, d: jax.Array) -> jax.Array:
     return (d > 0).astype(d.dtype)
 
 
 @spike.defjvp
-def _fast_sigmoid(slope: float, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    return spike(slope, primals[0]), tangents[0] / (slope * jnp.abs(primals[0]) + 1) ** 2
+def _surrogate(kind: str, slope: float, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    (d,), (tangent,) = primals, tangents
+    return spike(kind, slope, d), tangent * _SURROGATES[kind](slope * jnp.abs(d))
 
 
-def hidden(layer: dict[str, Any], p: Arrays, slope: float, x: jax.Array) -> jax.Array:
+def hidden(layer: dict[str, Any], p: Arrays, surrogate: dict[str, Any], x: jax.Array) -> jax.Array:
     """`lif` with a zero reset, or `adlif`. Arrays are (steps, samples, neurons)."""
 
     def step(state: Any, current: jax.Array) -> tuple[Any, jax.Array]:
@@ -30,7 +35,7 @@ def hidden(layer: dict[str, Any], p: Arrays, slope: float, x: jax.Array) -> jax.
             current += s @ p["recurrent"].T
         adaptive = layer["neuron"] == "adlif"
         v = p["beta"] * u + ((1 - p["beta"]) * (current - w) if adaptive else current)
-        s = spike(slope, v - layer["threshold"])
+        s = spike(surrogate["kind"], surrogate["slope"], v - layer["threshold"])
         u = v * (1 - jax.lax.stop_gradient(s))
         if adaptive:
             w = p["rho"] * w + (1 - p["rho"]) * (p["a"] * u + p["b"] * s)
@@ -41,12 +46,13 @@ def hidden(layer: dict[str, Any], p: Arrays, slope: float, x: jax.Array) -> jax.
 
 
 class Trainer:
-    """Adam on a network with a leaky, mean readout."""
+    """Adam on a network with a leaky readout: its mean, or its value at each step."""
 
     def __init__(self, peer: str, spec: dict[str, Any], weights: Arrays) -> None:
         self.model, self.updates = spec["model"], 0
-        self.fixed = {k: w for k, w in weights.items() if not k.endswith(_TRAINED)}
-        trained = {k: jnp.asarray(w) for k, w in weights.items() if k.endswith(_TRAINED)}
+        learns = any(layer["learn_dynamics"] for layer in self.model["layers"])
+        trained = {k: jnp.asarray(w) for k, w in weights.items() if learns or k.endswith(_SYNAPSES)}
+        self.fixed = {k: w for k, w in weights.items() if k not in trained}
         self.state = (trained, *(jax.tree.map(jnp.zeros_like, trained) for _ in "mv"))
         self.update = jax.jit(self._update, donate_argnums=0)
 
@@ -54,12 +60,15 @@ class Trainer:
         weights, x = trained | self.fixed, x.swapaxes(0, 1)
         for index, layer in enumerate(self.model["layers"]):
             own = {k.split(".")[2]: w for k, w in weights.items() if f".{index}." in k}
-            x = hidden(layer, own, self.model["surrogate"]["slope"], x)
+            x = hidden(layer, own, self.model["surrogate"], x)
         currents = x @ weights["readout.weight"].T + weights["readout.bias"]
-        beta = self.model["readout"]["beta"]
+        readout = self.model["readout"]
+        beta = readout["beta"]
+        currents *= 1 - beta if readout["normalize"] else 1
         _, u = jax.lax.scan(lambda u, i: (beta * u + i,) * 2, jnp.zeros_like(currents[0]), currents)
-        logits = u.mean(0)
-        return -jax.nn.log_softmax(logits)[jnp.arange(len(labels)), labels].mean(), logits
+        logits = u.swapaxes(0, 1) if readout["reduce"] == "none" else u.mean(0)
+        right = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], -1)
+        return -right.mean(), logits
 
     def _update(self, state: Any, x: Any, labels: Any, lr: float, count: int) -> Any:
         trained, m, v = state

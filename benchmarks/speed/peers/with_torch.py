@@ -14,12 +14,19 @@ from torch import Tensor
 from torch.nn import functional
 
 Neurons = Callable[[Tensor], Tensor]  # from currents to spikes, both (steps, samples, neurons)
-_TRAINED = ("weight", "bias", "recurrent")
+_SYNAPSES = ("weight", "bias", "recurrent")
 
 
-def snntorch_neurons(layer: dict[str, Any], p: dict[str, Tensor], slope: float) -> Neurons:
+def spike_function(kind: str, slope: float) -> Neurons:
+    """snnTorch's own fast sigmoid, or the exponential by its way of defining another."""
+    if kind == "fast_sigmoid":
+        return surrogate.fast_sigmoid(slope)
+    return surrogate.custom_surrogate(lambda d, dspike, _: dspike * torch.exp(-slope * d.abs()))
+
+
+def snntorch_neurons(layer: dict[str, Any], p: dict[str, Tensor], shape: dict[str, Any]) -> Neurons:
     """snnTorch has no `adlif`: its users write that in PyTorch, with its surrogate."""
-    spike = surrogate.fast_sigmoid(slope)
+    spike = spike_function(**shape)
     common = {"beta": layer["beta"], "threshold": layer["threshold"], "spike_grad": spike}
     common["reset_mechanism"] = layer["reset"]
     cuba = layer["neuron"] == "cuba"
@@ -44,14 +51,16 @@ def snntorch_neurons(layer: dict[str, Any], p: dict[str, Tensor], slope: float) 
     return run
 
 
-def spikingjelly_neurons(layer: dict[str, Any], p: dict[str, Tensor], slope: float) -> Neurons:
+def spikingjelly_neurons(
+    layer: dict[str, Any], p: dict[str, Tensor], shape: dict[str, Any]
+) -> Neurons:
     """Feed-forward `lif` with a zero reset, in multi-step mode."""
     from spikingjelly.activation_based import neuron
     from spikingjelly.activation_based.surrogate import SurrogateFunctionBase
 
     class FastSigmoid(SurrogateFunctionBase):
         def forward(self, d: Tensor) -> Tensor:
-            return surrogate.FastSigmoid.apply(d, slope)
+            return surrogate.FastSigmoid.apply(d, shape["slope"])
 
     node = neuron.LIFNode(
         tau=1 / (1 - layer["beta"]),
@@ -76,18 +85,20 @@ class Trainer:
         torch.set_flush_denormal(True)
         torch.manual_seed(spec["seed"])
         self.model, self.train = spec["model"], spec["train"]
+        learns = any(layer["learn_dynamics"] for layer in self.model["layers"])
         self.w = {
-            k: torch.tensor(w, requires_grad=k.endswith(_TRAINED)) for k, w in weights.items()
+            k: torch.tensor(w, requires_grad=learns or k.endswith(_SYNAPSES))
+            for k, w in weights.items()
         }
         self.trained = {k: w for k, w in self.w.items() if w.requires_grad}
         self.optimizer = torch.optim.Adam(self.trained.values(), fused=True)
         make = snntorch_neurons if peer == "snntorch" else spikingjelly_neurons
-        slope = self.model["surrogate"]["slope"]
+        shape = self.model["surrogate"]
         self.neurons = [
-            make(layer, {k.split(".")[2]: w for k, w in self.w.items() if f".{i}." in k}, slope)
+            make(layer, {k.split(".")[2]: w for k, w in self.w.items() if f".{i}." in k}, shape)
             for i, layer in enumerate(self.model["layers"])
         ]
-        self.counters = snntorch_neurons(self.model["readout"] | {"neuron": "lif"}, {}, slope)
+        self.counters = snntorch_neurons(self.model["readout"] | {"neuron": "lif"}, {}, shape)
 
     def _run(self, batch: np.ndarray, training: bool) -> tuple[Tensor, Tensor | float]:
         """The logits, and the rate penalty."""
@@ -105,16 +116,21 @@ class Trainer:
         if readout["kind"] == "spike_count":
             counts = self.counters(currents).sum(0)
             return counts.unflatten(1, (-1, readout["population"])).mean(2), penalty
+        if readout["normalize"]:
+            currents = currents * (1 - readout["beta"])
         u, membranes = torch.zeros_like(currents[0]), []
         for current in currents.unbind():
             membranes.append(u := readout["beta"] * u + current)
         stacked = torch.stack(membranes)
+        if readout["reduce"] == "none":
+            return stacked.transpose(0, 1), penalty
         return stacked.mean(0) if readout["reduce"] == "mean" else stacked.amax(0), penalty
 
     def _backward(self, x: np.ndarray, labels: np.ndarray) -> Tensor:
         self.optimizer.zero_grad()
         logits, penalty = self._run(x, training=True)
-        (functional.cross_entropy(logits, torch.from_numpy(labels)) + penalty).backward()
+        loss = functional.cross_entropy(logits.flatten(0, -2), torch.from_numpy(labels).flatten())
+        (loss + penalty).backward()
         return logits.detach()
 
     def step(self, x: np.ndarray, labels: np.ndarray, lr: float) -> None:
@@ -125,7 +141,7 @@ class Trainer:
         self.optimizer.step()
 
     def gradients(self, x: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
-        logits = self._backward(x, labels).numpy()
+        logits = self._backward(x, labels).contiguous().numpy()
         return {k: w.grad.contiguous().numpy() for k, w in self.trained.items()} | {
             "logits": logits
         }
