@@ -32,5 +32,7 @@ def export(
     if found:
         share = math.floor(10_000 * found.same_spikes / found.spikes) / 10_000
         print(f"same hidden spikes  {share:.2%} ({found.same_spikes:,} of {found.spikes:,})")
-        print(f"same class          {found.same_class:,} of {found.samples:,} samples")
-        print(f"logits differ by    {found.logit_difference:.2g} at most")
+        if found.same_class is not None:
+            print(f"same class          {found.same_class:,} of {found.samples:,} samples")
+        what = "outputs differ by" if found.same_class is None else "logits differ by"
+        print(f"{what:20}{found.logit_difference:.2g} at most")

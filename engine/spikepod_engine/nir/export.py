@@ -28,7 +28,7 @@ class Agreement(BaseModel):
     """How a replayed file compares with its model."""
 
     samples: int = 0
-    same_class: int = 0
+    same_class: int | None = 0  # samples, at every step that has a class; None in regression
     spikes: int = 0  # hidden ones, of the model or the file
     same_spikes: int = 0  # of both
     logit_difference: float = 0  # the largest
@@ -70,23 +70,26 @@ def _check_target(path: Path) -> None:
 
 def compare(model: TrainedModel, path: Path, samples: Samples, progress: Progress) -> Agreement:
     """Replay the file beside the model. Raises `SpikepodError` beyond what rounding explains."""
-    graph, found = nir.read(path), Agreement()
+    graph, found = nir.read(path), Agreement(same_class=None if model.scaling else 0)
     logit_error = logit_size = 0.0
     for batch, outputs in run(model, samples, progress, raster=True):
         ours = {spiking_node(index): spikes for index, spikes in enumerate(outputs.raster or [])}
         steps = replay(graph, _steps(batch, model.graph.inputs), graph.metadata["dt"], ours)
-        output = []
+        output, lengths = [], batch.own_lengths
         for step, theirs in enumerate(steps):
             output.append(theirs["output"])
+            alive = (step < lengths)[:, None]
             for name, spikes in ours.items():
-                found.spikes += int(np.count_nonzero(spikes[:, step] | theirs[name]))
+                found.spikes += int(np.count_nonzero(spikes[:, step] | theirs[name] & alive))
                 found.same_spikes += int(np.count_nonzero(spikes[:, step] & theirs[name]))
-        logits = logits_of(np.stack(output, 1), graph.metadata)
+        logits = logits_of(np.stack(output, 1), graph.metadata, lengths)
         difference = np.abs(logits - outputs.values)
         logit_error += difference.sum()
         logit_size += np.abs(outputs.values).sum()
         found.samples += len(batch)
-        found.same_class += int((logits.argmax(1) == outputs.values.argmax(1)).sum())
+        if found.same_class is not None:
+            same = logits.argmax(-1) == outputs.values.argmax(-1)
+            found.same_class += int(same.reshape(len(batch), -1).all(1).sum())
         found.logit_difference = max(found.logit_difference, float(difference.max()))
     if found.spikes == 0:
         raise InputError(f"wrote {path}, but cannot check it: these recordings cause no spike")

@@ -26,7 +26,7 @@ SUPPORTS = (
     features.DENSE_LAYERS
     | features.READOUTS
     | features.BACKPROPAGATION
-    | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics"}
+    | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
 )
 _INSTEAD = {
     "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",
@@ -135,9 +135,9 @@ def _cuba(alpha: Array, beta: Array, threshold: float, dt: float) -> Node:
 
 
 def _notes(model: TrainedModel, dt: float) -> dict[str, Any]:
-    """What a graph cannot say: how to feed it, and how its output becomes logits."""
-    output = model.graph.output
-    return {
+    """What a graph cannot say: how to feed it, and how its output becomes the answer."""
+    output, scaling = model.graph.output, model.scaling
+    return ({"scaling": scaling.model_dump_json()} if scaling else {}) | {
         "dt": dt,
         "steps": model.encoding.steps,
         "reduce": "spike_count" if output.spiking else output.reduce,

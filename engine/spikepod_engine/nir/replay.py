@@ -67,9 +67,9 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
     return np.asarray(state["v"] > node.v_threshold if hasattr(node, "v_threshold") else state["v"])
 
 
-def logits_of(output: Array, metadata: Mapping[str, Any]) -> Array:
+def logits_of(output: Array, metadata: Mapping[str, Any], lengths: Array) -> Array:
     """Reduce a graph's output, (samples, steps, units), as its metadata says."""
     counts, group = metadata["reduce"] == "spike_count", int(metadata["population"])
     reduce: Reduce = "sum" if counts else metadata["reduce"]
     described = Output(output.shape[2] // group, reduce, counts, group, metadata["skip_steps"])
-    return Reduction(described, output, np.full(len(output), output.shape[1])).values()
+    return Reduction(described, output, lengths).values()

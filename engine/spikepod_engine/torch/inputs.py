@@ -1,16 +1,21 @@
 """Checks what a caller hands to the module, and makes it what the kernels take."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import torch
 
 from spikepod.errors import InputError
+from spikepod_engine.backends.base import State, rest_state
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Graph
 
+Lengths = torch.Tensor | Sequence[int] | None
 
-def batch_of(graph: Graph, x: torch.Tensor) -> Batch:
+
+def batch_of(graph: Graph, x: torch.Tensor, lengths: Lengths = None) -> Batch:
     """The rows of a tensor of the shape (samples, steps, inputs)."""
-    inputs, least_steps = graph.inputs, graph.output.skip_steps + 1
+    inputs, least_steps = graph.inputs, 1 if graph.output.each_step else graph.output.skip_steps + 1
     if not isinstance(x, torch.Tensor):
         raise InputError(f"the input should be a tensor, not {type(x).__name__}")
     if x.ndim != 3 or len(x) == 0 or x.shape[1] < least_steps or x.shape[2] != inputs:
@@ -21,10 +26,33 @@ def batch_of(graph: Graph, x: torch.Tensor) -> Batch:
     require_cpu("the input", x)
     dense = x.detach().to_dense()
     dense = dense.float() if dense.dtype == torch.bfloat16 else dense
-    batch = Batch.from_dense(dense.numpy(), np.full(len(x), -1))
+    own = None if lengths is None else np.asarray(lengths)
+    if own is not None:
+        fits = own.shape == (len(x),) and own.dtype.kind in "iu"
+        if not (fits and least_steps <= own.min() and own.max() <= x.shape[1]):
+            raise InputError(
+                f"lengths should be {len(x)} whole numbers from {least_steps} to {x.shape[1]}"
+            )
+        dense = dense.clone()  # padding may hold anything, NaN included
+        dense[torch.from_numpy(np.arange(x.shape[1]) >= own[:, None])] = 0
+    batch = Batch.from_dense(dense.numpy(), np.full(len(x), -1), own)
     if batch.values is not None and not np.isfinite(batch.values).all():
         raise InputError("the input holds values that are not finite")
     return batch
+
+
+def state_of(graph: Graph, samples: int, given: Mapping[str, torch.Tensor]) -> State:
+    """A copy of a state that fits this many samples."""
+    state = rest_state(graph, samples)
+    for name, array in state.items():
+        if name not in given or given[name].shape != array.shape:
+            raise InputError(
+                f"the state should hold {name} with the shape {array.shape}: start from "
+                "rest_state(samples), and hand each call the state that the last one gave"
+            )
+        require_cpu(name, given[name])
+        array[:] = given[name].detach().float().numpy()
+    return state
 
 
 def require_cpu(name: str, tensor: torch.Tensor) -> None:

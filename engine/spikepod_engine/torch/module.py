@@ -12,20 +12,22 @@ from pydantic import BaseModel
 
 from spikepod.errors import InputError
 from spikepod.spec import Resources, Sparsity, Train, parse_spec
-from spikepod_engine.backends import Setup, Training
+from spikepod_engine.backends import Outputs, Setup, Training
+from spikepod_engine.backends.base import rest_state
 from spikepod_engine.data import Encoding
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.starting_weights import draw_weights, initial_weights
-from spikepod_engine.model.weights import TrainedModel, check_tensors
+from spikepod_engine.model.weights import Scaling, TrainedModel, check_tensors
 from spikepod_engine.torch.autograd import Kernels, Pass, SparsePass
-from spikepod_engine.torch.inputs import batch_of, require_cpu
+from spikepod_engine.torch.inputs import Lengths, batch_of, require_cpu, state_of
 from spikepod_engine.trained.running import Location, open_model
 
 _GRAD_THRESHOLD, _TARGET_RATE = Sparsity().grad_threshold, Train().target_rate
 _MOST_STEPS = 100_000  # stands in the spec; each input brings its own
 _KEPT_KERNELS = 2  # one for training and one for validation
+_ADDED = {"_trained_steps": 0, "_mode_is_loads": False, "_scaling": None}  # since 0.1.0
 
 
 class Holder(torch.nn.Module):
@@ -52,6 +54,7 @@ class SpikingNetwork(torch.nn.Module):
         classes: int,
         model: Mapping[str, Any] | None = None,
         *,
+        task: str = "classification",
         grad_threshold: float | None = _GRAD_THRESHOLD,
         max_activity: float | None = None,
         rate_penalty: float = 0,
@@ -64,6 +67,7 @@ class SpikingNetwork(torch.nn.Module):
             raise InputError('model should be a dict, such as {"layers": [{"size": 128}]}')
         spec = parse_spec(
             {
+                "task": task,
                 "data": {"source": "tensors", "steps": _MOST_STEPS},
                 "model": dict(model or {}),
                 "sparsity": {"grad_threshold": grad_threshold, "max_activity": max_activity},
@@ -79,6 +83,8 @@ class SpikingNetwork(torch.nn.Module):
         self._mode_is_loads = False  # nobody has called train() or eval() since `load`
         self._encoding: Encoding | None = None
         self._classes = [str(number) for number in range(classes)]
+        unscaled = Scaling(mean=[0] * classes, deviation=[1] * classes)
+        self._scaling = unscaled if spec.task == "regression" else None
         self._kernels: list[Kernels] = []
 
         self.layers = torch.nn.ModuleList(Holder() for _ in self._graph.hidden)
@@ -92,25 +98,45 @@ class SpikingNetwork(torch.nn.Module):
             else:
                 self.get_submodule(owner).register_buffer(key, tensor)
 
-    def initialise(self, x: torch.Tensor) -> Self:
+    def initialise(self, x: torch.Tensor, lengths: Lengths = None) -> Self:
         """Draw new weights, scaled so that each layer fires at `target_rate` on this batch."""
-        batch = batch_of(self._graph, x)
+        batch = batch_of(self._graph, x, lengths)
         self._assign(initial_weights(self._setup(dropout=False), _draw_seed(), batch, {}))
         return self
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        """The logits. Every sample starts from rest."""
-        batch, tensors = batch_of(self._graph, x), self._tensors()
+    def rest_state(self, samples: int) -> dict[str, torch.Tensor]:
+        """The state before any step, to hand to the first of a series of calls."""
+        return {name: torch.from_numpy(x) for name, x in rest_state(self._graph, samples).items()}
+
+    def forward(
+        self,
+        x: torch.Tensor,
+        lengths: Lengths = None,
+        *,
+        state: Mapping[str, torch.Tensor] | None = None,
+    ) -> Any:
+        """The output: (samples, classes), or with `reduce: none` (samples, steps, classes).
+
+        Each sample ends at its own length, if `lengths` are given. Samples start from rest, or from
+        `state`; then the result is (output, state). No gradient passes through a state.
+        """
+        batch, tensors = batch_of(self._graph, x, lengths), self._tensors()
+        start = None if state is None else state_of(self._graph, len(batch), state)
         dropout = self.training and self._has_dropout
         wanted = [torch.is_grad_enabled() and t.requires_grad for t in (x, *tensors.values())]
         training = Training(self.grad_threshold, _draw_seed() if dropout else 0)
-        call = Pass(batch, training if dropout or any(wanted) else None, None, wanted[0])
+        call = Pass(batch, training if dropout or any(wanted) else None, start, wanted[0])
         kernels = self._kernels_for(self._setup(dropout=dropout))
         values, outputs = SparsePass.apply(kernels, call, x, *tensors.values())
-        self._note_pass(outputs.fired, batch)
+        self._note_pass(outputs, batch)
         if any(wanted[1:]):
             values.register_hook(partial(self._note_gradient, batch.steps))
-        return values.to(self.readout.weight.dtype)
+        values = values.to(self.readout.weight.dtype)
+        if scaling := self._scaling:
+            values = values * values.new_tensor(scaling.deviation) + values.new_tensor(scaling.mean)
+        if outputs.state is None:
+            return values
+        return values, {name: torch.from_numpy(array) for name, array in outputs.state.items()}
 
     def train(self, mode: bool = True) -> Self:
         self._mode_is_loads = False
@@ -130,7 +156,7 @@ class SpikingNetwork(torch.nn.Module):
         module._network = module._network.model_copy(update={"precision": network.precision})
         module._graph = module._network.lower()
         module._steps, module._encoding = network.steps, trained.encoding
-        module._classes = trained.classes
+        module._classes, module._scaling = trained.classes, trained.scaling
         module._assign(trained.weights)
         module.eval()
         module._mode_is_loads = True
@@ -159,7 +185,7 @@ class SpikingNetwork(torch.nn.Module):
         network = self._network.model_copy(update={"steps": steps})
         weights = {name: x.detach().numpy() for name, x in self._tensors().items()}
         weights = check_tensors(weights, self._graph, f"cannot save {path}")
-        model = TrainedModel(network, weights, self._encoding_for(steps, dt), names)
+        model = TrainedModel(network, weights, self._encoding_for(steps, dt), names, self._scaling)
         model.save(Path(path).expanduser())
 
     def _encoding_for(self, steps: int, dt: float | None) -> Encoding:
@@ -182,7 +208,7 @@ class SpikingNetwork(torch.nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from an earlier release lacks what has been added since."""
         renewed = {k: type(x)(**_plain(x)) for k, x in state.items() if isinstance(x, BaseModel)}
-        super().__setstate__({"_trained_steps": 0, "_mode_is_loads": False} | state | renewed)
+        super().__setstate__(_ADDED | state | renewed)
         self._graph = self._network.lower()
         for holder in (*self.layers, self.readout):
             if type(holder) is torch.nn.Module:
@@ -223,8 +249,8 @@ class SpikingNetwork(torch.nn.Module):
             text = "load() left this module in eval() mode: call train() to train with its dropout"
             warnings.warn(text, stacklevel=1)
 
-    def _note_pass(self, fired: list[int], batch: Batch) -> None:
-        first_call = not self.firing_rate
+    def _note_pass(self, outputs: Outputs, batch: Batch) -> None:
+        fired, first_call = outputs.fired, not self.firing_rate and outputs.state is None
         if self._encoding is None:
             self._steps = max(self._steps or 0, batch.steps)
         sizes = [int(batch.own_lengths.sum()) * size for size in self._graph.hidden_sizes]

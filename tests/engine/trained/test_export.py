@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import h5py
 import nir
@@ -7,10 +8,11 @@ import pytest
 
 from spikepod import InputError, SpikepodError
 from spikepod_engine import export_nir
+from spikepod_engine.model.weights import Scaling
 from spikepod_engine.nir import export
 from spikepod_engine.nir.replay import replay
 from spikepod_engine.trained import running
-from tests.harness.models import model_section, random_counts, saved
+from tests.harness.models import make_model, model_section, random_counts, saved, write_recordings
 
 COUNTED = {"kind": "spike_count", "reset": "zero"}
 PER_NEURON = {"layers.0.beta": np.linspace(0, 0.99, 16), "layers.1.alpha": np.linspace(0.9, 0, 16)}
@@ -114,3 +116,15 @@ def test_only_a_nir_file_is_overwritten(tmp_path):
 def test_dt_is_a_time(tmp_path, dt):
     with pytest.raises(InputError, match="dt should be seconds"):
         export_nir(tmp_path, tmp_path / "m.nir", dt=dt)
+
+
+def test_a_regression_at_each_step_is_exported_with_its_units(tmp_path):
+    counts, scaling = random_counts(), Scaling(mean=[1, 2], deviation=[3, 4])
+    model = make_model(counts, model_section({}, readout={"reduce": "none"}), classes="xy")
+    replace(model, scaling=scaling).save(tmp_path / "model.safetensors")
+    recordings = write_recordings(tmp_path / "set.h5", counts)
+    found = export_nir(tmp_path, tmp_path / "m.nir", check=recordings)
+    assert found.same_spikes == found.spikes > 0
+    assert found.logit_difference < 1e-4
+    notes = nir.read(tmp_path / "m.nir").metadata
+    assert (notes["reduce"], Scaling.model_validate_json(notes["scaling"])) == ("none", scaling)
