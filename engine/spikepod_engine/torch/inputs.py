@@ -1,6 +1,7 @@
 """Checks what a caller hands to the module, and makes it what the kernels take."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from spikepod_engine.backends.base import State, rest_state
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Graph
 
-Lengths = torch.Tensor | Sequence[int] | None
+Lengths: TypeAlias = torch.Tensor | Sequence[int] | None
 
 
 def batch_of(graph: Graph, x: torch.Tensor, lengths: Lengths = None) -> Batch:
