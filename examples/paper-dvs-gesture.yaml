@@ -1,6 +1,7 @@
 # The network that Finkbeiner et al. (arXiv 2311.04386) train on DVS-Gesture: 48 × 48 × 2 inputs,
-# and three layers that fill one IPU at two neurons a tile. The crop, the length of a step and the
-# recipe are spikepod's choices. It has not been run on DVS-Gesture.
+# and three layers that fill one IPU at two neurons a tile. As in the paper, the input's list is
+# capped: a tile cannot record the busiest steps whole. That cap, the crop, the length of a step and
+# the recipe are spikepod's choices. It has not been run on DVS-Gesture.
 name: paper-dvs-gesture
 data:
   source: dvs_gesture
@@ -15,5 +16,5 @@ model:
     - {size: 978, beta: 0.95, reset: zero}
     - {size: 976, beta: 0.95, reset: zero}
     - {size: 976, beta: 0.95, reset: zero}
-sparsity: {grad_threshold: 0.9, max_activity: 0.05}
+sparsity: {grad_threshold: 0.9, max_activity: 0.05, max_inputs: 400}
 train: {batch_size: 48}

@@ -86,7 +86,7 @@ def _prepare(spec_file: Path | None, overrides: list[str], activity: float | Non
         return _synthetic(spec, network, activity or _USUAL_ACTIVITY)
     spec.map_inputs(require_local)
     with ProgressDisplay() as display:
-        sets = data.prepare(spec.data, display.advance)
+        sets = data.prepare(spec.data, display.advance, spec.sparsity.max_inputs)
     setup = trainer.setup_for(spec, sets)
     if activity:
         return _synthetic(spec, trainer.network_for(spec, sets), activity)

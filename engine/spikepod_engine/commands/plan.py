@@ -40,6 +40,8 @@ def plan(
             raise InputError("--busiest-step cannot be more than --inputs")
         network = Network.from_spec(spec, inputs=inputs, classes=classes)
         usual = busiest_step or _USUAL_ACTIVITY * inputs
+        if cap := spec.sparsity.max_inputs:
+            busiest_step, usual = min(cap, busiest_step or inputs), min(cap, usual)
         setup = Setup.for_job(spec, network, busiest_step=busiest_step, usual_step=usual)
     elif inputs or classes or busiest_step:
         raise InputError("to plan without reading the data, give both --inputs and --classes")
@@ -60,7 +62,7 @@ def _from_data(spec: "JobSpec") -> "Setup":
 
     spec.map_inputs(require_local)
     with ProgressDisplay() as display:
-        sets = data.prepare(spec.data, display.advance)
+        sets = data.prepare(spec.data, display.advance, spec.sparsity.max_inputs)
     return trainer.setup_for(spec.model_copy(update={"data": sets.resolved}), sets)
 
 

@@ -25,6 +25,7 @@ class Encoding(BaseModel):
     crop: tuple[int, int, int, int] | None = None  # x, y, width, height
     pool: int = 1
     binary: bool = False
+    max_inputs: int | None = None  # active in one step
     coding: Literal["rate", "latency"] = "rate"
     ranges: list[tuple[float, float]] | None = None  # each feature's least and greatest value
     features: list[str] | None = None  # the inputs' names, where columns or channels had them

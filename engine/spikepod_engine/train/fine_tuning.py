@@ -20,6 +20,7 @@ from spikepod_engine.train.diagnosis import Finding
 _ORIGIN = "train.init"
 # What decides the meaning of a model's input, by its path in an `Encoding` and its key in a spec.
 _ENCODING_KEYS = {
+    "max_inputs": "sparsity.max_inputs",
     "dt": "data.dt",
     "kind": "the kind of data",
     "input_shape": "the input's shape",

@@ -84,7 +84,7 @@ def train(
     plan(spec)
     resolve(least_setup(spec)).require_device()
     with run_folder.claim(out, resume=resume) as folder:
-        sets = data.prepare(spec.data, observer.progress)
+        sets = data.prepare(spec.data, observer.progress, spec.sparsity.max_inputs)
         spec = spec.model_copy(update={"data": sets.resolved})
         saved = Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
         setup = replace(setup_for(spec, sets), tuning=saved.state.tuning if saved else {})

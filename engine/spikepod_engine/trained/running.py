@@ -15,6 +15,7 @@ from spikepod_engine import data
 from spikepod_engine.backends import Outputs, Setup
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.data.sets.checks import cap_warnings
 from spikepod_engine.model.graph import Graph
 from spikepod_engine.model.weights import FILE_NAME, TrainedModel
 from spikepod_engine.train.tally import forward_all
@@ -60,6 +61,7 @@ def open_samples(
 
 def _warnings(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
     yield from samples.warnings
+    yield from cap_warnings([samples], encoding)
     if samples.late_events:
         yield (
             f"{samples.late_events:,} of {samples.events:,} events come after the model's "

@@ -16,6 +16,8 @@ class Sparsity(Section):
     """Ease from exact BPTT to `grad_threshold` over this many batches."""
     max_activity: float | None = Field(None, gt=0, le=1)
     """The share of a layer that fits in its spike list. Spikes beyond it are dropped."""
+    max_inputs: int | None = Field(None, ge=1, le=10**9)
+    """The most inputs that are active in one step. A busier step is thinned evenly."""
 
 
 class Train(Section):

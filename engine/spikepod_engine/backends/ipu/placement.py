@@ -12,6 +12,7 @@ from spikepod_engine.backends.ipu.counts import USABLE_BYTES, Counts
 from spikepod_engine.backends.ipu.stages import USABLE_TILES, PlacedLayer, SpikeList, Stage
 from spikepod_engine.backends.setup import Setup
 
+_FOR_THE_INPUT = "or for the input lower sparsity.max_inputs or raise data.pool"
 # For the largest part of a tile's memory: the key to blame, what the part is, and what helps.
 _ADVICE = {
     "weights": (
@@ -28,12 +29,12 @@ _ADVICE = {
     "lists": (
         "sparsity.max_activity",
         "spike lists and their gradients",
-        "lower sparsity.max_activity or train.batch_size, or for the input raise data.pool",
+        f"lower sparsity.max_activity or train.batch_size, {_FOR_THE_INPUT}",
     ),
     "records": (
         "data.steps",
         "recorded spike lists",
-        "lower data.steps or sparsity.max_activity, or for the input raise data.pool",
+        f"lower data.steps or sparsity.max_activity, {_FOR_THE_INPUT}",
     ),
 }
 

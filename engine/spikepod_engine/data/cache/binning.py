@@ -27,6 +27,7 @@ class Rows(NamedTuple):
     channels: Array  # (entries,), ascending within a row
     values: NDArray[np.float32]  # (entries,)
     late: NDArray[np.int64]  # (samples,): events at or past `steps`, which are left out
+    dropped: NDArray[np.int64]  # (samples,): entries that found no room under `max_inputs`
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Binned:
     channels: Array
     values: Array | None  # None when all are 1; bytes when all are small counts
     late: NDArray[np.int64]
+    dropped: NDArray[np.int64]
     starts: NDArray[np.int64]  # (samples + 1,): each sample's first entry
     busiest: NDArray[np.int64]  # (samples,): the entries of each one's longest row
     checksum: str
@@ -46,13 +48,14 @@ def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) 
     """Bin the recordings, unless the cache holds them binned in this way."""
     key = key_of(recordings.folder.name, encoding.model_dump())
     folder = cached("binned", key, lambda empty: _write(recordings, encoding, empty, progress))
-    late, entries, busiest = np.load(folder / "samples.npy")
+    late, dropped, entries, busiest = np.load(folder / "samples.npy")
     index = json.loads((folder / "index.json").read_bytes())
     return Binned(
         counts=_map(folder / "counts", np.int32).reshape(-1, encoding.steps),
         channels=_map(folder / "channels", _channel_type(encoding)),
         values=index["values"] and _map(folder / "values", index["values"]),
         late=late,
+        dropped=dropped,
         starts=np.concatenate([[0], np.cumsum(entries)]),
         busiest=busiest,
         checksum=index["checksum"],
@@ -91,13 +94,26 @@ def _bin(events: Events, encoding: Encoding) -> Rows:
     keys, values = _sum_runs(keys, weights)
 
     rows: Array = np.arange(samples * steps + 1, dtype=key_type)
-    row_starts = np.searchsorted(keys, rows << input_bits)
+    counts = np.diff(np.searchsorted(keys, rows << input_bits)).reshape(samples, steps)
+    room = np.minimum(counts, encoding.max_inputs or encoding.inputs)
+    dropped = (counts - room).sum(1)
+    if dropped.any():
+        kept = _evenly_spaced(counts.ravel(), room.ravel())
+        keys, values = keys[kept], values[kept]
     return Rows(
-        counts=np.diff(row_starts).astype(np.int32).reshape(samples, steps),
+        counts=room.astype(np.int32),
         channels=(keys & (1 << input_bits) - 1).astype(_channel_type(encoding)),
         values=np.ones_like(values) if encoding.binary else values,
         late=late,
+        dropped=dropped,
     )
+
+
+def _evenly_spaced(counts: Array, room: Array) -> Array:
+    """The positions of `room[i]` of the `counts[i]` entries of each row i."""
+    row = np.repeat(np.arange(len(counts)), room)
+    slot = np.arange(len(row)) - (room.cumsum() - room)[row]
+    return np.asarray((counts.cumsum() - counts)[row] + slot * counts[row] // room[row])
 
 
 def _sum_runs(keys: Array, weights: Array | None) -> tuple[Array, NDArray[np.float32]]:
@@ -121,7 +137,7 @@ def _write(recordings: Recordings, encoding: Encoding, folder: Path, progress: P
         return list(bin_part(recordings.part(number), encoding))
 
     digests = {name: hashlib.sha256() for name in ("counts", "channels", "values")}
-    table, done = np.empty((3, len(recordings)), np.int64), 0
+    table, done = np.empty((4, len(recordings)), np.int64), 0
     with ExitStack() as stack:
         counts, channels = (
             stack.enter_context((folder / n).open("wb")) for n in ("counts", "channels")
@@ -136,7 +152,7 @@ def _write(recordings: Recordings, encoding: Encoding, folder: Path, progress: P
                 for name in ("counts", "channels") if encoding.binary else digests:
                     digests[name].update(getattr(rows, name))
                 span = slice(done, done := done + len(rows.late))
-                table[:, span] = rows.late, rows.counts.sum(axis=1), rows.counts.max(axis=1)
+                table[:, span] = rows.late, rows.dropped, rows.counts.sum(1), rows.counts.max(1)
             progress("binning", number, recordings.parts)
     np.save(folder / "samples.npy", table)
     checksum = key_of([digest.hexdigest() for digest in digests.values()])

@@ -1,6 +1,6 @@
 """Warnings about data that trains, but perhaps not as the user meant."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +28,21 @@ def warnings_for(
         *dict.fromkeys(text for part in parts.values() for text in part.recordings.warnings),
         *_rate_warnings(parts, encoding),
         *_timing_warnings(parts, sets, encoding),
+        *cap_warnings(sets.values(), encoding),
         *_class_warnings(classes, sets["train"].labels),
         *_split_warnings(data, parts),
         *_copy_warnings(parts),
     ]
+
+
+def cap_warnings(sets: Collection[Samples], encoding: Encoding) -> Iterator[str]:
+    """What `sparsity.max_inputs` has cost these sets."""
+    if dropped := sum(samples.dropped_entries for samples in sets):
+        total = dropped + sum(samples.entries for samples in sets)
+        yield (
+            f"sparsity.max_inputs drops {dropped:,} of {total:,} binned events "
+            f"({dropped / total:.2%}), in steps with over {encoding.max_inputs:,} active inputs."
+        )
 
 
 def _rate_warnings(parts: dict[str, Part], encoding: Encoding) -> Iterator[str]:

@@ -50,7 +50,7 @@ class TrainingData:
     account: str = ""  # the role of each part of the source, in one line
 
 
-def prepare(data: Data, progress: Progress) -> TrainingData:
+def prepare(data: Data, progress: Progress, max_inputs: int | None = None) -> TrainingData:
     """Convert, split and bin the sets that `data` names."""
     source = open_recordings(data.source, reading_of(data), progress)
     parts = _split(data, source, progress)
@@ -70,6 +70,7 @@ def prepare(data: Data, progress: Progress) -> TrainingData:
     if parts.get("validation", parts["train"]).origin == "held out":
         known = np.union1d(training, parts["validation"].indices)
     encoding = encoding_for(data, source, known, others)
+    encoding = encoding.model_copy(update={"max_inputs": max_inputs})
     sets = {
         role: Samples(whole, open_binned(whole, encoding, progress), indices, labels[role])
         for role, (whole, indices, _) in parts.items()

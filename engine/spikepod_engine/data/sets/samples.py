@@ -26,10 +26,11 @@ class Samples:
         self.splits = [recordings.splits[i] for i in chosen]  # as the source itself has them
         self.groups = {key: [of[i] for i in chosen] for key, of in recordings.groups.items()}
         self.busiest_step = int(binned.busiest[indices].max(initial=0))  # entries in a row
-        entries = int((binned.starts[indices + 1] - binned.starts[indices]).sum())
-        self.usual_step = entries / max(1, len(indices) * binned.counts.shape[1])
+        self.entries = int((binned.starts[indices + 1] - binned.starts[indices]).sum())
+        self.usual_step = self.entries / max(1, len(indices) * binned.counts.shape[1])
         self.events = int(recordings.events[indices].sum())
         self.late_events = int(binned.late[indices].sum())  # at or past `steps`, so left out
+        self.dropped_entries = int(binned.dropped[indices].sum())  # under `max_inputs`
         self.silent = [recordings.names[i] for i in indices[recordings.events[indices] == 0]]
         self.silence = recordings.silence  # why those have no events
         self.warnings = recordings.warnings  # of what was guessed or left out in reading
