@@ -148,11 +148,11 @@ def to_document(texts: dict[str, str], layers: int) -> dict[str, Any]:
         *parents, last = key.split(".")
         in_layer = key.startswith(f"{LAYERS}.")
         field = _find(key)
-        if field is None or (in_layer and parents[-1] not in map(str, range(layers))):
+        if field is None or (in_layer and parents[2] not in map(str, range(layers))):
             raise SpecError(Problem(key, "is not in the form: reload the page"))
         if text := text.strip():
-            node = rows[int(parents[-1])] if in_layer else document
-            for parent in () if in_layer else parents:
+            node = rows[int(parents[2])] if in_layer else document
+            for parent in parents[3:] if in_layer else parents:
                 node = node.setdefault(parent, {})
             node[last] = _value(key, field, text)
     if any(rows) or layers != len(Model().layers):

@@ -1,6 +1,5 @@
 """Finds a back end by name, and answers the service's questions about it."""
 
-import math
 from dataclasses import replace
 from importlib import import_module
 
@@ -18,6 +17,7 @@ from spikepod_engine.backends.base import (
     Training,
 )
 from spikepod_engine.backends.setup import Setup
+from spikepod_engine.model import shapes
 from spikepod_engine.model.network import Network
 
 __all__ = [
@@ -107,10 +107,7 @@ def plan_setup(setup: Setup) -> Plan:
 
 def least_setup(spec: JobSpec) -> Setup:
     """From the spec alone. Sizes that only the data can tell are taken at their smallest."""
-    data = spec.data
-    inputs = data.inputs if data.sensor or data.crop else None
-    inputs = inputs or math.ceil((data.channels or 1) / data.pool**2)
-    network = Network.from_spec(spec, inputs=inputs, classes=2)
+    network = Network.from_spec(spec, inputs=shapes.least_input(spec), classes=2)
     return Setup.for_job(spec, network, busiest_step=1, usual_step=0)
 
 

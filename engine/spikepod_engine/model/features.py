@@ -30,4 +30,5 @@ RECIPES = choices("loss", "cross_entropy", "count_mse") | choices(
     "optimizer", "adamw", "adam", "sgd"
 )
 DENSE_CLASSIFIERS = DENSE_LAYERS | NEURONS | READOUTS | BACKPROPAGATION | RECIPES | {"max_activity"}
+CONVOLUTIONS = choices("connection", "conv") | choices("pool", "sum", "max")
 SEQUENCES = frozenset({"reduce: none", "loss: mse", "variable_length", "streams"})

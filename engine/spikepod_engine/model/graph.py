@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from spikepod_engine.model.neurons import Dynamics, Lif
 
 Tensors = dict[str, NDArray[np.float32]]
+Pair = tuple[int, int]  # height, width
 Reduce = Literal["mean", "max", "last", "softmax_sum", "sum", "none"]
 
 
@@ -28,7 +29,10 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class Param:
-    """One tensor of the weights file. Matrices are [to, from]. Its name seeds its first values."""
+    """One tensor of the weights file. Its name seeds its first values.
+
+    Matrices are [to, from], and a convolution's kernels [to, from, height, width].
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -44,8 +48,20 @@ class Param:
 
 
 @dataclass(frozen=True)
+class Pool:
+    """Merges spikes, after dropout, in windows that do not overlap. A remainder is cut off."""
+
+    size: Pair
+    kind: Literal["sum", "max"]
+
+
+@dataclass(frozen=True)
 class Population:
-    """Neurons of one kind. Their input is `gain` · (what their connections bring + `bias`)."""
+    """Neurons of one kind. Their input is `gain` · (what their connections bring + `bias`).
+
+    A convolution's `shape` is (channels, height, width), and its neurons are numbered in that
+    order. `bias` and `dynamics` have one value for each place along the first axis.
+    """
 
     name: str  # such as layers.0: its tensors' prefix, and its key under `model`
     shape: tuple[int, ...]
@@ -55,11 +71,20 @@ class Population:
     cap: int | None = None  # the slots in its spike list, if fewer than its neurons
     dropout: float = 0
     gain: float = 1
+    pool: Pool | None = None
 
     @property
     def size(self) -> int:
         """How many neurons it has."""
         return math.prod(self.shape)
+
+    @property
+    def sent_shape(self) -> tuple[int, ...]:
+        """What the next layer sees."""
+        if self.pool is None:
+            return self.shape
+        channels, height, width = self.shape
+        return channels, height // self.pool.size[0], width // self.pool.size[1]
 
     @property
     def slots(self) -> int:
@@ -84,6 +109,8 @@ class Population:
             yield Feature("max_activity", "sparsity.max_activity")
         if self.gain != 1:
             yield Feature("normalize", f"{key}.normalize")
+        if self.pool:
+            yield Feature(f"pool: {self.pool.kind}", f"{key}.pool")
 
 
 @dataclass(frozen=True)
@@ -92,14 +119,24 @@ class Connection:
 
     source: str
     target: str
-    op: Literal["dense", "diagonal"]
+    op: Literal["dense", "diagonal", "conv"]
     weight: Param
     lag: int = 0  # steps between a spike and its arrival
+    # Only for `conv`:
+    source_shape: tuple[int, ...] = ()  # channels, height and width, after the source's pooling
+    kernel: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
 
     @property
     def senders(self) -> int:
-        """The size of the source."""
-        return self.weight.shape[-1]
+        """The size of the source, after its pooling."""
+        return math.prod(self.source_shape) if self.op == "conv" else self.weight.shape[-1]
+
+    @property
+    def fan_in(self) -> int:
+        """The weights into one neuron."""
+        return math.prod(self.weight.shape[1:])
 
     def features(self) -> Iterator[Feature]:
         """What it takes to run these synapses."""
@@ -108,7 +145,7 @@ class Connection:
             kind = {"dense": "full", "diagonal": "self"}.get(self.op, self.op)
             yield Feature(f"recurrent: {kind}", f"{key}.recurrent")
         else:
-            yield Feature(f"connection: {self.op}", key)
+            yield Feature(f"connection: {self.op}", f"{key}.conv" if self.op == "conv" else key)
             if self.lag:
                 yield Feature(f"layer_delay: {self.lag}", "model.layer_delay")
         if self.weight.transform:
@@ -228,8 +265,10 @@ class Graph:
 
     @property
     def outline(self) -> str:
-        """The sizes from the input up, such as 700-256-256-20."""
-        return "-".join(map(str, [self.inputs, *self.hidden_sizes, self.output.size]))
+        """The sizes from the input up, such as 700-256-256-20 or 2×34×34-16×30×30-10."""
+        hidden = [layer.population.shape for layer in self.hidden]
+        shapes = [self.input_shape, *hidden, (self.output.size,)]
+        return "-".join("×".join(map(str, shape)) for shape in shapes)
 
     @property
     def features(self) -> list[Feature]:

@@ -7,15 +7,18 @@ import math
 from fractions import Fraction
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from spikepod import spec
+from spikepod.spec.section import is_none
+from spikepod_engine.model import shapes
 from spikepod_engine.model.graph import (
     Connection,
     Graph,
     Layer,
     Output,
     Param,
+    Pool,
     Population,
     Surrogate,
 )
@@ -33,45 +36,61 @@ class Network(BaseModel):
     steps: int
     max_activity: float | None = None
     precision: Literal["float32", "float16"] = "float32"
+    # The inputs as a first convolution sees them. Default: one row.
+    shape: shapes.Maps | None = Field(None, exclude_if=is_none)
 
     @classmethod
-    def from_spec(cls, job: spec.JobSpec, *, inputs: int, classes: int) -> Self:
-        """The network that `job` trains on data of these sizes."""
+    def from_spec(cls, job: spec.JobSpec, *, inputs: int | shapes.Maps, classes: int) -> Self:
+        """The network that `job` trains on data of these sizes. Raises `SpecError`."""
+        shape = shapes.of_input(job.data.shape, inputs)
         return cls(
             model=job.model,
-            inputs=inputs,
+            inputs=math.prod(shape),
             classes=classes,
             steps=job.data.steps,
             max_activity=job.sparsity.max_activity,
             precision=job.train.precision,
+            shape=shape if job.model.layers[0].conv else None,
         )
 
     def lower(self) -> Graph:
-        """The graph that computes what `docs/model.md` says of these settings."""
+        """The graph that computes what `docs/model.md` says of these settings.
+
+        Raises `SpecError` if a convolution does not fit its input.
+        """
         layers: list[Layer] = []
         for index, layer in enumerate(self.model.layers):
-            population = self._hidden(f"layers.{index}", layer)
+            shape = shapes.of_layer(index, layer, self._sent(layers))
+            population = self._hidden(f"layers.{index}", layer, shape)
+            connection = self._connection(layers, population, layer.conv)
             recurrence = self._recurrence(population, layer.recurrent)
-            layers.append(Layer(self._dense(layers, population), population, recurrence))
+            layers.append(Layer(connection, population, recurrence))
         output = self._output()
         readout = self._readout(output)
-        layers.append(Layer(self._dense(layers, readout), readout))
+        layers.append(Layer(self._connection(layers, readout), readout))
         surrogate = Surrogate(self.model.surrogate.kind, self.model.surrogate.slope)
-        return Graph((self.inputs,), tuple(layers), output, surrogate)
+        return Graph(self._sent([]), tuple(layers), output, surrogate)
 
-    def _hidden(self, name: str, layer: spec.Layer) -> Population:
-        neuron, shape = _neuron(layer), (layer.size,)
+    def _sent(self, below: list[Layer]) -> tuple[int, ...]:
+        """The shape of what the layer above those receives."""
+        if below:
+            return below[-1].population.sent_shape
+        return self.shape or ((1, 1, self.inputs) if self.model.layers[0].conv else (self.inputs,))
+
+    def _hidden(self, name: str, layer: spec.Layer, shape: tuple[int, ...]) -> Population:
+        neuron = _neuron(layer)
         return Population(
             name,
             shape,
             neuron,
-            bias=Param(f"{name}.bias", shape, "bias") if layer.bias else None,
+            bias=Param(f"{name}.bias", shape[:1], "bias") if layer.bias else None,
             dynamics=tuple(
-                Param(f"{name}.{p.name}", shape, "dynamics", layer.learn_dynamics, p)
+                Param(f"{name}.{p.name}", shape[:1], "dynamics", layer.learn_dynamics, p)
                 for p in neuron.parameters
             ),
-            cap=cap_for(layer.size, self.max_activity),
+            cap=cap_for(math.prod(shape), self.max_activity),
             dropout=layer.dropout,
+            pool=Pool(layer.pool.size, layer.pool.kind) if layer.pool else None,
         )
 
     def _output(self) -> Output:
@@ -91,26 +110,29 @@ class Network(BaseModel):
             gain=1 - readout.beta if readout.normalize else 1,
         )
 
-    def _dense(self, below: list[Layer], target: Population) -> Connection:
-        source = below[-1].population if below else None
-        weight = self._matrix(
-            f"{target.name}.weight", target, source.size if source else self.inputs
-        )
-        if source is None:
-            return Connection("input", target.name, "dense", weight)
-        return Connection(source.name, target.name, "dense", weight, self.model.layer_delay)
+    def _connection(
+        self, below: list[Layer], target: Population, conv: spec.Conv | None = None
+    ) -> Connection:
+        source, lag = (below[-1].population.name, self.model.layer_delay) if below else ("input", 0)
+        name, sent = f"{target.name}.weight", self._sent(below)
+        if conv is None:
+            weight = self._weight(name, target, math.prod(sent))
+            return Connection(source, target.name, "dense", weight, lag)
+        weight = self._weight(name, target, sent[0], *conv.kernel)
+        geometry = sent, conv.kernel, conv.stride, conv.padding
+        return Connection(source, target.name, "conv", weight, lag, *geometry)
 
     def _recurrence(self, population: Population, kind: str) -> Connection | None:
         own, name = population.name, f"{population.name}.recurrent"
         if kind == "full":
-            return Connection(own, own, "dense", self._matrix(name, population, population.size), 1)
+            return Connection(own, own, "dense", self._weight(name, population, population.size), 1)
         if kind == "self":
             return Connection(own, own, "diagonal", Param(name, population.shape, "weight"), 1)
         return None
 
-    def _matrix(self, name: str, target: Population, senders: int) -> Param:
+    def _weight(self, name: str, target: Population, *senders: int) -> Param:
         transform = None if self.precision == "float32" else self.precision
-        return Param(name, (target.size, senders), "weight", transform=transform)
+        return Param(name, (target.shape[0], *senders), "weight", transform=transform)
 
 
 def cap_for(size: int, max_activity: float | None) -> int | None:

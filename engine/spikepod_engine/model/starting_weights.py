@@ -65,7 +65,7 @@ def _draw(layer: Layer, param: Param, rng: np.random.Generator) -> Array:
     if param.dynamics:
         value = param.dynamics.draw(rng, param.size)
     elif param is layer.connection.weight:
-        value = (2 * rng.random(param.shape, np.float32) - 1) / math.sqrt(layer.connection.senders)
+        value = (2 * rng.random(param.shape, np.float32) - 1) / math.sqrt(layer.connection.fan_in)
     elif loop and param is loop.weight and loop.op == "dense":
         q, r = np.linalg.qr(rng.standard_normal(param.shape))
         value = q * np.sign(r.diagonal()) * neuron.recurrent_gain * neuron.threshold
@@ -106,6 +106,6 @@ def _up_to(graph: Graph, index: int) -> Graph:
     """The hidden layers up to that one, and a readout of one unit that costs next to nothing."""
     top = graph.hidden[index].population
     unit = Population("probe", (1,), Integrator(), bias=None)
-    weight = Param("probe.weight", (1, top.size), "weight")
+    weight = Param("probe.weight", (1, math.prod(top.sent_shape)), "weight")
     probe = Layer(Connection(top.name, unit.name, "dense", weight), unit)
     return replace(graph, layers=(*graph.layers[: index + 1], probe), output=Output(1, "last"))

@@ -99,7 +99,7 @@ def train(
 
 def network_for(spec: JobSpec, sets: data.TrainingData) -> Network:
     """The network that `spec` trains on these sets."""
-    return Network.from_spec(spec, inputs=sets.encoding.inputs, classes=len(sets.classes))
+    return Network.from_spec(spec, inputs=sets.encoding.input_shape, classes=len(sets.classes))
 
 
 def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:

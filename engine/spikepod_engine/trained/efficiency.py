@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.graph import Connection, Tensors
+from spikepod_engine.model.graph import Connection, Population
+from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
 
 
@@ -32,7 +33,10 @@ class EfficiencyCounter:
 
     def __init__(self, model: TrainedModel) -> None:
         self._model, self._graph = model, model.graph
-        self._fan_outs = {c: _fan_out(c, model.weights) for c in model.graph.connections}
+        self._fan_outs = {
+            connection: _fan_out(connection, model.weights[connection.weight.name] != 0)
+            for connection in model.graph.connections
+        }
         self._samples = self._steps = self._spikes = self._acs = self._macs = 0
 
     def add(self, batch: Batch, raster: list[NDArray[np.bool_]]) -> None:
@@ -45,11 +49,15 @@ class EfficiencyCounter:
         for layer, sent in zip(self._graph.hidden, raster, strict=True):
             if cap := layer.population.cap:
                 sent = sent & (sent.cumsum(2, dtype=np.int32) <= cap)
-            # What is sent at the last step, to arrive a step later, costs nothing.
-            counts, last = sent.sum((0, 1)), sent[np.arange(len(batch)), lengths - 1].sum(0)
+            if layer.population.pool:
+                sent = _pooled(layer.population, sent)
             for connection, fan_out in self._fan_outs.items():
                 if connection.source == layer.population.name:
-                    self._acs += int((counts - connection.lag * last) @ fan_out)
+                    # What is sent at the last step, to arrive a step later, costs nothing.
+                    arrives = np.arange(batch.steps) < lengths[:, None] - connection.lag
+                    multiplies = sent.max(2) > 1
+                    self._acs += int(np.count_nonzero(sent[arrives & ~multiplies], 0) @ fan_out)
+                    self._macs += int(np.count_nonzero(sent[arrives & multiplies], 0) @ fan_out)
 
     def _add_input(self, batch: Batch) -> None:
         operations = self._fan_outs[self._graph.layers[0].connection][batch.channels]
@@ -64,8 +72,12 @@ class EfficiencyCounter:
         """The figures for the batches so far."""
         graph, spikes = self._graph, self._spikes + readout_spikes
         neurons = sum(graph.hidden_sizes) + graph.output.spiking * graph.readout.population.size
-        synapses = sum(connection.weight.size for connection in graph.connections)
-        connected = sum(int(fan_out.sum()) for fan_out in self._fan_outs.values())
+        weights = [self._model.weights[connection.weight.name] for connection in graph.connections]
+        connected = sum(map(np.count_nonzero, weights)) / sum(weight.size for weight in weights)
+        synapses = sum(
+            int(_fan_out(connection, np.broadcast_to(True, connection.weight.shape)).sum())
+            for connection in graph.connections
+        )
         return Efficiency(
             activation_sparsity=1 - spikes / (self._steps * neurons),
             synaptic_operations=SynapticOperations(
@@ -75,15 +87,38 @@ class EfficiencyCounter:
             ),
             footprint_bytes=sum(tensor.nbytes for tensor in self._model.weights.values()),
             parameters=graph.parameters,
-            connection_sparsity=1 - connected / synapses,
+            connection_sparsity=1 - connected,
         )
 
 
-def _fan_out(connection: Connection, weights: Tensors) -> NDArray[np.intp]:
-    """How many synapses of each sender have a weight."""
-    weight = weights[connection.weight.name]
+def _pooled(population: Population, spikes: NDArray[np.bool_]) -> Array:
+    """What the next layer receives, as (samples, steps, senders)."""
+    assert population.pool
+    (down, across), (_, rows, columns) = population.pool.size, population.sent_shape
+    maps = spikes.reshape(*spikes.shape[:2], *population.shape)
+    counts = np.zeros((*maps.shape[:3], rows, columns), np.min_scalar_type(down * across))
+    for y, x in np.ndindex(down, across):
+        counts += maps[..., y : rows * down : down, x : columns * across : across]
+    sent = counts > 0 if population.pool.kind == "max" else counts
+    return sent.reshape(*spikes.shape[:2], -1)
+
+
+def _fan_out(connection: Connection, present: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """How many of the synapses that are `present` each sender reaches."""
     match connection.op:
         case "dense":
-            return np.asarray(np.count_nonzero(weight, axis=0))
+            return np.asarray(np.count_nonzero(present, axis=0))
         case "diagonal":
-            return np.asarray(weight != 0, np.intp)
+            return np.asarray(present, np.intp)
+        case "conv":
+            rows, columns = _seen(connection, 0), _seen(connection, 1)
+            return np.asarray(rows.T @ present.sum(0) @ columns).ravel()
+
+
+def _seen(connection: Connection, axis: int) -> NDArray[np.intp]:
+    """Along one axis, 1 where some neuron sees that sender through that place of its kernel."""
+    side, kernel = connection.source_shape[1 + axis], connection.kernel[axis]
+    margin, stride = connection.padding[axis], connection.stride[axis]
+    start = np.arange(side) + margin - np.arange(kernel)[:, None]
+    seen = (start >= 0) & (start + kernel <= side + 2 * margin) & (start % stride == 0)
+    return np.asarray(seen, np.intp)

@@ -3,16 +3,18 @@
 from spikepod.spec.data import Augment, Data
 from spikepod.spec.job import JobSpec
 from spikepod.spec.loading import dump_spec, load_spec, parse_spec
-from spikepod.spec.model import Layer, Model, Readout, Surrogate
+from spikepod.spec.model import Conv, Layer, Model, Pool, Readout, Surrogate
 from spikepod.spec.resources import Resources
 from spikepod.spec.training import Sparsity, Train
 
 __all__ = [
     "Augment",
+    "Conv",
     "Data",
     "JobSpec",
     "Layer",
     "Model",
+    "Pool",
     "Readout",
     "Resources",
     "Sparsity",

@@ -1,12 +1,13 @@
 """The `data` section: which recordings, and how they become steps."""
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
-from spikepod.spec.section import Section
+from spikepod.spec.section import Section, is_none
 
 BUILT_IN = ("randman", "shd", "ssc", "nmnist", "dvs_gesture")
 MAX_CHANNELS = 2**24
@@ -18,6 +19,7 @@ PATTERN_FIELD = re.compile(r"(\{\w+(?::d)?\}|\*)")
 Column = Literal[
     "time", "channel", "x", "y", "polarity", "value", "sample", "label", "split", "group", "skip"
 ]
+Extent = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
 Axis = Literal["sample", "time", "channel", "polarity", "y", "x"]
 
 
@@ -167,6 +169,9 @@ class Data(Reading):
     """Keep only this part of the picture."""
     pool: int = Field(1, ge=1, le=MAX_CHANNELS)
     """Merge this many neighbouring channels, or for a picture this many pixels each way."""
+    shape: tuple[Extent, Extent, Extent] | None = Field(None, exclude_if=is_none)
+    """The inputs, after cropping and pooling, as [channels, height, width] for a convolution.
+    Default: a camera's or picture's, else [1, 1, inputs]."""
     binary: bool = False
     """Feed 0 or 1 in place of event counts."""
     coding: Literal["rate", "latency"] = "rate"
@@ -185,6 +190,20 @@ class Data(Reading):
         if share is None and isinstance(value, str) and 0 < len(value.strip()) <= 4096:
             return value
         raise ValueError("should be a dataset, or a share from 0 to below 1, such as 0.1")
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _check_shape(cls, shape: Any) -> Any:
+        if shape is not None and not (isinstance(shape, list | tuple) and len(shape) == 3):
+            raise ValueError("should be [channels, height, width], such as [1, 1, 700]")
+        return shape
+
+    @field_validator("shape")
+    @classmethod
+    def _check_shape_size(cls, shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if shape and math.prod(shape) > MAX_CHANNELS:
+            raise ValueError(f"is more than the limit of {MAX_CHANNELS:,} inputs")
+        return shape
 
     @model_validator(mode="after")
     def _check_crop(self) -> Self:

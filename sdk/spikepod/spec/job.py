@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
-from pydantic_core import PydanticCustomError
 
 from spikepod.spec.data import Data
 from spikepod.spec.model import Model
 from spikepod.spec.resources import Resources
-from spikepod.spec.section import Section
+from spikepod.spec.section import Section, conflict
 from spikepod.spec.training import Sparsity, Train
 
 INPUT_KEYS = (("data", "source"), ("data", "test"), ("data", "validation"), ("train", "init"))
@@ -47,19 +46,21 @@ class JobSpec(Section):
     def _check_across_sections(self) -> Self:
         readout = self.model.readout
         if readout.skip_steps >= self.data.steps:
-            raise _conflict(
+            raise conflict(
                 "model.readout.skip_steps", f"should be less than data.steps ({self.data.steps})"
             )
         if self.train.loss == "count_mse" and readout.kind != "spike_count":
-            raise _conflict("train.loss", "count_mse needs model.readout.kind: spike_count")
+            raise conflict("train.loss", "count_mse needs model.readout.kind: spike_count")
         if self.task == "regression" and self.train.loss != "mse":
-            raise _conflict("train.loss", f"task: regression takes mse, not {self.train.loss}")
+            raise conflict("train.loss", f"task: regression takes mse, not {self.train.loss}")
         if self.task != "regression" and self.train.loss == "mse":
-            raise _conflict("train.loss", "mse needs task: regression")
+            raise conflict("train.loss", "mse needs task: regression")
         if readout.reduce == "none" and readout.kind != "leaky":
-            raise _conflict("model.readout.reduce", "none needs model.readout.kind: leaky")
+            raise conflict("model.readout.reduce", "none needs model.readout.kind: leaky")
         if readout.normalize and readout.beta == 1:
-            raise _conflict("model.readout.normalize", "with beta 1 it scales all input to zero")
+            raise conflict("model.readout.normalize", "with beta 1 it scales all input to zero")
+        if self.model.layers[0].conv and self.sparsity.max_activity not in (None, 1):
+            raise conflict("sparsity.max_activity", "a network with convolutions takes no cap")
         return self
 
     def map_inputs(self, convert: Callable[[str, str], str]) -> Self:
@@ -71,7 +72,3 @@ class JobSpec(Section):
                 section = section.model_copy(update={key: convert(f"{section_name}.{key}", value)})
                 spec = spec.model_copy(update={section_name: section})
         return spec
-
-
-def _conflict(field: str, message: str) -> PydanticCustomError:
-    return PydanticCustomError("conflict", "{message}", {"field": field, "message": message})

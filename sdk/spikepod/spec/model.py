@@ -1,13 +1,23 @@
 """The `model` section. `docs/model.md` has the equations."""
 
-from typing import Annotated, Literal
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from spikepod.spec.section import Section
+from spikepod.spec.section import Section, conflict, is_none
 
 MAX_LAYERS = 64
 MAX_LAYER_SIZE = 65_536
+MAX_CONV_NEURONS = 2**22
+_MAX_EXTENT = 1024
 
 
 def _check_range(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -20,11 +30,54 @@ TimeConstants = Annotated[tuple[float, float], AfterValidator(_check_range)]
 Reset = Literal["zero", "subtract"]
 
 
+def _both_ways(least: int) -> BeforeValidator:
+    """Reads one number as the height and the width."""
+    number = Annotated[int, Field(ge=least, le=_MAX_EXTENT)]
+
+    def read(value: Any) -> Any:
+        pair = value if isinstance(value, list | tuple) else (value, value)
+        if len(pair) != 2 or not all(type(x) is int and least <= x <= _MAX_EXTENT for x in pair):
+            raise ValueError(
+                f"should be a whole number from {least} to {_MAX_EXTENT}, or two: [height, width]"
+            )
+        return pair
+
+    return BeforeValidator(read, json_schema_input_type=number | tuple[int, int])
+
+
+Extent = Annotated[tuple[int, int], _both_ways(1)]
+Margin = Annotated[tuple[int, int], _both_ways(0)]
+
+
+class Conv(Section):
+    """Makes the layer a convolution, as `torch.nn.Conv2d`, of the input or of one before it."""
+
+    channels: int = Field(16, ge=1, le=4096)
+    """Maps of neurons. Each has one kernel, one bias and one value of each neuron parameter."""
+    kernel: Extent = (3, 3)
+    """What a neuron sees: a number, or [height, width]. Along one axis, write [1, 5]."""
+    stride: Extent = (1, 1)
+    """How far apart neighbouring neurons look."""
+    padding: Margin = (0, 0)
+    """Zeros on each side of the input."""
+
+
+class Pool(Section):
+    """Merges a convolution's spikes, in windows that do not overlap."""
+
+    size: Extent = (2, 2)
+    """The window: a number, or [height, width]. A remainder is cut off."""
+    kind: Literal["sum", "max"] = "sum"
+    """Hand on a window's number of spikes, or whether it has any."""
+
+
 class Layer(Section):
     """A hidden layer. Keys of other neurons are allowed and have no effect."""
 
-    size: int = Field(256, ge=1, le=MAX_LAYER_SIZE)
-    """Neurons in the layer."""
+    conv: Conv | None = Field(None, exclude_if=is_none)
+    pool: Pool | None = Field(None, exclude_if=is_none)
+    size: int | None = Field(256, ge=1, le=MAX_LAYER_SIZE, exclude_if=is_none)
+    """Neurons in a dense layer. A convolution takes none."""
     neuron: Literal["lif", "cuba", "adlif"] = "lif"
     """The neuron model."""
     recurrent: Literal["none", "full", "self"] = "none"
@@ -47,6 +100,31 @@ class Layer(Section):
     """Train each neuron's decays and adaptation too."""
     dropout: float = Field(0.15, ge=0, lt=1)
     """In training, the share of spikes hidden from the next layer."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_convolutions_unsized(cls, keys: Any) -> Any:
+        convolves = isinstance(keys, dict) and keys.get("conv") is not None
+        return {"size": None} | keys if convolves else keys
+
+    @field_validator("pool", "size", "recurrent")
+    @classmethod
+    def _check_against_conv(cls, value: Any, info: ValidationInfo) -> Any:
+        if "conv" not in info.data:  # it has a fault of its own
+            return value
+        match info.field_name, info.data["conv"], value:
+            case "pool", None, Pool():
+                raise ValueError("only a layer with `conv` can pool")
+            case "size", None, None:
+                raise ValueError("should be the number of neurons")
+            case "size", Conv(), int():
+                raise ValueError(
+                    "a convolution takes no size: its neurons follow from conv.channels and its "
+                    "input. To size only the dense layers, name them by position"
+                )
+            case "recurrent", Conv(), "full" | "self":
+                raise ValueError("a convolution cannot be recurrent; a dense layer after it can")
+        return value
 
 
 class Readout(Section):
@@ -92,3 +170,14 @@ class Model(Section):
     """The surrogate gradient."""
     layer_delay: Literal[0, 1] = 0
     """With 1, every layer but the first, and the readout, sees the step before."""
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        for index, (below, layer) in enumerate(pairwise(self.layers)):
+            if layer.conv and not below.conv:
+                raise conflict(
+                    f"model.layers.{index + 1}.conv",
+                    f"a convolution needs [channels, height, width], but model.layers.{index} is "
+                    f"dense and sends [{below.size}]. Put convolutions before the dense layers",
+                )
+        return self

@@ -9,6 +9,16 @@ from pydantic_core import PydanticCustomError
 MAX_PROBLEMS = 10  # that are reported at once
 
 
+def is_none(value: object) -> bool:
+    """As a key's `exclude_if`, it keeps dumps that do not use the key readable by 0.1.0."""
+    return value is None
+
+
+def conflict(field: str, message: str) -> PydanticCustomError:
+    """For a rule that spans keys, and blames the one with that whole path."""
+    return PydanticCustomError("conflict", "{message}", {"field": field, "message": message})
+
+
 class Section(BaseModel):
     """A frozen mapping that refuses unknown keys, NaN and infinity."""
 

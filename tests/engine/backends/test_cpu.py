@@ -25,7 +25,7 @@ from tests.engine.recipes import one_layer, one_sample
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_same_seed_and_thread_count_give_the_same_bits(seed):
-    case = random_case(seed, Resources(threads=5), largest=300)
+    case = random_case(seed, Resources(threads=5), largest=300, supports=CpuBackend.supports)
 
     def train():
         rng, backend = np.random.default_rng(0), CpuBackend(case.setup)
@@ -39,7 +39,8 @@ def test_the_same_seed_and_thread_count_give_the_same_bits(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_sixty_four_threads_agree_with_the_reference(seed):
-    assert find_fault(CpuBackend, random_case(seed, Resources(threads=64), largest=300)) is None
+    case = random_case(seed, Resources(threads=64), largest=300, supports=CpuBackend.supports)
+    assert find_fault(CpuBackend, case) is None
 
 
 def test_the_conformance_suite_notices_a_step_that_is_one_percent_off():

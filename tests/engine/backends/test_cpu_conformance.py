@@ -36,7 +36,8 @@ def faults(instruction_set, largest, seeds):
     found = {}
     for seed in seeds:
         create = partial(CpuBackend, tuning=random_tuning(seed, instruction_set))
-        if fault := find_fault(create, random_case(seed, Resources(), largest=largest)):
+        case = random_case(seed, Resources(), largest=largest, supports=CpuBackend.supports)
+        if fault := find_fault(create, case):
             found[seed] = fault[:200]
     return found
 

@@ -1,5 +1,6 @@
 """Networks, recipes, weights and batches to compare back ends on."""
 
+import math
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import Any, get_args
@@ -9,6 +10,7 @@ import numpy as np
 from spikepod.spec import Layer, Model, Readout, Resources, Surrogate, Train
 from spikepod.spec.section import Section
 from spikepod_engine.backends.base import State, pack_step, rest_state
+from spikepod_engine.backends.conformance.convolutions import random_stack
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
@@ -35,7 +37,10 @@ def random_case(
     largest: int = 24,
     supports: Set[str] = ReferenceBackend.supports,
 ) -> Case:
-    """A random combination of the features in `supports`, in layers of up to `largest` neurons."""
+    """A random combination of the features in `supports`, in layers of up to `largest` neurons.
+
+    A convolution has up to that many channels.
+    """
     rng = np.random.default_rng(seed)
 
     def pick(*choices: Any) -> Any:
@@ -48,9 +53,8 @@ def random_case(
     def maybe(feature: str) -> bool:
         return bool(pick(False, False, True) and feature in supports)
 
-    steps = pick(1, 2, 7, 12, 19)
-    layers = [
-        Layer(
+    def layer(**keys: Any) -> Layer:
+        drawn = dict(
             **{key: choices_of(Layer, key) for key in ("neuron", "recurrent", "reset")},
             size=int(rng.integers(1, largest + 1)),
             threshold=pick(0.5, 1, 2),
@@ -58,8 +62,13 @@ def random_case(
             learn_dynamics=maybe("learn_dynamics"),
             dropout=0.3 * maybe("dropout"),
         )
-        for _ in range(max(pick(1, 2, 3), resources.devices))
-    ]
+        return Layer(**drawn | keys)
+
+    steps = pick(1, 2, 7, 12, 19)
+    layers = [layer() for _ in range(max(pick(1, 2, 3), resources.devices))]
+    if stack := random_stack(seed, largest, supports):
+        convolutions = [layer(**keys, size=None, recurrent="none") for keys in stack.layers]
+        layers, steps = convolutions + layers[: pick(0, 0, 1, 2)], min(steps, stack.most_steps)
     readout = Readout(
         kind="spike_count" if maybe("readout: spike_count") else "leaky",
         reduce=pick("mean", "max", "last", "softmax_sum"),
@@ -79,6 +88,9 @@ def random_case(
         max_activity=pick(None, None, 0.1, 0.4),
         precision=pick("float32", "float32", "float16"),
     )
+    if stack:
+        maps = {"shape": stack.shape, "inputs": math.prod(stack.shape), "max_activity": None}
+        network = network.model_copy(update=maps)
     graph = network.lower()
     if maybe("reduce: none"):
         graph = graph.with_output(reduce="none")
@@ -116,7 +128,7 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
                 value = rng.uniform(low, dynamics.high, param.shape)
             elif param is layer.connection.weight:
                 gain = neuron.threshold * (8 if neuron.name == "adlif" else 1) if hidden else 1
-                value = gain * rng.normal(0, 2 / np.sqrt(layer.connection.senders), param.shape)
+                value = gain * rng.normal(0, 2 / np.sqrt(layer.connection.fan_in), param.shape)
             else:
                 spread = 0.15 if len(param.shape) == 1 else param.shape[0] ** -0.5
                 value = rng.normal(0, spread, param.shape)

@@ -21,7 +21,9 @@ class ReferenceBackend(Backend):
     """
 
     name = "reference"
-    supports = features.DENSE_CLASSIFIERS | features.SEQUENCES | {"learn_dynamics"}
+    supports = (
+        features.DENSE_CLASSIFIERS | features.SEQUENCES | features.CONVOLUTIONS | {"learn_dynamics"}
+    )
     margin = np.inf
 
     def load(self, weights: Tensors, moments: Tensors) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from spikepod_engine.backends.base import State, Training
 from spikepod_engine.backends.reference import formulas
 from spikepod_engine.backends.reference.connections import connect
+from spikepod_engine.backends.reference.pooling import Pooling
 from spikepod_engine.backends.reference.reductions import Reduction
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.model.graph import Graph, Population
@@ -21,7 +22,15 @@ class _Neurons:
 
     def __init__(self, population: Population, weights: dict[str, Array]) -> None:
         self.population, self.neuron = population, population.neuron
-        self.bias = weights[population.bias.name] if population.bias else 0
+        self.bias = self._shared_out(weights[population.bias.name]) if population.bias else 0
+
+    def _shared_out(self, values: Array) -> Array:
+        """For each neuron, from a tensor that may have one value a channel."""
+        return values.repeat(self.population.size // len(values))
+
+    def _gathered(self, gradient: Array) -> Array:
+        """Such a tensor's gradient, from each neuron's."""
+        return np.asarray(gradient.reshape(self.population.shape[0], -1).sum(1))
 
     def _begin(self, synaptic: Array, start: State, lengths: Lengths) -> None:
         self.lengths = lengths
@@ -41,8 +50,8 @@ class _Neurons:
         return float(np.where(self.alive, np.abs(self._membranes() - level), np.inf).min())
 
     def _synaptic_gradient(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
-        if self.population.bias:
-            gradients[self.population.bias.name] = self.population.gain * dcurrent.sum((0, 1))
+        if bias := self.population.bias:
+            gradients[bias.name] = self.population.gain * self._gathered(dcurrent.sum((0, 1)))
         return self.population.gain * dcurrent
 
     def end_state(self) -> dict[str, Array]:
@@ -58,7 +67,8 @@ class SpikingNeurons(_Neurons):
         layer = setup.graph.hidden[index]
         super().__init__(layer.population, weights)
         self.surrogate, self.train, self.index = setup.graph.surrogate, setup.train, index
-        self.p = [weights[param.name] for param in self.population.dynamics]
+        self.p = [self._shared_out(weights[param.name]) for param in self.population.dynamics]
+        self.pooling = self.population.pool and Pooling(self.population.shape, self.population.pool)
         self.recurrence = layer.recurrence and connect(layer.recurrence, weights)
 
     def forward(
@@ -88,7 +98,8 @@ class SpikingNeurons(_Neurons):
         if training and population.dropout:
             shape, dropout = self.heard.shape, population.dropout
             self.scale = formulas.dropout_scale(shape, dropout, training.seed, self.index)
-        return np.asarray(self.heard * self.scale)
+        out = np.asarray(self.heard * self.scale)
+        return self.pooling.forward(out) if self.pooling else out
 
     def end_state(self) -> dict[str, Array]:
         sent = self.heard[np.arange(len(self.lengths)), self.lengths]
@@ -97,6 +108,7 @@ class SpikingNeurons(_Neurons):
     def backward(self, dout: Array, gradients: dict[str, Array]) -> Array:
         """Fill in this population's gradients, and return that of what its connection brought."""
         pull, wake = self._rate_penalty()
+        dout = self.pooling.backward(dout) if self.pooling else dout
         dspike = dout * self.scale[:, 1:] + pull
         distance = self._membranes() - self.neuron.threshold
         ds_dv = np.where(self.listed, formulas.surrogate(self.surrogate, distance), 0)
@@ -115,7 +127,7 @@ class SpikingNeurons(_Neurons):
             if self.recurrence:
                 feedback = feedback + self.recurrence.transposed(dcurrent[:, t])
         for param, gradient in zip(self.population.dynamics, dp, strict=True):
-            gradients[param.name] = gradient
+            gradients[param.name] = self._gathered(gradient)
         if loop := self.recurrence:
             gradients[loop.name] = loop.weight_gradient(dcurrent, self.heard[:, :-1])
         return self._synaptic_gradient(dcurrent, gradients)
