@@ -79,7 +79,9 @@ def test_what_else_a_log_holds(tmp_path, header, extra, role):
     assert (header in " ".join(found.warnings)) == (role == "left out")
 
 
-@pytest.mark.parametrize("header", ["t_ms,I,II,V1", "t (ms),X (raw),Y (raw),Z (raw)"])
+@pytest.mark.parametrize(
+    "header", ["t_ms,I,II,V1", "t_ms,ch,ch2,ch3", "t_ms,T,P,x", "t (ms),X (raw),Y (raw),Z (raw)"]
+)
 def test_one_familiar_name_does_not_make_counts_events(tmp_path, header):
     found = labelled(tmp_path, csv(header, 4 * ROWS, *COUNTS, COUNTS[0][::-1]))
     assert (found.kind, found.shape) == ("frames", (1, 1, 3))
@@ -118,6 +120,15 @@ def test_samples_are_told_apart(tmp_path, header, keys, name, values):
     found = read(write(tmp_path / "set.csv", text))
     assert (found.labels, found.events.tolist()) == (list("0101"), [6] * 4)
     assert len(set(found.names)) == 4
+
+
+def test_steps_with_no_clock_are_not_taken_for_samples_unsaid(tmp_path):
+    text = csv("id,label,step,u,v", ROWS // 6, ROWS // 12, ROWS % 6, A, B)
+    found = read(write(tmp_path / "a.csv", text))
+    assert (found.kind, len(found), found.shape[2]) == ("frames", 4, 2)
+    steps = np.arange(60)
+    text = csv("u,v,label", np.sin(steps / 5), np.cos(steps / 4), steps // 30)
+    assert "steps of a log" in read(write(tmp_path / "b.csv", text)).warnings[0]
 
 
 def test_a_property_of_the_units_splits_no_samples(tmp_path):

@@ -13,7 +13,8 @@ from spikepod_engine.data.events import Array, Size
 from spikepod_engine.data.names import label_text
 from spikepod_engine.data.readers import clocks
 
-POLARITIES = {"true": 1, "on": 1, "+": 1, "false": 0, "off": 0, "-": 0}
+POLARITIES = dict.fromkeys(("true", "on", "+", "up", "pos", "positive"), 1)
+POLARITIES |= dict.fromkeys(("false", "off", "-", "down", "neg", "negative"), 0)
 Texts = tuple[list[str], Array]  # the distinct cells as they first appear, and each row's
 
 

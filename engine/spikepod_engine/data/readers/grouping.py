@@ -52,7 +52,7 @@ def flickers(codes: Array) -> bool:
 
 def has_runs_of_samples(found: Assignment) -> bool:
     """Whether a column names samples of several rows each, which are then its steps."""
-    if (n := found.first("sample")) is None:
+    if (n := found.first("sample")) is None and (n := _numbered_runs(found)) is None:
         return False
     if n in found.settled:
         return True
@@ -61,12 +61,35 @@ def has_runs_of_samples(found: Assignment) -> bool:
         return False
     if label is not None and (_changes(_codes(found, label)) & ~changes).any():
         return False
-    name = found.table.title(n)
+    name, found.roles[n] = found.table.title(n), "sample"
     found.context.account.warn(
         f"The rows of one {quoted(name)} are taken for the steps of one sample. Set data.roles="
         f"{{{name}: sample}} to confirm that, or {{{name}: group}} if each row is a sample."
     )
     return True
+
+
+def looks_like_steps(found: Assignment) -> bool:
+    """Whether all inputs move smoothly from row to row, as independent samples do not."""
+    label, inputs = found.first("label"), found.all("value")[:16]
+    if label is None or len(found.table) < 50 or flickers(codes := _codes(found, label)):
+        return False
+    first_run = found.table.grid(inputs)[: int(np.argmax(np.r_[_changes(codes), True])) + 1]
+    with np.errstate(all="ignore"):
+        return len(first_run) >= 20 and bool(
+            (np.diff(first_run, axis=0).var(axis=0) < 0.5 * first_run.var(axis=0)).all()
+        )
+
+
+def _numbered_runs(found: Assignment) -> int | None:
+    """A column that changes just where another starts counting rows again."""
+    columns = found.likely_columns()
+    for counter in filter(found.is_counter, columns):
+        restarts = np.diff(found.table.numbers(counter).astype(np.float64)) != 1
+        for n in columns if restarts.any() else ():
+            if np.array_equal(_changes(found.table.codes(n)), restarts):
+                return n
+    return None
 
 
 def _codes(found: Assignment, n: int) -> Array:

@@ -92,7 +92,8 @@ def _evenly_spaced(values: Array, seconds: Array, context: Context) -> tuple[Arr
         if len(ticks) < 2:
             return values, 0.0
         return values, float(seconds[ticks[-1]] - seconds[ticks[0]]) / int(ticks[-1] - ticks[0])
-    period = float(np.median(gaps[gaps > 0]))
+    usual = np.quantile(gaps[gaps > 0], 0.5, method="lower")
+    period = float(gaps[(gaps > usual / 4) & (gaps < 1.75 * usual)].mean())
     if (steps := seconds[-1] / period + 1) > _MOST_GROWTH * len(seconds) + 1000:
         raise BadData(
             f"the clock jumps by {gaps.max():g} s, where rows are {period:g} s apart. Tell the "

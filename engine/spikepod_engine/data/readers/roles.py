@@ -59,14 +59,20 @@ def _take_facts(found: Assignment) -> None:
 
 
 def _take_clock(found: Assignment) -> None:
-    table, has_place = found.table, bool(found.hinted("channel", "polarity"))
+    table = found.table
     if found.first("time") is not None:
         return
+    has_place = bool(found.hinted("channel")) or any(
+        map(found.is_polarity, found.hinted("polarity"))
+    )
     if named := found.hinted("time"):
         if has_place:
             found.take_one("time")
         else:  # a log may tell the time in several ways
             found.roles[max(named, key=lambda n: _clock_merit(table, n))] = "time"
+            for n in found.hinted("time"):
+                if (values := table.peek(n)) is not None and not clocks.pace_of(values).rises:
+                    found.hints[n] = None  # T may be a temperature
         return
     if not table.has_header and nameless.take_events(found):
         return
@@ -107,7 +113,7 @@ def _is_clock(found: Assignment, n: int, *, is_first: bool) -> bool:
         return pace.is_steady or (pace.rises and (is_long or found.first("label") is None))
     if is_first and pace.is_steady and not found.hints[n]:
         return pace.is_even or _restarts_alike(times)
-    return pace.is_even and _restarts_alike(times) and not table.is_whole(n)
+    return pace.is_even and _restarts_alike(times)
 
 
 def _restarts_alike(times: Array) -> bool:
@@ -176,10 +182,7 @@ def _names_a_place(found: Assignment) -> bool:
                     f"if {quoted(x)} is a channel, {{{x}: channel}}"
                 )
     if strong:
-        if not others or not found.pace.is_steady:
-            return True
-        is_channel = table.is_text(strong[0]) or found.is_address(strong[0])
-        return is_channel and grouping.varies(found, strong[0])
+        return _holds_channels(found, strong[0], others)
     if polarity and (found.is_polarity(polarity[0]) or not found.pace.is_steady):
         return all(map(found.is_address, place)) or not found.pace.is_steady
     if found.has_z():
@@ -204,6 +207,17 @@ def _names_a_place(found: Assignment) -> bool:
         f"where events happen, or be a sensor's values. For events set data.columns="
         f"{found.as_setting(events)}; for a log, data.columns={found.as_log()}"
     )
+
+
+def _holds_channels(found: Assignment, n: int, others: list[int]) -> bool:
+    """Beside an even clock, `unit` may say mV, and `ch` may be the first of `ch2` and `ch3`."""
+    table = found.table
+    if not (others or (table.is_text(n) and found.hinted("value"))) or not found.pace.is_steady:
+        return True
+    stem = table.title(n).casefold()
+    if any(table.title(other).casefold().rstrip("0123456789 _") == stem for other in others):
+        return False
+    return (table.is_text(n) or found.is_address(n)) and grouping.varies(found, n)
 
 
 def _take_place(found: Assignment) -> None:
@@ -253,7 +267,12 @@ def _rows_without_clock(found: Assignment) -> Rows:
         if nameless.take_events(found):
             return "events"
         real = [n for n in found.signals() if not found.is_address(n)]
-        if len(real) < min(2, len(columns)) or not (context.labelled and len(table) > 1):
+        has_no_times = (
+            table.has_header and len(columns) > 2 and len(table) >= clocks.CONVINCING_ROWS
+        )
+        has_no_times &= not any(clocks.pace_of(table.codes(n)).rises for n in columns)
+        is_signal = len(real) >= min(2, len(columns)) or (has_no_times and not real)
+        if not (is_signal and context.labelled and len(table) > 1):
             raise _unclear(found)
     is_log = context.labelled or context.reading.sample_rate or grouping.has_runs_of_samples(found)
     return "steps" if is_log else "samples"
@@ -323,3 +342,9 @@ def _take_features(found: Assignment) -> None:
     _take_inputs(found)
     if len(table) == 0:
         raise BadData("has a header but no rows")
+    if not expected and grouping.looks_like_steps(found):
+        found.context.account.warn(
+            "Each row is a sample, but neighbouring rows are so alike that they may be the steps "
+            "of a log, which would make the accuracy too high. If they are, tell the recordings "
+            "apart in a column named sample."
+        )

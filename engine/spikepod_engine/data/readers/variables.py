@@ -240,7 +240,7 @@ class _Variables:
         for other in [n for n in own if n in self.unused and self.unused[n].length == count]:
             if _LENGTH & {*_words(other)} and steps:
                 timing["length"] = _lengths(other, self._vector(other, "length"), steps)
-            elif self._role(other) == "split":
+            elif self._role(other) == "split" and self._names_splits(other):
                 splits = [tables.split_of(text) for text in labels_of(self._vector(other, "split"))]
             elif "group" in (self._role(other), column_named(_key(other).removesuffix("s")).role):
                 groups[_key(other)] = labels_of(self._vector(other, "group"))
@@ -254,6 +254,11 @@ class _Variables:
             for n in range(count)
         ]
         return arrays.of_axes(self.file, name, array, axes, self.context, samples, **timing)
+
+    def _names_splits(self, name: str) -> bool:
+        return name in self.given or any(
+            map(split_named, labels_of(self.unused[name].load().ravel()))
+        )
 
     def _axes(self, name: str, array: Array, times: Array | None) -> list[str]:
         """A vector of times shows which axis is time."""
