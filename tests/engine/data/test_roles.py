@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from spikepod.errors import InputError
+from spikepod.spec import JobSpec
 from spikepod_engine import data
 from spikepod_engine.data.inspect.report import inspect_recordings
+from spikepod_engine.train.checkpoint import RunState
 from tests.engine.data import making
 from tests.engine.data.making import (
     camera,
@@ -23,6 +25,7 @@ from tests.engine.data.making import (
     write_folder,
 )
 
+RELEASED_CHECKSUM = "522c0d380a18a29fb08280641d5dec5f190474eabd3b78ba6fdf6ba540e25bfd"
 ROWS = np.arange(24)
 A, B = np.random.default_rng(1).normal(size=(2, 24)).round(3)
 COUNTS = (500 + 100 * np.array([A, B])).astype(int)
@@ -279,3 +282,13 @@ def test_comments_and_a_size_above_bare_events(tmp_path, above):
     found = read(write(tmp_path / "a.txt", text), time_unit="us")
     assert events_of(found) == sorted(zip(T, X, Y, P, strict=True))
     assert found.stated_shape == ((2, 16, 16) if above[0] == "1" else None)
+
+
+def test_a_run_on_logs_that_the_first_release_paused_can_resume(tmp_path):
+    text = "time_ms,x,y,z\n0,1,5,0\n20,0,0,2\n41,0,3,0\n60,2,0,-1\n"
+    sets = prepare(write_folder(tmp_path, {"a/1.csv": text, "b/1.csv": text}), steps=4)
+    spec = JobSpec(data=sets.resolved)
+    paused = JobSpec(data=sets.resolved.model_copy(update={"dt": 0.001}))
+    state = RunState(spec=paused, data_checksum=RELEASED_CHECKSUM)
+    assert sets.resolved.dt == 0.02
+    state.check_matches(spec, sets.checksum)

@@ -66,7 +66,7 @@ class TextTable(Table):
 
     @cached_property
     def _shown_mark(self) -> str | None:
-        """The decimal mark of the first numbers that leave no doubt, if they agree."""
+        """The decimal mark of the first unambiguous numbers, if they agree."""
         shown: set[str] = set()
         for count, (_, cells) in enumerate(self.rows()):
             if shown and count > HEAD_LINES:
