@@ -11,6 +11,7 @@ import argparse
 import http.client
 import json
 import multiprocessing
+import select
 import socket
 import statistics
 import sys
@@ -87,7 +88,7 @@ def send(port, token, requests, answers, sockets, ended):
 
 
 def stall(port, token, answers, sockets, ended):
-    """Start uploads and never end them. Each that the service drops is replaced."""
+    """Start uploads and never end them. Those that the service drops are replaced, 20 a second."""
     head = (
         f"PUT /api/v1/blobs/{'0' * 64} HTTP/1.1\r\nHost: spikepod\r\n"
         f"Authorization: Bearer {token}\r\nContent-Length: {2**20}\r\n\r\nx"
@@ -98,9 +99,15 @@ def stall(port, token, answers, sockets, ended):
         connection.setblocking(False)
         return connection
 
-    sockets += [start() for _ in range(STALLED)]
+    def start_and_settle():
+        """The figure is for uploads that have stalled, not for a flood of new connections."""
+        connection = start()
+        select.select([connection], [], [], 0.05)
+        return connection
+
+    sockets += [start_and_settle() for _ in range(STALLED)]
     for index in cycle(range(STALLED)):
-        if ended.wait(PAUSE_SECONDS):
+        if ended.wait(0.05):
             return
         with suppress(BlockingIOError):
             try:
