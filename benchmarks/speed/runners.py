@@ -116,7 +116,8 @@ class Runner:
 
     def check(self, job: Job, peers: Sequence[str]) -> float:
         """Stop unless the peers' logits and gradients are spikepod's exact ones. Gives the gap."""
-        job = job.changed("train.batch_size=8", "data.steps=40")
+        each_step = job.spec.model.readout.reduce == "none"  # then the targets fix the steps
+        job = job.changed("train.batch_size=8", *([] if each_step else ["data.steps=40"]))
         spec = job.spec
         sets = data.prepare(spec.data, lambda *_: None)
         setup, batch = trainer.setup_for(spec, sets), sets.train.batch(np.arange(8))

@@ -42,7 +42,9 @@ def hidden(layer: dict[str, Any], p: Arrays, surrogate: dict[str, Any], x: jax.A
         return (u, w, s), s
 
     currents = x @ p["weight"].T + p["bias"]
-    return jax.lax.scan(step, (jnp.zeros_like(currents[0]),) * 3, currents)[1]
+    # Learned dynamics leave so much to store that computing each step again is faster.
+    body = jax.checkpoint(step, prevent_cse=False) if layer["learn_dynamics"] else step
+    return jax.lax.scan(body, (jnp.zeros_like(currents[0]),) * 3, currents)[1]
 
 
 class Trainer:
