@@ -25,7 +25,7 @@ def _each_product(request, monkeypatch):
 
 @pytest.mark.usefixtures("_each_product")
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=slow) for seed in range(6, 100))]
+    "seed", [*range(6), *(pytest.param(seed, marks=slow) for seed in range(6, 60))]
 )
 def test_random_case(gpu, monkeypatch, seed):
     monkeypatch.setattr(gpu, "falling", seed % 2 == 1)

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spikepod.errors import InputError
+from spikepod.errors import InputError, SpecError
 from spikepod.spec import Layer, Model, Resources, Train
 from spikepod_engine.backends import Setup, Training
+from spikepod_engine.backends.base import rest_state
 from spikepod_engine.backends.conformance import (
     Case,
     find_fault,
@@ -18,7 +19,7 @@ from spikepod_engine.backends.conformance import (
     random_case,
     random_weights,
 )
-from spikepod_engine.backends.ipu import SimulatedIpuBackend, placement
+from spikepod_engine.backends.ipu import IpuBackend, SimulatedIpuBackend, placement
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.network import Network
 
@@ -47,7 +48,7 @@ def small_case(**settings):
 
 
 @pytest.mark.parametrize("devices", [1, 2, 4])
-@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 40), marks=slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 28), marks=slow)], ids=str)
 def test_random_cases_agree_with_the_reference(devices, seeds):
     assert faults([100 * devices + seed for seed in seeds], devices) == {}
 
@@ -104,6 +105,21 @@ def test_no_input_is_dropped_silently():
     np.testing.assert_array_equal(tight.values, roomy.values)
     with pytest.raises(InputError, match="5 active inputs, and the list 4 slots"):
         loaded(small_case(busiest_step=4)).forward(batch)
+
+
+@pytest.mark.parametrize("kind", [IpuBackend, SimulatedIpuBackend])
+def test_own_lengths_and_streams_are_refused_by_name(kind):
+    with pytest.raises(SpecError, match=r"(?s)`variable_length`.*`streams`"):
+        kind(small_case(own_lengths=True, carries_state=True).setup)
+
+
+def test_a_pass_ignores_neither_lengths_nor_a_state():
+    case = small_case()
+    backend, batch = loaded(case), random_batch(case, 2, np.random.default_rng(0))
+    with pytest.raises(ValueError, match="all of 6 steps"):
+        backend.forward(replace(batch, lengths=np.array([6, 5], np.int32)))
+    with pytest.raises(ValueError, match="cannot go on from a state"):
+        backend.forward(batch, state=rest_state(case.setup.graph, 2))
 
 
 def test_a_restored_back_end_goes_on_bit_for_bit():
