@@ -70,8 +70,7 @@ def test_of_many_classes_the_matrix_keeps_those_with_the_most_errors(tmp_path):
     spec = parse_spec(tiny_spec(backend="cpu"))
     sets, viewer = data.prepare(spec.data, lambda *_: None), Viewer()
     sets.classes[:] = map(str, range(100))
-    sets.test.labels = np.array([99, 99, 99, 98, 98, 50], np.int32)
-    guesses = [np.array([99, 98, 70]), np.array([99, 98, 50])]
+    guesses = [np.array([[99, 99, 99], [99, 98, 70]]), np.array([[98, 98, 50], [99, 98, 50]])]
     pictures.PictureMaker(None, sets, viewer.picture).confusion(1, "test", guesses)
     matrix = viewer.last(Confusion)
     assert (len(matrix.classes), matrix.all_classes) == (pictures.MAX_CLASSES, 100)

@@ -37,6 +37,8 @@ class Setup:
     def for_job(cls, spec: JobSpec, network: Network, **known: Any) -> Self:
         """For training that network as the spec says."""
         lowest = None if spec.sparsity.grad_warmup else spec.sparsity.grad_threshold
+        is_long = known.pop("carries_state", False) or spec.data.targets is not None
+        known |= {"own_lengths": spec.data.variable_length or is_long, "carries_state": is_long}
         return cls.of(network, spec.train, spec.resources, lowest_grad_threshold=lowest, **known)
 
     @cached_property

@@ -70,7 +70,6 @@ def bench(
 def _prepare(spec_file: Path | None, overrides: list[str], activity: float | None) -> "Bench":
     from spikepod.display import ProgressDisplay
     from spikepod.spec import load_spec
-    from spikepod_engine import data
     from spikepod_engine.bench import workload
     from spikepod_engine.bench.throughput import Bench
     from spikepod_engine.commands.train import require_local
@@ -86,14 +85,14 @@ def _prepare(spec_file: Path | None, overrides: list[str], activity: float | Non
         return _synthetic(spec, network, activity or _USUAL_ACTIVITY)
     spec.map_inputs(require_local)
     with ProgressDisplay() as display:
-        sets = data.prepare(spec.data, display.advance, spec.sparsity.max_inputs)
+        sets = trainer.sets_for(spec, display.advance)
     setup = trainer.setup_for(spec, sets)
     if activity:
         return _synthetic(spec, trainer.network_for(spec, sets), activity)
     trainer.check_memory(setup)
     order = Schedule(spec, len(sets.train)).order(0)
     batches = [sets.train.batch(i) for i in order[:_BATCHES] if len(i) == len(order[0])]
-    weights = start_weights(setup, spec.seed, batches[0], sets.encoding, sets.classes).weights
+    weights = start_weights(setup, spec.seed, batches[0], sets.encoding, sets.legend).weights
     fixed = spec.sparsity.max_activity or _USUAL_ACTIVITY
     return Bench(setup, weights, batches, spec.sparsity.grad_threshold, fixed)
 

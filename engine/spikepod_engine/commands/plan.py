@@ -52,7 +52,6 @@ def plan(
 
 def _from_data(spec: "JobSpec") -> "Setup":
     from spikepod.display import ProgressDisplay
-    from spikepod_engine import data
     from spikepod_engine.train import trainer
 
     def require_local(key: str, source: str) -> str:
@@ -62,7 +61,7 @@ def _from_data(spec: "JobSpec") -> "Setup":
 
     spec.map_inputs(require_local)
     with ProgressDisplay() as display:
-        sets = data.prepare(spec.data, display.advance, spec.sparsity.max_inputs)
+        sets = trainer.sets_for(spec, display.advance)
     return trainer.setup_for(spec.model_copy(update={"data": sets.resolved}), sets)
 
 

@@ -1,7 +1,8 @@
 """`spikepod predict`."""
 
 import json
-from typing import Annotated
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +11,11 @@ from spikepod.cli.options import AsJson
 from spikepod.cli.output import cell
 from spikepod_engine.commands.trained import ModelName, ReadingOverrides, reading_of, reporting
 
+if TYPE_CHECKING:
+    from spikepod_engine.trained.prediction import Prediction
+
+_MOST_SHOWN = 8
+
 
 def predict(
     model: ModelName,
@@ -17,15 +23,34 @@ def predict(
     overrides: ReadingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Classify recordings with a trained model."""
+    """Give a trained model's class or values for recordings."""
     with reporting() as progress:
         results = spikepod_engine.predict(model, path, progress=progress, **reading_of(overrides))
     if as_json:
-        rows = [{"sample": r.sample, "class": r.label, "logits": r.logits} for r in results]
-        print(json.dumps(rows))
+        print(json.dumps(list(map(_row, results))))
         return
     # Rich would take seconds to lay out a large set.
-    cells = [(cell("sample"), cell("class")), *((cell(r.sample), cell(r.label)) for r in results)]
+    cells = [(cell("sample"), cell("class" if results[0].values is None else "values"))]
+    cells += [(cell(result.sample), cell(_text(result))) for result in results]
     width = max(sample.cell_len for sample, _ in cells)
     for sample, label in cells:
         print(sample.plain + " " * (width - sample.cell_len), label.plain, sep="  ")
+
+
+def _row(result: "Prediction") -> dict[str, Any]:
+    if result.values is not None:
+        return {"sample": result.sample, "values": result.values}
+    return {"sample": result.sample, "class": result.label, "logits": result.logits}
+
+
+def _text(result: "Prediction") -> str:
+    """Of answers at every step, only the runs of a class or the last values fit on a line."""
+    if isinstance(result.label, str):
+        return result.label
+    if result.label:
+        runs = [f"{label} ×{len(list(steps)):,}" for label, steps in groupby(result.label)]
+        more = f", … (--json has all {len(result.label):,} steps)" * (len(runs) > _MOST_SHOWN)
+        return ", ".join(runs[:_MOST_SHOWN]) + more
+    each_step = isinstance(result.values[0], list)
+    text = "  ".join(f"{x:.6g}" for x in (result.values[-1] if each_step else result.values))
+    return text + f"  at the last of {len(result.values):,} steps (--json has all)" * each_step

@@ -88,12 +88,3 @@ class Account:
 def in_one_line(uses: list[Use]) -> str:
     """As in `time: time_s; input: ax, ay, az; left out: note`."""
     return "; ".join(f"{use.role}: {use.listed(4)}" for use in uses)
-
-
-def row_label_advice(name: str) -> str:
-    """What to tell a user whose label changes along a log."""
-    return (
-        f"{quoted(name)} changes along the log, which is one recording with no label of its own. "
-        "To train on it, tell its samples apart in a column named sample, or cut it with a "
-        "manifest; if its rows are independent, give its clock the role skip in data.roles."
-    )

@@ -21,6 +21,7 @@ class Batch:
     # with a last axis of outputs, and NaN for none.
     targets: NDArray[Any]
     lengths: NDArray[np.int32] | None = None  # (samples,), from 1 to steps; None if all are whole
+    elapsed: int = 0  # the steps before these, where a pass goes on from another's state
 
     def __len__(self) -> int:
         return len(self.targets)

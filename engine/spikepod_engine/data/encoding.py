@@ -32,6 +32,8 @@ class Encoding(BaseModel):
     period: float | None = None  # seconds a step for frames of a known rate, which are resampled
     header: list[str] | None = None  # of the tables that `reading.columns` describes
     reading: Reading = Reading()
+    variable_length: bool = False
+    long_recordings: bool = False  # they run whole, and `steps` is only the training window
 
     @property
     def dt(self) -> float:

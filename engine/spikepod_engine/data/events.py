@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from spikepod.sources.faults import BadData
 from spikepod.spec.data import MAX_CHANNELS, MAX_SIDE, SECONDS, Reading
 from spikepod_engine.data.account import Account
+from spikepod_engine.data.tracks import Track
 
 # events, audio: times are microseconds. frames: times are steps. unitless: times are in a unit
 # that nobody has named. images, features: there is no time until they are coded.
@@ -30,6 +31,7 @@ TIMING = np.dtype(
         ("origin", np.int64),  # the microsecond of the recording's own clock that is now time 0
         ("length", np.int64),  # in the unit of its times, silence at the end included
         ("period", np.float64),  # seconds from one frame to the next
+        ("stored", np.int64),  # an array's frames, padding included
     ]
 )
 _SIDE_BITS = 15
@@ -111,6 +113,7 @@ class Events:
         moved = replace(self, times=times).timed(
             origin=timing["origin"] + elapsed,
             length=np.where(timing["length"], np.maximum(timing["length"] - shift, 0), 0),
+            stored=np.maximum(timing["stored"] - shift, 0),
         )
         return moved.kept(times >= 0) if times.min(initial=0) < 0 else moved
 
@@ -141,6 +144,7 @@ class Sample(NamedTuple):
     label: str | None = None
     split: str | None = None  # train, validation or test; training data if none is given
     groups: Mapping[str, str] = {}
+    track: Track | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from spikepod.errors import InputError
-from spikepod_engine.data import Encoding
+from spikepod_engine.data import Encoding, Legend, Question, Scaling
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.neurons import Array
@@ -18,13 +18,6 @@ from spikepod_engine.system.files import read_tensors, write_tensors
 
 FILE_NAME = "model.safetensors"
 VERSION = 2
-
-
-class Scaling(BaseModel):
-    """From a regression's output to the user's units: `mean` + `deviation` · output."""
-
-    mean: list[float]
-    deviation: list[float]
 
 
 class Metadata(BaseModel):
@@ -52,6 +45,13 @@ class TrainedModel:
     def graph(self) -> Graph:
         """What it computes."""
         return self.network.lower()
+
+    @property
+    def legend(self) -> Legend:
+        """What its outputs stand for."""
+        output = self.graph.output
+        question = Question(self.scaling is not None, output.each_step, output.skip_steps)
+        return Legend(question, self.classes, self.scaling)
 
     def answers(self, values: Array) -> Array:
         """The graph's output as users see it: logits, or values in the targets' own units."""

@@ -72,7 +72,7 @@ def compare(model: TrainedModel, path: Path, samples: Samples, progress: Progres
     """Replay the file beside the model. Raises `SpikepodError` beyond what rounding explains."""
     graph, found = nir.read(path), Agreement(same_class=None if model.scaling else 0)
     logit_error = logit_size = 0.0
-    for batch, outputs in run(model, samples, progress, raster=True):
+    for _, batch, outputs in run(model, samples, progress, raster=True):
         ours = {spiking_node(index): spikes for index, spikes in enumerate(outputs.raster or [])}
         steps = replay(graph, _steps(batch, model.graph.inputs), graph.metadata["dt"], ours)
         output, lengths = [], batch.own_lengths

@@ -8,7 +8,7 @@ import numpy as np
 
 from spikepod.errors import InputError
 from spikepod_engine.backends import Setup
-from spikepod_engine.data import Encoding
+from spikepod_engine.data import Encoding, Legend
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.names import some
 from spikepod_engine.model.graph import Graph, Tensors
@@ -18,6 +18,7 @@ from spikepod_engine.model.weights import Metadata, check_tensors, read_weights
 from spikepod_engine.train.diagnosis import Finding
 
 _ORIGIN = "train.init"
+_SAME_SCALE = 0.25  # of a deviation
 # What decides the meaning of a model's input, by its path in an `Encoding` and its key in a spec.
 _ENCODING_KEYS = {
     "max_inputs": "sparsity.max_inputs",
@@ -41,24 +42,28 @@ class Start:
 
 
 def start_weights(
-    setup: Setup, seed: int, batch: Batch, encoding: Encoding, classes: list[str]
+    setup: Setup, seed: int, batch: Batch, encoding: Encoding, legend: Legend
 ) -> Start:
     """The tensors that `train.init` holds, if it is set, and the others drawn afresh."""
-    graph = setup.graph
+    graph, classes = setup.graph, legend.names
     if not setup.train.init:
         return Start(initial_weights(setup, seed, batch, {}), [])
     tensors, source = read_weights(Path(setup.train.init))
     # A file that names no classes can only be taken by position.
-    moved = source is not None and source.classes != classes
+    other_task = source is not None and (source.scaling is None) != (legend.scaling is None)
+    moved = source is not None and (source.classes != classes or other_task)
     names = [param.name for param in graph.readout.params if moved and param.name in tensors]
     readout = {name: tensors.pop(name) for name in names}
     given = _within_limits(graph, check_tensors(tensors, graph, _ORIGIN))
     weights, warnings = initial_weights(setup, seed, batch, given), list(_overruled(graph, given))
-    if source:
+    if source and other_task:
+        warnings.append(_other_task(source))
+    elif source:
         for name, tensor in readout.items():
             weights[name] = _match_rows(graph, name, tensor, source.classes, weights[name], classes)
-        warnings += _new_classes(source.classes, classes) if readout else []
-        warnings += _other_encoding(source, encoding)
+        warnings += _new_classes(source.classes, legend) if readout else []
+        warnings += _other_scaling(source, legend)
+    warnings += _other_encoding(source, encoding) if source else []
     return Start(weights, warnings)
 
 
@@ -90,12 +95,38 @@ def _match_rows(
     return check_tensors({name: rows.reshape(fresh.shape)}, graph, _ORIGIN)[name]
 
 
-def _new_classes(theirs: list[str], ours: list[str]) -> Iterator[Finding]:
-    known = set(theirs)
+def _other_task(source: Metadata) -> Finding:
+    was, now = ("classification", "regression")[:: -1 if source.scaling else 1]
+    return (
+        "other task",
+        f"The model of train.init was trained for {was}, and this is {now}: its hidden layers are "
+        "kept, and the readout starts afresh.",
+    )
+
+
+def _other_scaling(source: Metadata, legend: Legend) -> Iterator[Finding]:
+    """The readout answers in deviations from the mean, which other targets may have moved."""
+    if not (source.scaling and legend.scaling):
+        return
+    old = zip(source.scaling.mean, source.scaling.deviation, strict=True)
+    theirs = dict(zip(source.classes, old, strict=True))
+    for name, *now in zip(legend.names, legend.scaling.mean, legend.scaling.deviation, strict=True):
+        was = theirs.get(name, now)
+        if max(abs(was[0] - now[0]), abs(was[1] - now[1])) > _SAME_SCALE * min(was[1], now[1]):
+            yield (
+                "other scaling",
+                f"The model of train.init scaled {name} by a mean of {was[0]:.4g} and a deviation "
+                f"of {was[1]:.4g}, and this run does by {now[0]:.4g} and {now[1]:.4g}. Its readout "
+                "is kept, so its first answers are shifted and stretched to the new targets.",
+            )
+
+
+def _new_classes(theirs: list[str], legend: Legend) -> Iterator[Finding]:
+    known, ours, noun = set(theirs), legend.names, "outputs" if legend.scaling else "classes"
     if new := [label for label in ours if label not in known]:
         yield (
             "new classes",
-            f"The model of train.init lacks {len(new)} of the {len(ours)} classes ({some(new)}), "
+            f"The model of train.init lacks {len(new)} of the {len(ours)} {noun} ({some(new)}), "
             f"so the readout starts afresh for those. Its own are {some(theirs)}.",
         )
 

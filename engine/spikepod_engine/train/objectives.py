@@ -40,7 +40,7 @@ class Objective(ABC):
         counted, lengths = self._present(batch.targets), batch.own_lengths
         if self.output.each_step:
             step = np.arange(batch.steps)
-            within = (step >= self.output.skip_steps) & (step < lengths[:, None])
+            within = (step >= self.output.skip_steps - batch.elapsed) & (step < lengths[:, None])
             counted &= within.reshape(within.shape + (1,) * (counted.ndim - 2))
         return Goal(batch.targets, counted, lengths, int(np.count_nonzero(counted)))
 

@@ -54,10 +54,10 @@ class PictureMaker:
 
     def confusion(self, epoch: int, split: Literal["validation", "test"], guesses: Guesses) -> None:
         """Show how the weights of an epoch did on a set, if there is such a set."""
-        samples, names = getattr(self._sets, split), self._sets.classes
+        names = self._sets.classes
         if not guesses:
             return
-        labels, predicted = samples.labels, np.concatenate(guesses)
+        labels, predicted = np.concatenate(guesses, axis=1)
         errors = np.bincount(labels[labels != predicted], minlength=len(names))
         shown = np.sort(np.argsort(-errors, kind="stable")[:MAX_CLASSES])
         place = np.full(len(names), len(shown))  # all other classes share a last row and column
@@ -76,7 +76,7 @@ class PictureMaker:
 
     def _raster(self, epoch: int, kept: bool) -> Raster:
         sets, graph = self._sets, self._backend.setup.graph
-        samples = sets.validation or sets.train
+        samples, has_class = sets.validation or sets.train, sets.legend.question.wants_a_class
         batch = samples.batch(np.zeros(1, np.int64))
         outputs = self._backend.forward(batch, raster=True)
         steps, columns = batch.steps, min(batch.steps, MAX_COLUMNS)
@@ -89,8 +89,8 @@ class PictureMaker:
             epoch=epoch,
             kept=kept,
             sample=samples.names[0][-MAX_NAME:],
-            label=sets.classes[batch.targets[0]][:MAX_NAME],
-            predicted=sets.classes[int(outputs.values[0].argmax())][:MAX_NAME],
+            label=sets.classes[batch.targets[0]][:MAX_NAME] if has_class else "",
+            predicted=sets.classes[int(outputs.values[0].argmax())][:MAX_NAME] if has_class else "",
             steps=steps,
             columns=columns,
             layers=[

@@ -1,17 +1,18 @@
 """Running sums over the batches of an epoch, and evaluation of a whole set."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from spikepod_engine.backends import Backend, Outputs, Setup
+from spikepod_engine.backends.base import rest_state
 from spikepod_engine.data import Samples
 from spikepod_engine.data.batch import Batch
 
-Guesses = list[NDArray[np.intp]]  # the predicted classes of each batch
+Guesses = list[NDArray[np.intp]]  # for each batch, (2, targets): true and predicted classes
 Number = TypeVar("Number", int, float)
 
 
@@ -60,21 +61,36 @@ def _add(totals: list[Number], counts: list[Number]) -> list[Number]:
     return [a + b for a, b in zip(totals, counts, strict=True)] if totals else list(counts)
 
 
-def forward_all(
-    backend: Backend, samples: Samples, *, raster: bool = False
-) -> Iterator[tuple[Batch, Outputs]]:
-    """Run every sample, in order, a batch at a time."""
-    size = backend.setup.train.batch_size
+class Piece(NamedTuple):
+    """A batch of a set, and what came of it."""
+
+    indices: NDArray[np.int64]  # of its samples in the set
+    batch: Batch
+    outputs: Outputs
+
+
+def forward_all(backend: Backend, samples: Samples, *, raster: bool = False) -> Iterator[Piece]:
+    """Run every sample, in order. One that outlasts a batch goes on in the next, from its state."""
+    size, steps = backend.setup.train.batch_size, backend.setup.steps
     for start in range(0, len(samples), size):
-        batch = samples.batch(np.arange(start, min(start + size, len(samples))))
-        yield batch, backend.forward(batch, raster=raster)
+        indices = np.arange(start, min(start + size, len(samples)))
+        longest = int(samples.lengths[indices].max())
+        state = rest_state(backend.setup.graph, len(indices)) if longest > steps else None
+        for elapsed in range(0, longest, steps):
+            batch = samples.batch(indices, elapsed)
+            outputs = backend.forward(batch, raster=raster, state=state)
+            yield Piece(indices, batch, outputs)
+            go_on = samples.lengths[indices] > elapsed + steps
+            indices = indices[go_on]
+            state = outputs.state and {name: x[go_on] for name, x in outputs.state.items()}
 
 
 def evaluate(backend: Backend, samples: Samples, guesses: Guesses | None = None) -> Tally:
-    """The loss, score and spike counts of a labelled set. Its predictions go to `guesses`."""
-    tally = Tally()
-    for batch, outputs in forward_all(backend, samples):
+    """The loss, score and spike counts of a labelled set. A classifier's go to `guesses` too."""
+    tally, objective = Tally(), backend.setup.objective
+    for _, batch, outputs in forward_all(backend, samples):
         tally.add(backend.setup, batch, outputs)
-        if guesses is not None:
-            guesses.append(outputs.values.argmax(-1))
+        if guesses is not None and objective.metric == "accuracy":
+            counted = objective.goal(batch).counted
+            guesses.append(np.stack([batch.targets[counted], outputs.values.argmax(-1)[counted]]))
     return tally

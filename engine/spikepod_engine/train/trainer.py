@@ -84,7 +84,7 @@ def train(
     plan(spec)
     resolve(least_setup(spec)).require_device()
     with run_folder.claim(out, resume=resume) as folder:
-        sets = data.prepare(spec.data, observer.progress, spec.sparsity.max_inputs)
+        sets = sets_for(spec, observer.progress)
         spec = spec.model_copy(update={"data": sets.resolved})
         saved = Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
         setup = replace(setup_for(spec, sets), tuning=saved.state.tuning if saved else {})
@@ -97,6 +97,11 @@ def train(
             return run.finish() if run.train(checkpoint_seconds) else None
 
 
+def sets_for(spec: JobSpec, progress: data.Progress) -> data.TrainingData:
+    """The sets that `spec` trains on, with the kind of targets that it asks for."""
+    return data.prepare(spec.data, progress, spec.sparsity.max_inputs, data.Question.of(spec))
+
+
 def network_for(spec: JobSpec, sets: data.TrainingData) -> Network:
     """The network that `spec` trains on these sets."""
     return Network.from_spec(spec, inputs=sets.encoding.input_shape, classes=len(sets.classes))
@@ -105,8 +110,13 @@ def network_for(spec: JobSpec, sets: data.TrainingData) -> Network:
 def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
     """What a back end needs to know to train `spec` on these sets."""
     busiest = max(s.busiest_step for s in (sets.train, sets.validation, sets.test) if s is not None)
-    usual = sets.train.usual_step
-    return Setup.for_job(spec, network_for(spec, sets), busiest_step=busiest, usual_step=usual)
+    return Setup.for_job(
+        spec,
+        network_for(spec, sets),
+        busiest_step=busiest,
+        usual_step=sets.train.usual_step,
+        carries_state=sets.encoding.long_recordings,
+    )
 
 
 def check_memory(setup: Setup, extra_bytes: int = 0) -> None:
@@ -157,10 +167,15 @@ class _Run:
     def _description(self) -> str:
         graph, sets = self.setup.graph, self.sets
         parts = {"training": sets.train, "validation": sets.validation, "test": sets.test}
-        counts = ", ".join(f"{len(s):,} {name}" for name, s in parts.items() if s is not None)
+        held = {name: samples for name, samples in parts.items() if samples is not None}
+        counts = ", ".join(f"{len(samples):,} {name}" for name, samples in held.items())
+        counts += f" samples of {'up to ' * sets.encoding.variable_length}{self.setup.steps} steps"
+        if sets.encoding.long_recordings:
+            counts = f"{len(held.pop('training')):,} training windows of {self.setup.steps} steps"
+            counts += "".join(f", {s.lengths.sum():,} {name} steps" for name, s in held.items())
         return (
             f"network {graph.outline}, {graph.parameters:,} parameters, on "
-            f"{self.backend.name}; {counts} samples of {self.setup.steps} steps"
+            f"{self.backend.name}; {counts}"
         )
 
     def _restore(self, saved: Checkpoint) -> None:
@@ -176,7 +191,7 @@ class _Run:
 
     def _initialise(self) -> None:
         sets, batch = self.sets, self.sets.train.batch(self.schedule.scaling_samples())
-        start = start_weights(self.setup, self.spec.seed, batch, sets.encoding, sets.classes)
+        start = start_weights(self.setup, self.spec.seed, batch, sets.encoding, sets.legend)
         self._warn(*start.warnings)
         self.backend.load(start.weights, {})
         if self.pictures:
@@ -203,8 +218,9 @@ class _Run:
         started, tally = time.perf_counter(), self.state.tally
         dropout_seed, augment_seed = self.schedule.seeds(update)
         batch = self.sets.train.batch(indices)
-        if self.spec.data.augment:
-            batch = data.augment(batch, self.spec.data.augment, self.sets.encoding, augment_seed)
+        if changes := self.spec.data.augment:
+            encoding, question = self.sets.encoding, self.sets.legend.question
+            batch = data.augment(batch, changes, encoding, augment_seed, question)
         training = Training(self.schedule.grad_threshold(update), dropout_seed)
         outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)
@@ -235,7 +251,9 @@ class _Run:
         if self.sets.validation is None:
             state.best_epoch = epoch
         else:
-            validation = evaluate(self.backend, self.sets.validation, guesses)
+            validation = evaluate(
+                self.backend, self.sets.validation, guesses if self.pictures else None
+            )
             self._check_finite("validation loss", validation.loss, epoch * self.schedule.batches)
             if self._is_best(validation):
                 state.best_epoch, self.best = epoch, self.backend.weights()
@@ -324,7 +342,9 @@ class _Run:
             data_checksum=sets.checksum,
             **self._scores(val=best.val_score, test=self._score(test)),
         )
-        model = TrainedModel(network_for(self.spec, sets), weights, sets.encoding, sets.classes)
+        model = TrainedModel(
+            network_for(self.spec, sets), weights, sets.encoding, sets.classes, sets.legend.scaling
+        )
         model.save(self.folder.model)
         write_atomically(self.folder.summary, summary.model_dump_json(indent=2) + "\n")
         return summary

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from spikepod.errors import InputError
 from spikepod_engine.data import Progress, Samples
-from spikepod_engine.data.names import naturally, some
+from spikepod_engine.data.names import naturally
 from spikepod_engine.model.weights import TrainedModel
 from spikepod_engine.train.confusion import confusion_matrix
 from spikepod_engine.trained.efficiency import Efficiency, EfficiencyCounter
@@ -57,20 +57,19 @@ def evaluate(
     if not 1 <= batch_size <= 65_536:
         raise InputError(f"the batch size should be from 1 to 65536, not {batch_size}")
     trained = open_model(model)
-    samples = open_samples(trained, source, progress, split or "test", reading)
+    samples = open_samples(trained, source, progress, split or "test", reading, labelled=True)
     split = split or ("test" if "test" in samples.splits else "all")
     if split not in ("all", *samples.splits):
         present = ", ".join(sorted(set(samples.splits)))
         raise InputError(f"the recordings have no {split} split, only: {present}")
-    _check_labels(samples, trained.classes)
 
     counter, predicted = EfficiencyCounter(trained), []
-    for batch, outputs in run(trained, samples, progress, raster=True, batch_size=batch_size):
+    for _, batch, outputs in run(trained, samples, progress, raster=True, batch_size=batch_size):
         predicted += outputs.values.argmax(1).tolist()
         counter.add(batch, outputs.raster or [])
     efficiency = counter.result(_readout_spikes(trained, samples))
 
-    labels = samples.labels
+    labels = samples.targets
     right = labels == predicted
     return Evaluation(
         **dict(_score(right)),
@@ -83,27 +82,13 @@ def evaluate(
     )
 
 
-def _check_labels(samples: Samples, classes: list[str]) -> None:
-    for index in np.flatnonzero(samples.labels < 0)[:1]:
-        name, label = samples.names[index], samples.label_names[index]
-        if label is None:
-            raise InputError(
-                f"sample {name} has no label. Put recordings in a folder for each class, or list "
-                "them in a manifest; `spikepod predict` needs no labels."
-            )
-        raise InputError(
-            f"sample {name} is of class '{label}', which the model does not know. "
-            f"Its classes are {some(classes)}."
-        )
-
-
 def _readout_spikes(model: TrainedModel, samples: Samples) -> int:
     """The spikes of a counting readout, which its logits tell once they leave out no step."""
     output = model.graph.output
     if not output.spiking:
         return 0
     batches = run(model, samples, no_progress, graph=model.graph.with_output(skip_steps=0))
-    return sum(int(np.rint(out.values * output.group).sum(dtype=int)) for _, out in batches)
+    return sum(int(np.rint(out.values * output.group).sum(dtype=int)) for *_, out in batches)
 
 
 def _score(right: NDArray[np.bool_]) -> Score:

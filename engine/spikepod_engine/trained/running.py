@@ -12,13 +12,12 @@ from spikepod.errors import InputError
 from spikepod.spec import Train
 from spikepod.spec.data import BUILT_IN, names_a_path
 from spikepod_engine import data
-from spikepod_engine.backends import Outputs, Setup
+from spikepod_engine.backends import Setup
 from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.sets.checks import cap_warnings
 from spikepod_engine.model.graph import Graph
 from spikepod_engine.model.weights import FILE_NAME, TrainedModel
-from spikepod_engine.train.tally import forward_all
+from spikepod_engine.train.tally import Piece, forward_all
 
 Location = str | os.PathLike[str]
 _BATCH_SIZE = 64
@@ -47,13 +46,28 @@ def open_samples(
     progress: data.Progress,
     split: str | None = None,
     reading: Mapping[str, Any] | None = None,
+    *,
+    labelled: bool = False,
+    targets: Location | None = None,
 ) -> data.Samples:
-    """The recordings at a path, or of a built-in set, binned as the model's training set was."""
+    """The recordings at a path, or of a built-in set, binned as the model's training set was.
+
+    If `labelled`, they must have targets: their own, or those in the table `targets`.
+    """
     if not isinstance(source, str) or names_a_path(source):
         source = str(Path(source).expanduser().absolute())
     elif source not in BUILT_IN:
         raise InputError(f"{source} lives in the service: give a path on this machine")
-    samples = data.load(source, model.encoding, model.classes, progress, split, reading)
+    samples = data.load(
+        source,
+        model.encoding,
+        progress,
+        split,
+        reading,
+        question=model.legend.question,
+        legend=model.legend if labelled else None,
+        table=str(Path(targets).expanduser()) if targets else None,
+    )
     for text in _warnings(samples, model.encoding):
         warnings.warn(text, DataWarning, stacklevel=3)
     return samples
@@ -70,7 +84,7 @@ def _warnings(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
     if samples.silent and encoding.kind != "features":  # a row of zeros is a row like any other
         yield (
             f"no events in {len(samples.silent):,} of the samples, such as {samples.silent[0]} "
-            f"({samples.silence}): the biases alone choose their class"
+            f"({samples.silence}): the biases alone give their answer"
         )
 
 
@@ -82,7 +96,7 @@ def run(
     raster: bool = False,
     batch_size: int = _BATCH_SIZE,
     graph: Graph | None = None,
-) -> Iterator[tuple[Batch, Outputs]]:
+) -> Iterator[Piece]:
     """Run the samples in order, a batch at a time. `graph` stands in for the model's own."""
     graph, steps = graph or model.graph, model.encoding.steps
     if raster:
@@ -90,6 +104,7 @@ def run(
         batch_size = max(1, min(batch_size, _RASTER_BYTES // sample_bytes))
     with CpuBackend(Setup(graph, steps, Train(batch_size=batch_size))) as backend:
         backend.set_weights(model.weights)
-        for done, result in enumerate(forward_all(backend, samples, raster=raster), 1):
-            yield result
-            progress("running", min(done * batch_size, len(samples)), len(samples))
+        done, total = 0, int(samples.lengths.sum())
+        for piece in forward_all(backend, samples, raster=raster):
+            yield piece
+            progress("running", done := done + int(piece.batch.own_lengths.sum()), total)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from spikepod.sources.columns import split_within
 from spikepod.sources.faults import BadData, naming_file, quoted, refusal
-from spikepod.sources.table import Head
+from spikepod.sources.table import Head, Table
 from spikepod.sources.text import check_readable, decode, is_text
 
 MAX_FILES = 2_000_000
@@ -91,6 +91,16 @@ def listed_name(manifest: str, written: str) -> str:
     return "/".join({"": "_root", "..": "_up"}.get(part, part) for part in parts)
 
 
+def targets_column(manifest: Table) -> int | None:
+    """The column that names each recording's table of targets. One so named may hold labels."""
+    for n, column in enumerate(manifest.columns):
+        if column.name.casefold() in ("target", "targets"):
+            first = next((cells[n] for _, cells in manifest.rows() if cells[n]), "")
+            if first.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
+                return n
+    return None
+
+
 def _is_manifest(path: Path) -> bool:
     with naming_file(path), path.open("rb") as file:
         head = file.read(1 << 16)
@@ -110,11 +120,13 @@ def _with_listed(manifests: dict[str, Path]) -> Listing:
         with naming_file(path):
             if (table := Head(manifest_text(path)).headed_table()) is None:
                 raise BadData("changed while it was being read; try again")
-            column = table.find("path") or 0
+            column, targets = table.find("path") or 0, targets_column(table)
             for line, cells in table.rows():
-                if (listed := listed_name(name, cells[column])) not in files:
-                    files[listed] = _locate(path.parent, cells[column], line)
-                    files |= _sorter_files(listed, files[listed])
+                tables = [cells[targets]] if targets is not None and cells[targets] else []
+                for written in (cells[column], *tables):
+                    if (listed := listed_name(name, written)) not in files:
+                        files[listed] = _locate(path.parent, written, line)
+                        files |= _sorter_files(listed, files[listed])
     return Listing(files)
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -42,9 +42,9 @@ class Table:
         holds_events = "time" in self.roles and self.roles & {"channel", "x", "index"}
         return "path" in self.roles and not holds_events
 
-    def find(self, role: str) -> int | None:
-        """The position of the one column with this role."""
-        found = [n for n, column in enumerate(self.columns) if column.role == role]
+    def find(self, role: str, but: Container[int | None] = ()) -> int | None:
+        """The position of the one column with this role, `but` for some."""
+        found = [n for n, column in enumerate(self.columns) if column.role == role and n not in but]
         if len(found) > 1:
             one, other = (quoted(self.columns[n].name) for n in found[:2])
             raise BadData(f"both {one} and {other} could be the {role} column; rename one")

@@ -17,7 +17,18 @@ SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 PATTERN_FIELD = re.compile(r"(\{\w+(?::d)?\}|\*)")
 
 Column = Literal[
-    "time", "channel", "x", "y", "polarity", "value", "sample", "label", "split", "group", "skip"
+    "time",
+    "channel",
+    "x",
+    "y",
+    "polarity",
+    "value",
+    "sample",
+    "label",
+    "target",
+    "split",
+    "group",
+    "skip",
 ]
 Extent = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
 Axis = Literal["sample", "time", "channel", "polarity", "y", "x"]
@@ -147,6 +158,9 @@ class Data(Reading):
 
     source: str = Field(min_length=1, max_length=4096)
     """A built-in name, `dataset:<name>` for an upload, or a path from the spec file's folder."""
+    targets: str | None = Field(None, min_length=1, max_length=4096)
+    """A table on the clock of a long recording: a time and a column for each output, or
+    `start, end, label`."""
     test: float | str | None = None
     """A dataset, or a share to hold out. Default: the source's own test split, if it has one."""
     validation: float | str = 0.1
@@ -156,7 +170,14 @@ class Data(Reading):
     split_seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the choice of the samples to hold out."""
     steps: int = Field(100, ge=1, le=100_000)
-    """Time steps a sample."""
+    """Time steps a sample, or a training window of a long recording."""
+    stride: int | None = Field(None, ge=1, le=100_000)
+    """Steps from one training window to the next. Default: a tenth to half of `steps`, the less
+    the shorter the recording."""
+    variable_length: bool = False
+    """End each sample at its own length. Otherwise it is padded with silence, which counts."""
+    standardize_targets: bool = True
+    """In regression, train on targets scaled by the training set's mean and deviation."""
     dt: float | None = Field(None, ge=1e-6, le=1e6)
     """Seconds a step, rounded to microseconds. Default: one that covers the training recordings."""
     resample: bool = False

@@ -11,7 +11,13 @@ from spikepod.spec.resources import Resources
 from spikepod.spec.section import Section, conflict
 from spikepod.spec.training import Sparsity, Train
 
-INPUT_KEYS = (("data", "source"), ("data", "test"), ("data", "validation"), ("train", "init"))
+INPUT_KEYS = (
+    ("data", "source"),
+    ("data", "targets"),
+    ("data", "test"),
+    ("data", "validation"),
+    ("train", "init"),
+)
 
 
 class JobSpec(Section):
@@ -30,10 +36,20 @@ class JobSpec(Section):
     task: Literal["classification", "regression"] = "classification"
     """Whether the targets are classes or numbers."""
     data: Data
-    model: Model = Model()
+    model: Model = Field(Model(), validate_default=True)
     sparsity: Sparsity = Sparsity()
     train: Train = Field(Train(), validate_default=True)
     resources: Resources = Resources()
+
+    @field_validator("model")
+    @classmethod
+    def _choose_reduce(cls, model: Model, info: ValidationInfo) -> Model:
+        data, readout = info.data.get("data"), model.readout
+        if data and data.targets and "reduce" not in readout.model_fields_set:
+            return model.model_copy(
+                update={"readout": readout.model_copy(update={"reduce": "none"})}
+            )
+        return model
 
     @field_validator("train")
     @classmethod
@@ -57,6 +73,12 @@ class JobSpec(Section):
             raise conflict("train.loss", "mse needs task: regression")
         if readout.reduce == "none" and readout.kind != "leaky":
             raise conflict("model.readout.reduce", "none needs model.readout.kind: leaky")
+        if self.data.targets and readout.reduce != "none":
+            raise conflict(
+                "model.readout.reduce", "data.targets needs none, an answer at every step"
+            )
+        if self.task != "regression" and not self.data.standardize_targets:
+            raise conflict("data.standardize_targets", "is for task: regression")
         if readout.normalize and readout.beta == 1:
             raise conflict("model.readout.normalize", "with beta 1 it scales all input to zero")
         if self.model.layers[0].conv and self.sparsity.max_activity not in (None, 1):

@@ -157,7 +157,7 @@ def test_latency_coding_fires_the_strongest_first(tmp_path):
 )
 def test_new_rows_are_coded_as_in_training(tmp_path, text):
     sets = prepare(write(tmp_path / "rows.csv", FEATURES), steps=80)
-    new = data.load(str(write(tmp_path / "new.csv", text)), sets.encoding, sets.classes, quiet)
+    new = data.load(str(write(tmp_path / "new.csv", text)), sets.encoding, quiet)
     assert np.array_equal(new.batch(np.arange(1)).dense(3)[0], dense(sets)[1])
 
 

@@ -94,7 +94,7 @@ def test_a_set_is_downloaded_once_with_progress(site, name, inputs, channel, cla
         (site / download.name).unlink()
     assert data.prepare(spec, print).checksum == sets.checksum
     assert (sets.encoding.inputs, len(sets.train)) == (inputs, 2)
-    assert [sets.classes[label] for label in sets.test.labels] == classes
+    assert [sets.classes[label] for label in sets.test.targets] == classes
     assert np.flatnonzero(dense(sets, "test")[0, 1]).tolist() == [channel]
     assert (sets.validation is not None) == (name == "ssc")
     assert sets.train.groups.get("user") == (["7", "7"] if name == "dvs_gesture" else None)

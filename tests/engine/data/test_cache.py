@@ -58,9 +58,9 @@ def test_a_changed_file_of_the_same_size_and_date_is_used(folder, monkeypatch, r
 
 def test_a_file_moved_to_another_class_is_used(folder):
     write(folder / "a/2.csv", table((1, 1)))
-    assert prepare(folder).train.labels.tolist() == [0, 0, 1]
+    assert prepare(folder).train.targets.tolist() == [0, 0, 1]
     (folder / "a/2.csv").rename(folder / "b/2.csv")
-    assert prepare(folder).train.labels.tolist() == [0, 1, 1]
+    assert prepare(folder).train.targets.tolist() == [0, 1, 1]
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(folder, cache):

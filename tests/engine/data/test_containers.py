@@ -81,10 +81,10 @@ def test_a_set_with_its_clock_lengths_and_groups(tmp_path, save):
     content = save(eeg=X.transpose(0, 2, 1), cue=Y, time_ms=4 * np.arange(10) - 8, **facts)
     sets = prepare(path := write(tmp_path / "a", content), steps=10)
     assert np.array_equal(dense(sets), X)
-    assert (sets.train.labels.tolist(), sets.encoding.dt) == (Y.tolist(), 0.004)
+    assert (sets.train.targets.tolist(), sets.encoding.dt) == (Y.tolist(), 0.004)
     assert sets.train.groups == {"subject": list("000111")}
     assert all(name in " ".join(sets.warnings) for name in ("'cue' is taken", "Left out: 'gain'"))
-    assert read(path).timing[0].tolist() == (-8000, 9, pytest.approx(0.004))
+    assert read(path).timing[0].tolist() == (-8000, 9, pytest.approx(0.004), 10)
 
 
 def test_axes_are_shown_when_in_doubt_and_can_be_set(tmp_path):

@@ -128,7 +128,7 @@ def test_an_npz_of_inputs_and_labels_is_a_set(tmp_path):
     arrays = npz(x_train=x[:3], y_train=[1, 0, 1], x_test=x[3:], y_test=[0.0, 1.0])
     sets = prepare(write(tmp_path / "set.npz", arrays), steps=4)
     assert np.array_equal(dense(sets, "test"), x[3:])
-    assert (sets.train.labels.tolist(), sets.test.labels.tolist()) == ([1, 0, 1], [0, 1])
+    assert (sets.train.targets.tolist(), sets.test.targets.tolist()) == ([1, 0, 1], [0, 1])
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_a_file_of_one_polarity_counts_from_one_if_the_training_set_did(tmp_path
 
     def input_of(row):
         path = write(tmp_path / f"{row}.csv", head + row)
-        samples = data.load(str(path), sets.encoding, sets.classes, quiet)
+        samples = data.load(str(path), sets.encoding, quiet)
         return samples.batch(np.arange(1)).channels.tolist()
 
     assert input_of("0,2,2,1") == [3]

@@ -153,7 +153,7 @@ def test_logs_of_different_rates_agree(tmp_path):
     assert (sets.encoding.dt, x[1]) == (0.02, pytest.approx(x[0], abs=1e-6))
     assert x[2] == pytest.approx(x[0], abs=0.01)
     assert "resampled to 50 Hz" in " ".join(sets.warnings)
-    new = data.load(str(write(tmp_path / "new.csv", log(25, 1))), sets.encoding, [], quiet)
+    new = data.load(str(write(tmp_path / "new.csv", log(25, 1))), sets.encoding, quiet)
     assert new.batch(np.arange(1)).dense(1)[0, :49] == pytest.approx(x[0, :49], abs=0.04)
 
 
@@ -183,7 +183,7 @@ def test_named_channels_are_the_same_in_every_file_and_in_the_model(tmp_path):
     sets = prepare(write_folder(tmp_path / "set", files), steps=2, dt=0.001)
     assert sets.encoding.features == ["A1", "B2", "B10"]
     assert dense(sets).argmax(2).tolist() == [[2, 1], [0, 2]]
-    new = data.load(str(write(tmp_path / "new", head + "0,Z\n1,B10\n")), sets.encoding, [], quiet)
+    new = data.load(str(write(tmp_path / "new", head + "0,Z\n1,B10\n")), sets.encoding, quiet)
     assert new.batch(np.arange(1)).channels.tolist() == [2]
     assert "Left out: 'Z'" in new.warnings[0]
 
@@ -201,7 +201,7 @@ def test_a_models_columns_give_way_to_a_clear_header_and_a_setting_does_not(tmp_
     sets = prepare(folder, columns=["time", "channel"], time_unit="ms", steps=2, dt=0.001)
     path = str(write(tmp_path / "new.csv", "channel,time\n0,1\n"))
     for settings, channel in (({}, 0), ({"columns": ["time", "channel"]}, 1)):
-        new = data.load(path, sets.encoding, sets.classes, quiet, settings=settings)
+        new = data.load(path, sets.encoding, quiet, settings=settings)
         assert new.batch(np.arange(1)).channels.tolist() == [channel]
 
 

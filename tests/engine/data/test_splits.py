@@ -19,8 +19,8 @@ def uneven(tmp_path):
 
 def test_shares_are_stratified_disjoint_and_recorded(uneven):
     sets = prepare(uneven, test=0.2, validation=0.25)
-    assert Counter(sets.test.labels.tolist()) == {0: 12, 1: 6, 2: 2}
-    assert Counter(sets.validation.labels.tolist()) == {0: 12, 1: 6, 2: 2}
+    assert Counter(sets.test.targets.tolist()) == {0: 12, 1: 6, 2: 2}
+    assert Counter(sets.validation.targets.tolist()) == {0: 12, 1: 6, 2: 2}
     names = [name for role in ("train", "validation", "test") for name in sets.split[role]]
     assert sorted(map(int, names)) == list(range(100))
     assert sets.warnings == []
@@ -53,7 +53,7 @@ def test_a_group_that_is_a_whole_class_is_not_held_out(tmp_path):
 
 def test_a_class_of_one_sample_stays_in_training(tmp_path):
     sets = prepare(make(tmp_path / "set.h5", [0] * 9 + [1]), validation=0.9)
-    assert sorted(sets.train.labels.tolist()) == [0, 1]
+    assert sorted(sets.train.targets.tolist()) == [0, 1]
 
 
 def test_a_test_label_that_training_never_sees_is_an_error(uneven, tmp_path):
@@ -65,7 +65,7 @@ def test_a_test_label_that_training_never_sees_is_an_error(uneven, tmp_path):
 def test_classes_are_matched_by_name_not_by_number(tmp_path):
     train = make(tmp_path / "train.h5", [0, 1], keys=[b"no", b"yes"])
     test = make(tmp_path / "test.h5", [0, 0, 1], keys=[b"Yes", b"No"])
-    assert prepare(train, test=str(test)).test.labels.tolist() == [1, 1, 0]
+    assert prepare(train, test=str(test)).test.targets.tolist() == [1, 1, 0]
 
 
 def test_copies_and_shared_groups_are_reported(uneven, tmp_path):

@@ -217,5 +217,5 @@ def test_a_sensors_log_is_time_by_channel(tmp_path, header, last, columns):
     folder = write_folder(tmp_path, {"a/1.csv": text, "b/1.csv": text})
     sets = prepare(folder, columns=columns, steps=4)
     assert dense(sets)[0].tolist() == [[0, 5, 0], [0, 0, 0], [0, 0, 0], [2, 0, -1]]
-    again = data.load(str(folder / "a/1.csv"), sets.encoding, sets.classes, quiet)
+    again = data.load(str(folder / "a/1.csv"), sets.encoding, quiet)
     assert (again.batch(np.arange(1)).dense(3) == dense(sets)[:1]).all()

@@ -51,9 +51,9 @@ def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) 
     late, dropped, entries, busiest = np.load(folder / "samples.npy")
     index = json.loads((folder / "index.json").read_bytes())
     return Binned(
-        counts=_map(folder / "counts", np.int32).reshape(-1, encoding.steps),
-        channels=_map(folder / "channels", _channel_type(encoding)),
-        values=index["values"] and _map(folder / "values", index["values"]),
+        counts=mapped(folder / "counts", np.int32).reshape(-1, encoding.steps),
+        channels=mapped(folder / "channels", channel_type(encoding)),
+        values=index["values"] and mapped(folder / "values", index["values"]),
         late=late,
         dropped=dropped,
         starts=np.concatenate([[0], np.cumsum(entries)]),
@@ -64,6 +64,8 @@ def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) 
 
 def bin_part(events: Events, encoding: Encoding) -> Iterator[Rows]:
     """The rows of a run of samples."""
+    if events.kind == "frames" and encoding.variable_length:  # padding need not be zeros
+        events = events.kept(events.times < np.repeat(events.timings()["length"], events.lengths))
     if events.kind == "frames" and encoding.period:
         events = resampled(events, encoding.period, encoding.steps)
     for spikes in code(events, encoding) if events.kind in ("images", "features") else [events]:
@@ -102,7 +104,7 @@ def _bin(events: Events, encoding: Encoding) -> Rows:
         keys, values = keys[kept], values[kept]
     return Rows(
         counts=room.astype(np.int32),
-        channels=(keys & (1 << input_bits) - 1).astype(_channel_type(encoding)),
+        channels=(keys & (1 << input_bits) - 1).astype(channel_type(encoding)),
         values=np.ones_like(values) if encoding.binary else values,
         late=late,
         dropped=dropped,
@@ -142,7 +144,7 @@ def _write(recordings: Recordings, encoding: Encoding, folder: Path, progress: P
         counts, channels = (
             stack.enter_context((folder / n).open("wb")) for n in ("counts", "channels")
         )
-        values = stack.enter_context(closing(_Values(folder / "values")))
+        values = stack.enter_context(closing(ValueWriter(folder / "values")))
         parts = stack.enter_context(closing(ordered_map(run, range(recordings.parts))))
         for number, part in enumerate(parts, 1):
             for rows in part:
@@ -159,7 +161,7 @@ def _write(recordings: Recordings, encoding: Encoding, folder: Path, progress: P
     (folder / "index.json").write_text(json.dumps({"checksum": checksum, "values": values.type}))
 
 
-class _Values:
+class ValueWriter:
     """Writes values in the least room that holds them all, for an epoch has to read every byte."""
 
     def __init__(self, path: Path) -> None:
@@ -167,6 +169,7 @@ class _Values:
         self._path, self._file, self._count = path, path.open("wb"), 0
 
     def write(self, values: NDArray[np.float32]) -> None:
+        """Append some."""
         if self.type is None and not (values == 1).all():
             self._widen("uint8")
         if self.type == "uint8" and not (values.clip(0, 255).astype(np.uint8) == values).all():
@@ -176,11 +179,12 @@ class _Values:
         self._count += len(values)
 
     def close(self) -> None:
+        """Finish the file."""
         self._file.close()
 
     def _widen(self, wider: str) -> None:
         self._file.close()
-        old = _map(self._path, self.type) if self.type else np.broadcast_to(1, self._count)
+        old = mapped(self._path, self.type) if self.type else np.broadcast_to(1, self._count)
         self._path.unlink()
         self.type, self._file = wider, self._path.open("wb")
         for start in range(0, self._count, CHUNK_EVENTS):
@@ -192,11 +196,13 @@ def _narrow(number: int) -> Array:
     return np.array(number, np.min_scalar_type(number))
 
 
-def _channel_type(encoding: Encoding) -> DTypeLike:
+def channel_type(encoding: Encoding) -> DTypeLike:
+    """That of the inputs' numbers on disk."""
     return np.uint16 if encoding.inputs <= 2**16 else np.int32
 
 
-def _map(path: Path, dtype: DTypeLike) -> Array:
+def mapped(path: Path, dtype: DTypeLike) -> Array:
+    """The array that fills a file."""
     if path.stat().st_size == 0:
         return np.empty(0, dtype)
     return np.memmap(path, dtype, "r").view(np.ndarray)  # a plain array slices faster

@@ -15,6 +15,7 @@ from spikepod.spec.data import BUILT_IN, Reading
 from spikepod_engine.data.account import Account
 from spikepod_engine.data.cache.parallel import Progress, ordered_map
 from spikepod_engine.data.cache.recordings import load_part
+from spikepod_engine.data.cache.tracks import save_tracks
 from spikepod_engine.data.events import (
     Array,
     Chunk,
@@ -95,7 +96,7 @@ def _convert(
         emptied = replace(events, times=np.empty(0), addresses=np.empty(0), values=None)
         return replace(chunk, blocks=[emptied]), *_measure(events)
 
-    index: dict[str, Any] = {"names": [], "labels": [], "splits": [], "groups": {}}
+    index: dict[str, Any] = {"names": [], "labels": [], "splits": [], "groups": {}, "tracks": []}
     classes = dict.fromkeys(contents.classes)
     first, tables, timings, done, any_zero = None, [], [], 0.0, False
     with closing(ordered_map(run, enumerate(contents.tasks))) as results:
@@ -132,6 +133,7 @@ def _convert(
         stated_shape=contents.shape or form.shape,
         counts_from_one=from_one,
         classes=list(classes),
+        tracks=save_tracks(index["tracks"], index["names"], folder),
     )
     return index, table, np.concatenate(timings)
 
@@ -153,6 +155,7 @@ def _add_samples(index: dict[str, Any], chunk: Chunk) -> None:
         column += [sample.groups.get(key, "") for sample in chunk.samples]
     index["names"] += [sample.name for sample in chunk.samples]
     index["labels"] += [sample.label for sample in chunk.samples]
+    index["tracks"] += [sample.track for sample in chunk.samples]
     index["splits"] += [sample.split or "train" for sample in chunk.samples]
 
 

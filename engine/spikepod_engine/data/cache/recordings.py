@@ -16,6 +16,7 @@ from spikepod.spec.data import Reading
 from spikepod_engine.data.account import Use
 from spikepod_engine.data.cache.builds import cached, key_of
 from spikepod_engine.data.cache.parallel import Progress
+from spikepod_engine.data.cache.tracks import Tracks
 from spikepod_engine.data.events import (
     Array,
     Events,
@@ -26,7 +27,8 @@ from spikepod_engine.data.events import (
     pixel_addresses,
 )
 from spikepod_engine.data.sources.fingerprint import Fingerprint
-from spikepod_engine.data.sources.locate import find_source
+from spikepod_engine.data.sources.locate import find_source, find_table
+from spikepod_engine.data.tracks import Track
 
 _ONE_EACH_WAY = pixel_addresses(*np.ones((3, 1), np.uint8))[0]
 
@@ -50,6 +52,7 @@ class Recordings:
     silence: str | None  # why the first sample with no events has none
     names: list[str]
     labels: list[str | None]
+    tracks: Tracks | None  # the targets that are more than a label
     splits: list[str]
     groups: dict[str, list[str]]  # "" where a sample has none
     events: NDArray[np.int64]
@@ -82,6 +85,10 @@ class Recordings:
         """The samples that the source itself puts in a split."""
         return np.flatnonzero([own == split for own in self.splits])
 
+    def track(self, index: int) -> Track | None:
+        """A sample's targets, where they are more than a label."""
+        return self.tracks[index] if self.tracks else None
+
     def part(self, number: int) -> Events:
         """The events of a run of samples."""
         events, start = load_part(self.folder / f"{number}.part"), self.part_starts[number]
@@ -108,6 +115,13 @@ class Recordings:
         """Every part, with the index of its first sample."""
         return ((start, self.part(number)) for number, start in enumerate(self.part_starts))
 
+    def each_sample(self) -> Iterator[Events]:
+        """The events of every sample."""
+        for _, part in self.each_part():
+            for n, end in enumerate(np.cumsum(part.lengths).tolist()):
+                events = part.where(slice(end - part.lengths[n], end))
+                yield replace(events, timing=part.timings()[n : n + 1])
+
     def sample(self, index: int) -> Events:
         """The events of one sample."""
         number = bisect_right(self.part_starts, index) - 1
@@ -124,11 +138,18 @@ def load_part(path: Path) -> Events:
 
 
 def open_recordings(
-    source: str, reading: Reading, progress: Progress, expected: Expected | None = None
+    source: str,
+    reading: Reading,
+    progress: Progress,
+    expected: Expected | None = None,
+    targets: str | None = None,
 ) -> Recordings:
-    """Convert a source, unless the cache holds the same content read in the same way."""
-    found = find_source(source, progress)
-    fingerprint = Fingerprint(found.files)
+    """Convert a source, unless the cache holds the same content read in the same way.
+
+    `targets` is the path of a table that goes with its recording.
+    """
+    found, table = find_source(source, progress), find_table(targets) if targets else None
+    fingerprint = Fingerprint(found.files | ({"/targets": table.path} if table else {}))
     key = key_of(found.identity, fingerprint.digest(progress), reading.model_dump(), expected)
 
     def build(folder: Path) -> None:
@@ -143,7 +164,7 @@ def open_recordings(
             context = Context(
                 reading, unpacker, expected, ChannelNames(expected and expected.names)
             )
-            convert(source, open_source(found, context), context, folder, progress)
+            convert(source, open_source(found, context, table), context, folder, progress)
         fingerprint.check_unchanged()
 
     folder = cached("recordings", key, build)
@@ -151,15 +172,16 @@ def open_recordings(
     index["stated_shape"] = index["stated_shape"] and tuple(index["stated_shape"])
     index["names"] = [name or printable(Path(source).name) for name in index["names"]]
     index["account"] = [Use(**use) for use in index["account"]]
-    table = np.load(folder / "samples.npy")
+    index["tracks"] = index["tracks"] and Tracks(folder, **index["tracks"])
+    facts = np.load(folder / "samples.npy")
     return Recordings(
         source,
         folder,
         **index,
-        events=table[:, 0],
-        first_times=table[:, 1],
-        last_times=table[:, 2],
+        events=facts[:, 0],
+        first_times=facts[:, 1],
+        last_times=facts[:, 2],
         timing=np.load(folder / "timing.npy"),
-        digests=table[:, 3],
-        extents=table[:, 4:] - index["counts_from_one"],
+        digests=facts[:, 3],
+        extents=facts[:, 4:] - index["counts_from_one"],
     )

@@ -14,7 +14,7 @@ from spikepod_engine.data.cache.resampling import differs
 from spikepod_engine.data.events import Array, Kind, describe
 from spikepod_engine.data.inspect.rasters import Raster, rasters_of
 from spikepod_engine.data.sets.defaults import TIMED, ask_for_unit, steps_of, usual_period
-from spikepod_engine.data.sets.preparation import classes_of
+from spikepod_engine.data.sets.targets import classes_of
 
 USUAL_STEPS = 100
 STILL_STEPS = 25

@@ -124,7 +124,7 @@ def of_axes(
     if samples is None:
         samples = [Sample(str(n) if "sample" in axes else "") for n in range(len(dense))]
     known = np.zeros(len(dense), TIMING)
-    known["length"] = dense.shape[1]
+    known["length"] = known["stored"] = dense.shape[1]
     for key, values in timing.items():
         known[key] = values
     if kind == "frames" and (period := logs.given_period(context)):

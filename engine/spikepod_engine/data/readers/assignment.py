@@ -71,6 +71,10 @@ class Assignment:
         """Whether the user has given a column this role."""
         return self.first(role) in self.settled
 
+    def has_targets(self) -> bool:
+        """Whether a column is the label, or numbers to be predicted."""
+        return "label" in self.roles or "target" in self.roles
+
     def open(self) -> list[int]:
         """The columns that have no role yet."""
         return [n for n, role in enumerate(self.roles) if role is None]

@@ -86,6 +86,18 @@ def several_samples(file: File, samples: Sequence[Sample], events: Events) -> Ta
     return lambda: chunk
 
 
+def _without_padding(frames: Array, timing: Array) -> Array:
+    """Steps at a sample's end that are all NaN become silent, and shorten its length."""
+    if frames.size == 0 or not np.isnan(frames[:, -1]).any():
+        return frames
+    is_blank = np.asarray(np.isnan(frames).reshape(*frames.shape[:2], -1).all(axis=2))
+    padding = np.logical_and.accumulate(is_blank[:, ::-1], axis=1)[:, ::-1]
+    timing["length"] = np.minimum(timing["length"], np.count_nonzero(~padding, axis=1))
+    frames = frames.copy()
+    frames[padding] = 0
+    return frames
+
+
 def dense_tasks(
     file: File, dense: Array, kind: Kind, samples: Sequence[Sample], timing: Array | None = None
 ) -> Iterator[Task]:
@@ -93,8 +105,12 @@ def dense_tasks(
 
     def convert(span: slice) -> Chunk:
         with naming_file(file.title):
-            events = nonzero_values(np.asarray(dense[span]), kind)
-            events = events if timing is None else replace(events, timing=timing[span])
+            values = np.asarray(dense[span])
+            known = None if timing is None else timing[span].copy()
+            if known is not None and kind == "frames" and values.dtype.kind == "f":
+                values = _without_padding(values, known)
+            events = nonzero_values(values, kind)
+            events = events if known is None else replace(events, timing=known)
             return Chunk(samples[span], [events], file.size * len(samples[span]) / len(samples))
 
     stride = min(4 * CHUNK_EVENTS * len(dense) // max(dense.size, 1) + 1, MAX_SAMPLES_A_CHUNK)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikepod.sources.faults import quoted
-from spikepod_engine.data.account import ROW_LABEL, row_label_advice
+from spikepod_engine.data.account import ROW_LABEL
 from spikepod_engine.data.events import Array
 from spikepod_engine.data.names import label_text, likeness
 from spikepod_engine.data.readers.assignment import ROW_NUMBER, Assignment
@@ -237,5 +237,3 @@ def _take_facts(found: Assignment, columns: list[int]) -> None:
     label = found.first("label")
     if is_log and label is not None and varies(found, label, found.owner):
         found.roles[label] = ROW_LABEL
-        if not found.context.labelled:
-            found.context.account.warn(row_label_advice(table.title(label)))

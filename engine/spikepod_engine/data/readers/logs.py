@@ -1,5 +1,7 @@
 """The rows of a sensor's log as evenly spaced frames."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spikepod.sources.columns import Column
@@ -14,6 +16,7 @@ from spikepod_engine.data.events import (
 )
 from spikepod_engine.data.readers import clocks
 from spikepod_engine.data.readers.context import Context
+from spikepod_engine.data.tracks import Track, interpolated
 
 _MOST_GROWTH = 20  # times the rows that a log may have once its pauses are filled
 
@@ -57,8 +60,10 @@ def given_period(context: Context) -> float:
     return 1 / context.reading.sample_rate
 
 
-def frames(values: Array, seconds: Array | None, context: Context) -> Events:
-    """One sample of (rows, channels). Rows that are unevenly spaced are interpolated."""
+def frames(
+    values: Array, seconds: Array | None, context: Context, track: Track | None = None
+) -> tuple[Events, Track | None]:
+    """One sample of (rows, channels), and its targets. Unevenly spaced rows are interpolated."""
     period, origin = given_period(context), 0.0
     if seconds is not None and len(seconds):
         if not (good := np.abs(seconds) < MAX_MICROSECONDS / 1e6).all():
@@ -66,22 +71,30 @@ def frames(values: Array, seconds: Array | None, context: Context) -> Events:
         if (seconds[1:] < seconds[:-1]).any():
             order = np.argsort(seconds, kind="stable")
             values, seconds = values[order], seconds[order]
+            track = track and replace(track, values=track.values[order])
             context.account.warn("Some rows are out of order, and are sorted by their time.")
         origin = float(seconds[0])
         if not period and len(seconds) > 1:
-            values, period = _evenly_spaced(values, seconds - origin, context)
+            period, grid = _even_spacing(seconds := seconds - origin, context)
+            if grid is not None:
+                values = interpolated(values, seconds, grid, linear=True)
+            if grid is not None and track:  # whole numbers may be classes, which have no between
+                linear = bool((track.values % 1 > 0).any())
+                track = replace(track, values=interpolated(track.values, seconds, grid, linear))
         elif period and (gap := clocks.pace_of(seconds).gap) and not 0.8 < gap / period < 1.25:
             context.account.warn(
                 f"The sample rate is given as {1 / period:g} Hz, which wins over the clock's "
                 f"{1 / gap:.4g} Hz. Set data.sample_rate to null to go by the clock."
             )
-    return nonzero_values(values[None], "frames").timed(origin=round(origin * 1e6), period=period)
+    events = nonzero_values(values[None], "frames")
+    return events.timed(origin=round(origin * 1e6), period=period), track
 
 
-def _evenly_spaced(values: Array, seconds: Array, context: Context) -> tuple[Array, float]:
+def _even_spacing(seconds: Array, context: Context) -> tuple[float, Array | None]:
+    """The seconds a row, and the times to interpolate to if the rows will not do as they are."""
     gaps = np.diff(seconds)
     if gaps.max() < 1.5 * gaps.min():
-        return values, float(seconds[-1]) / len(gaps)
+        return float(seconds[-1]) / len(gaps), None
     if np.count_nonzero(gaps) < 0.75 * len(gaps):
         context.account.warn(
             "Many rows share their time, so they are taken to be evenly spaced. If they belong to "
@@ -90,8 +103,8 @@ def _evenly_spaced(values: Array, seconds: Array, context: Context) -> tuple[Arr
         )
         ticks = np.flatnonzero(gaps) + 1  # the rows at which a coarse clock moves on
         if len(ticks) < 2:
-            return values, 0.0
-        return values, float(seconds[ticks[-1]] - seconds[ticks[0]]) / int(ticks[-1] - ticks[0])
+            return 0.0, None
+        return float(seconds[ticks[-1]] - seconds[ticks[0]]) / int(ticks[-1] - ticks[0]), None
     usual = np.quantile(gaps[gaps > 0], 0.5, method="lower")
     period = float(gaps[(gaps > usual / 4) & (gaps < 1.75 * usual)].mean())
     if (steps := seconds[-1] / period + 1) > _MOST_GROWTH * len(seconds) + 1000:
@@ -104,5 +117,4 @@ def _evenly_spaced(values: Array, seconds: Array, context: Context) -> tuple[Arr
         f"The rows are unevenly spaced, up to {gaps.max():.3g} s apart, and are interpolated to "
         f"one every {period:.3g} s. Set data.sample_rate to take them as they are."
     )
-    grid = np.arange(int(steps + 1e-3)) * period
-    return np.stack([np.interp(grid, seconds, column) for column in values.T], axis=1), period
+    return period, np.arange(int(steps + 1e-3)) * period

@@ -137,7 +137,7 @@ def _rows_with_clock(found: Assignment) -> Rows:
         return "events"
     if context.expects("frames", "features"):
         return "samples" if context.expects("features") else "steps"
-    pace, has_label = found.pace, found.first("label") is not None
+    pace, has_label = found.pace, found.has_targets()
     if has_label and not pace.rises and found.first("sample") is None and not context.labelled:
         found.leave_out(found.all("time")[0])
         return "samples"
@@ -251,13 +251,15 @@ def _rows_without_clock(found: Assignment) -> Rows:
     table, context = found.table, found.context
     if any(found.first(role) is not None for role in ("channel", "x")):
         raise BadData("has no time among the roles that data.columns or data.roles gives")
-    has_label = found.first("label") is not None or found.wants_label
+    has_label = found.has_targets() or found.wants_label
     if context.expects("features"):
         return "samples"
     places = [] if has_label else found.hinted("channel", "polarity")
     if len(table.header) <= 2 * _NARROW and any(map(found.is_address, places)):
         raise _unclear(found)
-    if context.expects("frames") or (has_label and context.labelled):
+    if context.expects("frames") or (
+        has_label and (context.labelled or context.reading.sample_rate)
+    ):
         return "steps"
     if has_label:
         return "steps" if grouping.has_runs_of_samples(found) else "samples"
@@ -331,7 +333,7 @@ def _take_features(found: Assignment) -> None:
     table, expected = found.table, found.context.expected
     for n in found.all("sample"):
         found.roles[n] = "group"
-    if found.first("label") is None:
+    if not found.has_targets():
         columns = [n for n in found.open() if found.hints[n] != "index"]
         width = len(columns) + len(found.all("value"))
         if not expected or (width > expected.width and not (expected.names and table.has_header)):

@@ -7,6 +7,7 @@ import numpy as np
 
 from spikepod.sources.columns import split_named
 from spikepod.sources.faults import BadData, quoted
+from spikepod_engine.data.account import ROW_LABEL
 from spikepod_engine.data.events import (
     Array,
     Events,
@@ -20,12 +21,13 @@ from spikepod_engine.data.events import (
     pixel_addresses,
 )
 from spikepod_engine.data.names import label_text, likeness, tidy
-from spikepod_engine.data.readers import logs
+from spikepod_engine.data.readers import logs, targets
 from spikepod_engine.data.readers.assignment import Assignment
 from spikepod_engine.data.readers.columns import Columns
 from spikepod_engine.data.readers.context import Context, dense_tasks, several_samples
 from spikepod_engine.data.readers.roles import assign
 from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.tracks import Track
 
 _CALENDAR_US = 10**14  # three years: no recording is that long, so this is a date
 
@@ -37,13 +39,16 @@ def tasks(
     found = assign(table, context, given)
     if found.rows == "samples":
         rows = np.arange(len(table))
-        samples = _samples(found, list(map(str, rows)), rows)
+        samples = _samples(found, list(map(str, rows)), rows, _own_targets(found, rows))
         return dense_tasks(file, _inputs(found)[:, None], "features", samples)
     if len(table) == 0:
         context.account.silence = "the table has no rows"
     order = np.argsort(found.owner, kind="stable") if found.owner.any() else None
-    events = _events(found, order) if found.rows == "events" else _frames(found, order)
-    samples = _samples(found, _names(found), found.owner) if len(table) else [Sample("")]
+    if found.rows == "events":
+        events, tracks = _events(found, order), _own_targets(found, found.owner)
+    else:
+        events, tracks = _frames(found, order)
+    samples = _samples(found, _names(found), found.owner, tracks) if len(table) else [Sample("")]
     return iter([several_samples(file, samples, events)])
 
 
@@ -149,7 +154,8 @@ def _on_sensor(events: Events, found: Assignment, planes: Array) -> Events:
     return replace(events, shape=(2, height, width))
 
 
-def _frames(found: Assignment, order: Array | None) -> Events:
+def _frames(found: Assignment, order: Array | None) -> tuple[Events, list[Track | None]]:
+    """Each sample's frames, and the label or the targets on its rows."""
     table, context, values = found.table, found.context, _inputs(found)
     seconds = None
     if (clock := found.first("time")) is not None and len(table):
@@ -157,14 +163,30 @@ def _frames(found: Assignment, order: Array | None) -> Events:
         if table.dates(clock) is None:
             own = seconds[found.owner == np.bincount(found.owner).argmax()]
             seconds *= logs.clock_tick(table.header[clock], own, context)
-    blocks = []
+    columns = found.all("target") or found.all(ROW_LABEL) or found.all("label")
+    whole = targets.of_columns(table, columns) if columns and len(table) else None
+    samples = []
     ends = np.cumsum(np.bincount(found.owner))[:-1]
     for rows in np.split(np.arange(len(table)) if order is None else order, ends):
+        track = whole and replace(whole, values=whole.values[rows])
         with table.naming_rows(rows):
-            blocks.append(
-                logs.frames(values[rows], None if seconds is None else seconds[rows], context)
-            )
-    return join(blocks)
+            own = None if seconds is None else seconds[rows]
+            samples.append(logs.frames(values[rows], own, context, track))
+    return join([events for events, _ in samples]), [track for _, track in samples]
+
+
+def _own_targets(found: Assignment, owner: Array) -> list[Track | None]:
+    """The numbers of each sample, in the columns that have the role target."""
+    if not (len(owner) and (columns := found.all("target"))):
+        return []
+    whole = targets.of_columns(found.table, columns)
+    own = whole.values[_first_rows(owner)]
+    if not np.array_equal(own[owner], whole.values, equal_nan=True):
+        raise BadData(
+            "its targets change within one sample of events; give them a table of their own, "
+            "with their times, in data.targets"
+        )
+    return [replace(whole, form="vector", values=row[None]) for row in own]
 
 
 def _inputs(found: Assignment) -> Array:
@@ -206,7 +228,9 @@ def _first_rows(owner: Array) -> Array:
     return np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1))
 
 
-def _samples(found: Assignment, names: list[str], owner: Array) -> list[Sample]:
+def _samples(
+    found: Assignment, names: list[str], owner: Array, tracks: list[Track | None]
+) -> list[Sample]:
     """The samples that own the rows, with the label, split and groups that their rows agree on."""
     table, first_rows = found.table, _first_rows(owner)
 
@@ -229,6 +253,12 @@ def _samples(found: Assignment, names: list[str], owner: Array) -> list[Sample]:
     is_own = not found.context.labelled or found.rows == "samples"
     labels, splits = (of_each(found.first(role) if is_own else None) for role in ("label", "split"))
     return [
-        Sample(name, labels[n] or None, split_of(splits[n]), {k: g[n] for k, g in groups.items()})
+        Sample(
+            name,
+            labels[n] or None,
+            split_of(splits[n]),
+            {k: g[n] for k, g in groups.items()},
+            tracks[n] if tracks else None,
+        )
         for n, name in enumerate(names)
     ]

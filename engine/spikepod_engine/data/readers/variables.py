@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,11 +14,12 @@ from spikepod.sources.faults import BadData, quoted
 from spikepod_engine.data.account import LEFT_OUT
 from spikepod_engine.data.events import Array, Chunk, Sample, Task
 from spikepod_engine.data.names import some
-from spikepod_engine.data.readers import arrays, clocks, logs, tables
+from spikepod_engine.data.readers import arrays, clocks, logs, tables, targets
 from spikepod_engine.data.readers.assignment import matching
 from spikepod_engine.data.readers.columns import ArrayColumns, are_whole, labels_of, variable_named
 from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.tracks import Track, checked
 
 _LABEL = {"y", "label", "labels", "target", "targets"}
 _INPUT = {"x", "data", "input", "inputs", "features", "signal", "signals", "frames"}
@@ -164,8 +165,8 @@ class _Variables:
         return tables.tasks(self.file, ArrayColumns(header, vectors), self.context, given)
 
     def _is_label(self, name: str) -> bool:
-        if name in self.given or "label" in self.given.values():
-            return self.given.get(name) == "label"
+        if name in self.given or {"label", "target"} & {*self.given.values()}:
+            return self.given.get(name) in ("label", "target")
         return bool(_LABEL & {*_words(name)})
 
     def _dense(self) -> list[str]:
@@ -233,9 +234,11 @@ class _Variables:
         steps = array.shape[axes.index("time")] if "time" in axes else 0
         timing = self._timing(clock, times, steps)
         if "sample" not in axes:
-            return arrays.of_axes(self.file, name, array, axes, self.context, **timing)
+            one = [Sample(split or "", split=split, track=self._of_rows(labels, steps))]
+            return arrays.of_axes(self.file, name, array, axes, self.context, one, **timing)
         count = array.shape[axes.index("sample")]
-        texts = self._labels(labels, count, clock, own)
+        found = self._labels(labels, count, clock, own)
+        texts, tracks = _of_samples(found, axes, count, steps)
         splits, groups = [split] * count, {}
         for other in [n for n in own if n in self.unused and self.unused[n].length == count]:
             if _LENGTH & {*_words(other)} and steps:
@@ -250,6 +253,7 @@ class _Variables:
                 texts[n] or None,
                 splits[n],
                 {key: of[n] for key, of in groups.items()},
+                tracks[n],
             )
             for n in range(count)
         ]
@@ -282,7 +286,13 @@ class _Variables:
         first, last = float(times[0]) * tick, float(times[-1]) * tick
         return {"origin": round(first * 1e6), "period": (last - first) / (steps - 1)}
 
-    def _labels(self, named: list[str], count: int, clock: str | None, own: list[str]) -> list[str]:
+    def _labels(
+        self, named: list[str], count: int, clock: str | None, own: list[str]
+    ) -> Array | None:
+        if len(named) > 1 and all(self.given.get(name) == "target" for name in named):
+            if len({self.unused[name].shape for name in named}) > 1:
+                raise BadData(f"its targets {some(list(map(quoted, named)), 4)} differ in shape")
+            return np.stack([self._take(name, "target").load() for name in named], axis=-1)
         if len(named) > 1:
             named = [name for name in named if self.unused[name].shape[:1] == (count,)] or named
         likely = named or [name for name in self._likely_labels(count, clock) if name in own]
@@ -292,23 +302,22 @@ class _Variables:
                 "data.label_column"
             )
         if not likely:
-            return [""] * count
+            return None
         if not named:
             self.account.warn(
                 f"No array is named label, so {quoted(likely[0])} is taken for it. "
                 "Set data.label_column to confirm or change that."
             )
-        labels = self._take(likely[0], "label").load()
-        if _is_one_hot(labels) and len(labels) == count:
-            labels = labels.argmax(axis=1)
-        if labels.size != count or count not in labels.shape[:2]:
-            raise BadData(
-                f"has {count:,} samples, but labels of the shape {labels.shape}; a sample has one "
-                "class. If the samples lie along another axis, set data.axes"
-            )
-        if labels.dtype.kind == "f" and not are_whole(labels):
-            raise BadData("has labels that are not whole numbers")
-        return labels_of(labels.ravel())
+        return self._take(likely[0], self.given.get(likely[0], "label")).load()
+
+    def _of_rows(self, named: list[str], steps: int) -> Track | None:
+        """The targets for each step of a single recording."""
+        if not (named and steps) or (found := self._labels(named, steps, None, [])) is None:
+            return None
+        found = found if len(found) == steps else found.T
+        if found.ndim > 2 or len(found) != steps:
+            raise BadData(f"has {steps:,} steps, but targets of the shape {found.shape}")
+        return replace(targets.of_array(found[None])[0], form="rows")
 
     def _of_vectors(self) -> Iterator[Task] | None:
         """Vectors alone: the columns of a log, one array, or a train of spike times each."""
@@ -333,6 +342,34 @@ class _Variables:
         if vectors and len(beside := self._beside(vectors[0])) == len(vectors):
             return self._of_table(beside)
         return None
+
+
+def _of_samples(
+    labels: Array | None, axes: list[str], count: int, steps: int
+) -> tuple[list[str], Sequence[Track | None]]:
+    """Each sample's class where it has one, and its targets where they may be more than that."""
+    if labels is None:
+        return [""] * count, [None] * count
+    if labels.size == count and count in labels.shape[:2] and labels.ndim < 3:
+        if labels.dtype.kind != "f" or are_whole(checked(labels)):
+            return labels_of(labels.ravel()), [None] * count
+        labels = labels.ravel()
+    is_time_first = steps and axes.index("time") < axes.index("sample")
+    if is_time_first and labels.shape[:2] == (steps, count):
+        labels = labels.swapaxes(0, 1)
+    if labels.ndim == 3 and axes[-1] == "time" and labels.shape[2] == steps:
+        labels = labels.swapaxes(1, 2)
+    if labels.shape[:1] != (count,) or labels.ndim > 3 or labels.size == 0:
+        raise BadData(
+            f"has {count:,} samples, but labels of the shape {labels.shape}; they are [sample], "
+            "[sample, output], [sample, time] or [sample, time, output]. If the samples lie along "
+            "another axis, set data.axes"
+        )
+    flat = labels.reshape(count, -1)
+    if flat.shape[1] == 1 and are_whole(flat):
+        return labels_of(flat.ravel()), targets.of_array(labels)
+    texts = labels_of(labels.argmax(axis=1)) if _is_one_hot(labels) else [""] * count
+    return texts, targets.of_array(labels)
 
 
 def _labelled(task: Task, label: str) -> Chunk:

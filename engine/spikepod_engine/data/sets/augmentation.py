@@ -1,15 +1,23 @@
 """Random shifts and losses of a batch's input."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spikepod.spec import Augment
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Array
+from spikepod_engine.data.sets.legend import A_CLASS, Question, no_targets
 
 
-def augment(batch: Batch, settings: Augment, encoding: Encoding, seed: int) -> Batch:
-    """A changed copy that depends only on the arguments. What moves past an edge is lost."""
+def augment(
+    batch: Batch, settings: Augment, encoding: Encoding, seed: int, question: Question = A_CLASS
+) -> Batch:
+    """A changed copy that depends only on the arguments. What moves past an edge is lost.
+
+    A sample's end, and its targets for each step, move with its input.
+    """
     from spikepod_engine.data.sets import _augment
 
     random = np.random.default_rng(seed)
@@ -23,6 +31,22 @@ def augment(batch: Batch, settings: Augment, encoding: Encoding, seed: int) -> B
     _augment.augment(*new, *old, shifts, width, height if encoding.spatial else 0, key, cutoff)
     offsets, channels, values = new
     kept = offsets[-1]
-    return Batch(
-        offsets, channels[:kept], None if batch.values is None else values[:kept], batch.targets
+    moved = replace(
+        batch,
+        offsets=offsets,
+        channels=channels[:kept],
+        values=None if batch.values is None else values[:kept],
     )
+    return _shifted(moved, shifts[:, 0], question) if settings.time_shift else moved
+
+
+def _shifted(batch: Batch, shifts: Array, question: Question) -> Batch:
+    lengths, targets = batch.lengths, batch.targets
+    if lengths is not None:
+        lengths = np.clip(lengths + shifts, question.skip_steps + 1, batch.steps)
+    if question.each_step:
+        origins = np.arange(batch.steps) - shifts[:, None]
+        samples, steps = np.nonzero((origins >= 0) & (origins < batch.steps))
+        targets = no_targets(targets.shape, targets)
+        targets[samples, steps] = batch.targets[samples, origins[samples, steps]]
+    return replace(batch, lengths=lengths, targets=targets)

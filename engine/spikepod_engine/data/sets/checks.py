@@ -3,15 +3,16 @@
 from collections.abc import Collection, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spikepod.spec import Data
 from spikepod_engine.data.cache.resampling import differs
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.names import some
 from spikepod_engine.data.sets.defaults import TIMED, covering_dt_us, steps_of
+from spikepod_engine.data.sets.legend import Legend
 from spikepod_engine.data.sets.samples import Samples
-from spikepod_engine.data.sets.splits import Part, groups_of
+from spikepod_engine.data.sets.splits import END, Part, groups_of
+from spikepod_engine.data.sets.targets import SET_REDUCE, SET_TASK, are_real_valued
 
 _DISTINCTIVE_EVENTS = 20  # samples with fewer may be equal by chance
 
@@ -21,15 +22,15 @@ def warnings_for(
     parts: dict[str, Part],
     sets: dict[str, Samples],
     encoding: Encoding,
-    classes: list[str],
+    legend: Legend,
 ) -> list[str]:
     """Sentences that say what is amiss and what to change."""
     return [
         *dict.fromkeys(text for part in parts.values() for text in part.recordings.warnings),
         *_rate_warnings(parts, encoding),
-        *_timing_warnings(parts, sets, encoding),
+        *([] if encoding.long_recordings else _timing_warnings(parts, sets, encoding)),
         *cap_warnings(sets.values(), encoding),
-        *_class_warnings(classes, sets["train"].labels),
+        *_target_warnings(data, parts["train"], sets["train"], legend),
         *_split_warnings(data, parts),
         *_copy_warnings(parts),
     ]
@@ -65,16 +66,16 @@ def _rate_warnings(parts: dict[str, Part], encoding: Encoding) -> Iterator[str]:
 
 def _copy_warnings(parts: dict[str, Part]) -> Iterator[str]:
     source, training, _ = parts["train"]
-    for role, (whole, indices, _) in parts.items():
+    for role, (whole, indices, origin) in parts.items():
         judged = indices[whole.events[indices] >= _DISTINCTIVE_EVENTS]
-        if role == "train" or len(judged) == 0:
+        if role == "train" or len(judged) == 0 or origin == END:
             continue
         known = set(source.digests[training].tolist())
         if copies := [i for i in judged.tolist() if int(whole.digests[i]) in known]:
             yield (
                 f"{len(copies):,} of the {len(indices):,} {role} samples, such as "
                 f"{whole.names[copies[0]]}, are copies of training samples, so the {role} "
-                "accuracy is too high. Remove the copies."
+                "score is too high. Remove the copies."
             )
 
 
@@ -106,15 +107,29 @@ def _timing_warnings(
             f"Most recordings are silent for the first {int(np.median(firsts))} of {steps} steps. "
             "If their clock did not start with them, set data.time_zero to first_event."
         )
-    elif lasts.max() + 1 < steps / 4:
+    elif lasts.max() + 1 < steps / 4 and not encoding.variable_length:
         yield (
             f"Every training recording is over after {lasts.max() + 1} of the {steps} steps. "
             "Lower data.steps or data.dt, or check data.time_unit."
         )
 
 
-def _class_warnings(classes: list[str], labels: NDArray[np.int32]) -> Iterator[str]:
-    sizes = np.bincount(labels, minlength=len(classes))
+def _target_warnings(data: Data, part: Part, samples: Samples, legend: Legend) -> Iterator[str]:
+    question, classes, timing = legend.question, legend.names, part.recordings.timing[part.indices]
+    if not data.variable_length and (
+        padded := np.count_nonzero(timing["length"] < timing["stored"])
+    ):
+        yield (
+            f"{padded:,} training samples are padded, and their padding counts as steps. Set "
+            "data.variable_length to true to end each at its own length."
+        )
+    if question.regression:
+        if not question.each_step and len(classes) == timing["stored"].max() > 3:
+            yield f"A sample's {len(classes)} targets are taken for as many outputs. {SET_REDUCE}"
+        return
+    if are_real_valued(classes):
+        yield f"The labels {some(classes, 4)} are taken for classes. {SET_TASK}"
+    sizes = np.bincount(samples.targets.ravel() + 1, minlength=len(classes) + 1)[1:]
     if empty := [name for name, size in zip(classes, sizes, strict=True) if size == 0]:
         yield f"The source names classes that have no training sample: {some(empty)}."
 

@@ -107,6 +107,7 @@ def encoding_for(
         features=source.layout.get("features"),
         period=period,
         header=source.header,
+        variable_length=data.variable_length,
     )
     for recordings in (source, *others):
         check_compatible(

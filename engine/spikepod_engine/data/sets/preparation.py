@@ -1,24 +1,23 @@
 """From a spec's `data` section to the sets that a run trains on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spikepod.errors import InputError
 from spikepod.spec import Data
 from spikepod.spec.data import Reading
-from spikepod_engine.data.account import ROW_LABEL, in_one_line, row_label_advice
-from spikepod_engine.data.cache.binning import open_binned
+from spikepod_engine.data.account import in_one_line
 from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.cache.recordings import Recordings, open_recordings
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Expected, Kind, Shape
-from spikepod_engine.data.names import likeness, naturally, some
+from spikepod_engine.data.sets import targets
 from spikepod_engine.data.sets.checks import warnings_for
+from spikepod_engine.data.sets.clocks import Clocks, is_long, with_dt
 from spikepod_engine.data.sets.defaults import (
     TIMED,
     check_compatible,
@@ -28,10 +27,14 @@ from spikepod_engine.data.sets.defaults import (
     reading_of,
     resolve,
 )
+from spikepod_engine.data.sets.legend import A_CLASS, Legend, Question
 from spikepod_engine.data.sets.samples import Samples
-from spikepod_engine.data.sets.splits import Indices, Part, groups_of, hold_out
+from spikepod_engine.data.sets.selection import Selection
+from spikepod_engine.data.sets.splits import END, Indices, Part, groups_of, hold_out
+from spikepod_engine.data.sets.stretches import Stretches
 
 SPLIT_VERSION = 1
+_SETS = {"train": "training set", "validation": "validation set", "test": "test set"}
 
 
 @dataclass(frozen=True)
@@ -42,95 +45,139 @@ class TrainingData:
     validation: Samples | None
     test: Samples | None
     encoding: Encoding
-    classes: list[str]
-    checksum: str  # of the inputs and labels of all three sets
+    legend: Legend
+    checksum: str  # of the inputs and targets of all three sets
     warnings: list[str]
     resolved: Data
     split: dict[str, Any]  # which sample went where, for split.json
     account: str = ""  # the role of each part of the source, in one line
 
+    @property
+    def classes(self) -> list[str]:
+        """Their names, or those of a regression's outputs."""
+        return self.legend.names
 
-def prepare(data: Data, progress: Progress, max_inputs: int | None = None) -> TrainingData:
+
+def prepare(
+    data: Data, progress: Progress, max_inputs: int | None = None, question: Question = A_CLASS
+) -> TrainingData:
     """Convert, split and bin the sets that `data` names."""
-    source = open_recordings(data.source, reading_of(data), progress)
-    parts = _split(data, source, progress)
-    training = parts["train"].indices
-    classes = classes_of(source, training)
-    labels = {role: _required_labels(part, role, classes) for role, part in parts.items()}
-    if len(set(labels["train"].tolist())) < 2:
-        raise InputError(
-            f"{source.title}: every training sample is of class "
-            f"'{source.labels[training[0]]}'; it takes two classes to train. Put recordings in a "
-            "folder for each class, or list them in a manifest."
-        )
-
-    others = [part.recordings for part in parts.values() if part.recordings is not source]
-    # Samples held out for validation count here, so that `split_seed` does not move `dt`.
-    known = training
-    if parts.get("validation", parts["train"]).origin == "held out":
-        known = np.union1d(training, parts["validation"].indices)
-    encoding = encoding_for(data, source, known, others)
+    source = open_recordings(data.source, reading_of(data), progress, targets=data.targets)
+    has_windows = question.each_step and is_long(source, data.steps)
+    if data.stride and not has_windows:
+        raise InputError(f"data.stride: is for long recordings, but {source.title} holds samples")
+    parts = _split(data, source, question, has_windows, progress)
+    encoding = _encoding(with_dt(data, source) if has_windows else data, parts, has_windows)
     encoding = encoding.model_copy(update={"max_inputs": max_inputs})
-    sets = {
-        role: Samples(whole, open_binned(whole, encoding, progress), indices, labels[role])
-        for role, (whole, indices, _) in parts.items()
-    }
+    chosen = _select(data, parts, encoding)
+    found = {role: own.found(question, _SETS[role]) for role, own in chosen.items()}
+    legend = targets.legend_for(
+        source.title, found["train"], question, standardize=data.standardize_targets
+    )
+    sets = {role: own.labelled(found[role], legend, role, progress) for role, own in chosen.items()}
     if sets["train"].busiest_step == 0:
         raise InputError(_explain_silence(parts["train"], encoding))
 
+    split, resolved = _account_of_split(data, parts, sets), resolve(data, encoding)
+    warnings = warnings_for(data, parts, sets, encoding, legend)
+    if isinstance(whole := sets["train"], Stretches) and (clocks := chosen["train"].clocks):
+        resolved = resolved.model_copy(update={"stride": data.stride or whole.usual_stride()})
+        sets["train"] = whole.windows(resolved.stride or 1, question.skip_steps)
+        warnings += clocks.warnings()
+        if len(sets["train"]) == 0:
+            raise InputError(f"{source.title}: model.readout.skip_steps leaves out every target")
+    scaling = [legend.scaling.model_dump()] if legend.scaling else []
+    checksums = {role: samples.checksum for role, samples in sets.items()}
     return TrainingData(
         train=sets["train"],
         validation=sets.get("validation"),
         test=sets.get("test"),
         encoding=encoding,
-        classes=classes,
-        checksum=key_of({role: samples.checksum for role, samples in sets.items()}, classes),
-        warnings=warnings_for(data, parts, sets, encoding, classes),
-        resolved=resolve(data, encoding),
+        legend=legend,
+        checksum=key_of(checksums, legend.names, *scaling),
+        warnings=warnings,
+        resolved=resolved,
         account=in_one_line(source.account),
-        split={
-            "version": SPLIT_VERSION,
-            "seed": data.split_seed,
-            "group_by": data.group_by,
-            "origin": {role: part.origin for role, part in parts.items()},
-            **{role: samples.names for role, samples in sets.items()},
-        },
+        split=split,
     )
 
 
 def load(
     source: str,
     encoding: Encoding,
-    classes: list[str],
     progress: Progress,
     split: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    *,
+    question: Question = A_CLASS,
+    legend: Legend | None = None,
+    table: str | None = None,
 ) -> Samples:
-    """A source as a trained model reads it: only `split`, if it has that. Labels are optional.
+    """A source as a trained model reads it: only `split`, if it has that.
 
-    `settings` are keys of `Reading` that win over the model's own.
+    `settings` are keys of `Reading` that win over the model's own. Targets are read only for a
+    `legend`, and `table` stands for `data.targets`.
     """
     own = encoding.reading
     expected = _expected(encoding.kind, encoding.shape, encoding.features, own, encoding.header)
     reading = overridden(own.model_copy(update={"columns": None}), settings or {})
-    recordings = open_recordings(source, reading, progress, expected)
+    recordings = open_recordings(source, reading, progress, expected, table)
     if encoding.counts_from_one:
         recordings = recordings.counted_from_one()
     check_compatible(recordings, encoding)
-    chosen = (
+    indices = (
         recordings.indices(split)
         if split and split in recordings.splits
         else np.arange(len(recordings))
     )
-    binned = open_binned(recordings, encoding, progress)
-    return Samples(recordings, binned, chosen, _labels(recordings, chosen, classes))
+    runs_whole = encoding.long_recordings or (
+        question.each_step and is_long(recordings, encoding.steps)
+    )
+    clocks = Clocks(recordings, encoding, whole=legend is None) if runs_whole else None
+    chosen = Selection.of(recordings, encoding, indices, clocks)
+    if legend:
+        return chosen.labelled(chosen.found(question, "set"), legend, None, progress)
+    chosen.check_lengths(0 if question.each_step else question.skip_steps)
+    return chosen.unlabelled(progress)
 
 
-def classes_of(recordings: Recordings, samples: Iterable[int]) -> list[str]:
-    """The classes that the source declares, then those of these samples, with 2 before 10."""
+def _encoding(data: Data, parts: dict[str, Part], has_windows: bool) -> Encoding:
+    source, known, _ = parts["train"]
+    others = [part.recordings for part in parts.values() if part.recordings is not source]
+    # Samples held out for validation count here, so that `split_seed` does not move `dt`.
+    if parts.get("validation", parts["train"]).origin == "held out":
+        known = np.union1d(known, parts["validation"].indices)
+    encoding = encoding_for(data, source, known, others)
+    return encoding.model_copy(update={"long_recordings": has_windows})
 
-    found = {label for i in samples if (label := recordings.labels[i]) is not None}
-    return [*recordings.classes, *sorted(found - set(recordings.classes), key=naturally)]
+
+def _select(data: Data, parts: dict[str, Part], encoding: Encoding) -> dict[str, Selection]:
+    """Each set's samples. Shares of long recordings are cut off the training set, test first."""
+    chosen = {}
+    for role, (whole, indices, origin) in parts.items():
+        if origin != END:
+            clocks = Clocks(whole, encoding) if encoding.long_recordings else None
+            chosen[role] = Selection.of(whole, encoding, indices, clocks)
+    for role in ("test", "validation"):
+        if role in parts and role not in chosen:
+            chosen["train"], chosen[role] = chosen["train"].cut(getattr(data, role))
+            if len(chosen[role].indices) == 0:
+                raise InputError(f"data.{role}: {data.source} is too short to cut; lower data.dt")
+    return {role: chosen[role] for role in parts}
+
+
+def _account_of_split(
+    data: Data, parts: dict[str, Part], sets: dict[str, Samples]
+) -> dict[str, Any]:
+    cuts = {role: own.cuts for role, own in sets.items() if isinstance(own, Stretches)}
+    return {
+        "version": SPLIT_VERSION,
+        "seed": data.split_seed,
+        "group_by": data.group_by,
+        "origin": {role: part.origin for role, part in parts.items()},
+        **{role: samples.names for role, samples in sets.items()},
+        **({"stretches": cuts} if cuts else {}),
+    }
 
 
 def _expected(
@@ -143,13 +190,16 @@ def _expected(
     return Expected(kind, shape[2], names, reading.columns, header)
 
 
-def _split(data: Data, source: Recordings, progress: Progress) -> dict[str, Part]:
+def _split(
+    data: Data, source: Recordings, question: Question, has_windows: bool, progress: Progress
+) -> dict[str, Part]:
     training = source.indices("train")
     if len(training) == 0:
         if len(set(source.splits)) > 1 or len(source.indices("test")) == 0:
             raise InputError(f"{source.title}: has no training samples, only held-out ones")
         raise InputError(f"{source.title}: holds only a test set; name it as data.test")
-    _required_labels(Part(source, training, "source"), "train", classes_of(source, training))
+    if question.wants_a_class:
+        targets.refuse_numbers_as_classes(source, targets.class_of_each(source, training))
     if data.group_by:
         groups_of(source, data.group_by, training)
 
@@ -165,8 +215,17 @@ def _split(data: Data, source: Recordings, progress: Progress) -> dict[str, Part
             parts[role] = Part(other, _split_for(other, role), "dataset")
         elif setting != 0 and len(own):
             parts[role] = Part(source, own, "source")
+        elif setting and has_windows and not data.group_by and len(training) * setting < 1:
+            parts[role] = Part(source, training, END)
         elif setting:
-            training, held = hold_out(source, training, setting, data.group_by, data.split_seed)
+            training, held = hold_out(
+                source,
+                training,
+                setting,
+                data.group_by,
+                data.split_seed,
+                by_class=question.wants_a_class,
+            )
             if len(held):
                 parts[role] = Part(source, held, "held out")
     return {"train": Part(source, training, "source"), **dict(reversed(parts.items()))}
@@ -179,35 +238,6 @@ def _split_for(recordings: Recordings, role: str) -> Indices:
     if len(own := recordings.indices(role)) == 0:
         raise InputError(f"data.{role}: {recordings.title} has several splits, but no {role} split")
     return own
-
-
-def _labels(recordings: Recordings, samples: Indices, classes: list[str]) -> NDArray[np.int32]:
-    positions = {likeness(name): n for n, name in enumerate(classes)}
-    positions |= {name: n for n, name in enumerate(classes)}
-    own = [recordings.labels[i] or "" for i in samples.tolist()]
-    found = {label: positions.get(label, positions.get(likeness(label), -1)) for label in set(own)}
-    return np.array([found[label] for label in own], np.int32)
-
-
-def _required_labels(part: Part, role: str, classes: list[str]) -> NDArray[np.int32]:
-    recordings = part.recordings
-    labels = _labels(recordings, part.indices, classes)
-    for sample in part.indices[labels < 0][:1]:
-        name, label = recordings.names[sample], recordings.labels[sample]
-        if label is None and (
-            use := next((u for u in recordings.account if u.role == ROW_LABEL), None)
-        ):
-            raise InputError(f"{recordings.title}: {row_label_advice(use.names[0])}")
-        if label is None:
-            raise InputError(
-                f"{recordings.title}: sample {name} has no label. Put recordings in a folder for "
-                "each class, or list them in a manifest; or see data.pattern and data.label_column."
-            )
-        raise InputError(
-            f"{recordings.title}: {role} sample {name} is of class '{label}', which training "
-            f"never sees. The classes are {some(classes)}."
-        )
-    return labels
 
 
 def _explain_silence(train: Part, encoding: Encoding) -> str:

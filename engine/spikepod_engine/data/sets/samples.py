@@ -1,5 +1,8 @@
 """A binned set, or a part of one, and the batches cut from it."""
 
+import hashlib
+from abc import ABC, abstractmethod
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,53 +10,98 @@ from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.cache.binning import Binned
 from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.cache.timelines import Timeline
+from spikepod_engine.data.events import Array
 
 
-class Samples:
-    """Some samples of a source, numbered from 0."""
+class Samples(ABC):
+    """Some samples of a source, numbered from 0. `targets` are as a `Batch` holds them."""
 
-    def __init__(
-        self,
-        recordings: Recordings,
-        binned: Binned,
-        indices: NDArray[np.int64],
-        labels: NDArray[np.int32],
-    ) -> None:
-        chosen = indices.tolist()
-        self.labels = labels  # positions in the model's classes; -1 where unknown
-        self.label_names = [recordings.labels[i] for i in chosen]  # as the source has them
-        self.names = [recordings.names[i] for i in chosen]
+    names: list[str]
+    targets: Array
+    lengths: NDArray[np.int64]  # a stretch of a long recording may have more steps than a batch
+    busiest_step: int  # entries in a row
+    entries: int
+    dropped_entries: int  # under `max_inputs`
+    late_events = 0  # at or past `steps`, so left out
+
+    def __init__(self, recordings: Recordings, indices: NDArray[np.int64]) -> None:
+        chosen, distinct = indices.tolist(), np.unique(indices)
         self.splits = [recordings.splits[i] for i in chosen]  # as the source itself has them
         self.groups = {key: [of[i] for i in chosen] for key, of in recordings.groups.items()}
-        self.busiest_step = int(binned.busiest[indices].max(initial=0))  # entries in a row
-        self.entries = int((binned.starts[indices + 1] - binned.starts[indices]).sum())
-        self.usual_step = self.entries / max(1, len(indices) * binned.counts.shape[1])
-        self.events = int(recordings.events[indices].sum())
-        self.late_events = int(binned.late[indices].sum())  # at or past `steps`, so left out
-        self.dropped_entries = int(binned.dropped[indices].sum())  # under `max_inputs`
-        self.silent = [recordings.names[i] for i in indices[recordings.events[indices] == 0]]
+        self.events = int(recordings.events[distinct].sum())
+        self.silent = [recordings.names[i] for i in distinct[recordings.events[distinct] == 0]]
         self.silence = recordings.silence  # why those have no events
         self.warnings = recordings.warnings  # of what was guessed or left out in reading
-        self._binned = binned
         self._indices = indices
 
     def __len__(self) -> int:
         return len(self._indices)
 
     @property
-    def checksum(self) -> str:
-        """A digest of the inputs and labels, the same however the files were packed."""
-        return key_of(self._binned.checksum, self._indices.tolist(), self.labels.tolist())
+    def usual_step(self) -> float:
+        """The mean of the entries in a row."""
+        return self.entries / max(1, int(self.lengths.sum()))
 
-    def batch(self, indices: NDArray[np.int64]) -> Batch:
-        """These samples, copied out of the mapped files at one slice a sample."""
+    @property
+    @abstractmethod
+    def checksum(self) -> str:
+        """A digest of the inputs and targets, the same however the files were packed."""
+
+    @abstractmethod
+    def batch(self, indices: NDArray[np.int64], elapsed: int = 0) -> Batch:
+        """Up to `steps` steps of these samples, after their first `elapsed`."""
+
+
+class WholeSamples(Samples):
+    """Samples that each fit into a batch."""
+
+    def __init__(
+        self,
+        recordings: Recordings,
+        binned: Binned,
+        indices: NDArray[np.int64],
+        targets: Array,
+        lengths: NDArray[np.int64] | None,
+    ) -> None:
+        super().__init__(recordings, indices)
+        self.names, self.targets = [recordings.names[i] for i in indices.tolist()], targets
+        self.lengths = np.full(len(self), binned.counts.shape[1]) if lengths is None else lengths
+        self.busiest_step = int(binned.busiest[indices].max(initial=0))
+        self.entries = int((binned.starts[indices + 1] - binned.starts[indices]).sum())
+        self.dropped_entries = int(binned.dropped[indices].sum())
+        self.late_events = int(binned.late[indices].sum())
+        self._binned, self._is_padded = binned, lengths is None
+
+    @property
+    def checksum(self) -> str:
+        # Checkpoints of 0.1.0 hold this digest for a label a sample.
+        targets = self.targets.tolist() if self.targets.ndim == 1 else digest_of(self.targets)
+        lengths = [] if self._is_padded else [digest_of(self.lengths)]
+        return key_of(self._binned.checksum, self._indices.tolist(), targets, *lengths)
+
+    def batch(self, indices: NDArray[np.int64], elapsed: int = 0) -> Batch:
         binned, chosen = self._binned, self._indices[indices]
-        counts = binned.counts[chosen]
-        offsets = np.zeros(counts.size + 1, np.int64)
-        np.cumsum(counts, out=offsets[1:])
-        spans = list(map(slice, binned.starts[chosen].tolist(), binned.starts[chosen + 1].tolist()))
-        channels = np.concatenate([binned.channels[span] for span in spans], dtype=np.int32)
-        values = None
-        if binned.values is not None:
-            values = np.concatenate([binned.values[span] for span in spans], dtype=np.float32)
-        return Batch(offsets, channels, values, self.labels[indices])
+        entries = binned.starts[chosen], binned.starts[chosen + 1]
+        lengths = None if self._is_padded else self.lengths[indices].astype(np.int32)
+        rows = copied_rows(binned, binned.counts[chosen], *entries)
+        return Batch(*rows, self.targets[indices], lengths)
+
+
+def copied_rows(
+    source: Binned | Timeline, counts: Array, firsts: Array, ends: Array
+) -> tuple[Array, Array, Array | None]:
+    """A batch's offsets, channels and values, out of the mapped files at one slice a sample."""
+    offsets = np.zeros(counts.size + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    spans = list(map(slice, firsts.tolist(), ends.tolist()))
+    channels = np.concatenate([source.channels[span] for span in spans], dtype=np.int32)
+    if source.values is None:
+        return offsets, channels, None
+    values = np.concatenate([source.values[span] for span in spans], dtype=np.float32)
+    return offsets, channels, values
+
+
+def digest_of(array: Array) -> str:
+    """Of an array's shape and content."""
+    return key_of(array.shape, hashlib.sha256(np.ascontiguousarray(array).data).hexdigest())

@@ -10,6 +10,7 @@ from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.events import Array
 
 Indices = NDArray[np.int64]
+END = "end of each recording"
 
 
 class Part(NamedTuple):
@@ -17,16 +18,22 @@ class Part(NamedTuple):
 
     recordings: Recordings
     indices: Indices
-    origin: str  # source, dataset or held out
+    origin: str  # source, dataset, held out or `END`
 
 
 def hold_out(
-    recordings: Recordings, pool: Indices, share: float, group_by: str | None, seed: int
+    recordings: Recordings,
+    pool: Indices,
+    share: float,
+    group_by: str | None,
+    seed: int,
+    *,
+    by_class: bool = True,
 ) -> tuple[Indices, Indices]:
     """Split `pool` into the rest and about `share` of it. Every class stays in the rest."""
     # NumPy promises that this generator's stream never changes, so neither does a seed's split.
     random = np.random.RandomState(seed)
-    _, labels = np.unique([str(recordings.labels[i]) for i in pool], return_inverse=True)
+    _, labels = np.unique([str(recordings.labels[i]) * by_class for i in pool], return_inverse=True)
     if group_by is None:
         held = _by_class(labels, share, random)
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spikepod.sources.columns import split_within
-from spikepod.sources.faults import naming_file, quoted, refusal
+from spikepod.sources.faults import BadData, naming_file, quoted, refusal
 from spikepod.sources.listing import (
     SORTER_CLUSTERS,
     SORTER_FILES,
@@ -17,12 +17,13 @@ from spikepod.sources.listing import (
     is_data,
     is_litter,
 )
+from spikepod.spec.data import BUILT_IN
 from spikepod_engine.data.account import Account
 from spikepod_engine.data.events import Sample, Shape, Task
 from spikepod_engine.data.names import naturally
 from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources import built_in, folders, manifest, patterns, randman
-from spikepod_engine.data.sources.entries import Entry, tasks_of
+from spikepod_engine.data.sources.entries import ONE_TABLE, Entry, tasks_of
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.locate import Source
 from spikepod_engine.data.sources.unpacking import Unpacker, is_archive
@@ -41,22 +42,24 @@ class Contents(NamedTuple):
     classes: Sequence[str] = ()
 
 
-def open_source(source: Source, context: Context) -> Contents:
+def open_source(source: Source, context: Context, targets: File | None = None) -> Contents:
     """Unpack what has to be, and work out each file's class and split."""
+    if targets and source.title in BUILT_IN:
+        raise refusal(source.title, "has labels of its own, so it takes no data.targets")
     if source.title == "randman":
         return Contents(randman.SIZE, randman.tasks(), Account())
     if source.title in built_in.SETS:
         return _open_built_in(source.title, source.files, context)
     if "" in source.files:
-        return _open_file(File(source.files[""], source.title), context)
+        return _open_file(File(source.files[""], source.title), context, targets)
     files = {name: File(path, str(path)) for name, path in source.files.items()}
-    return _open_members({**dict.fromkeys(source.folders), **files}, source.title, context)
+    return _open_members({**dict.fromkeys(source.folders), **files}, source.title, context, targets)
 
 
-def _open_file(file: File, context: Context) -> Contents:
+def _open_file(file: File, context: Context, targets: File | None) -> Contents:
     if is_archive(file):
-        return _open_members(context.unpacker.members(file), file.title, context)
-    return _contents([Entry(file, Sample(""))], file.title, context, Account())
+        return _open_members(context.unpacker.members(file), file.title, context, targets)
+    return _contents([Entry(file, Sample(""), targets=targets)], file.title, context, Account())
 
 
 def _open_built_in(name: str, paths: Mapping[str, Path], context: Context) -> Contents:
@@ -69,7 +72,7 @@ def _open_built_in(name: str, paths: Mapping[str, Path], context: Context) -> Co
         if is_gestures:
             entries += _gesture_entries(members, download.split)
         else:
-            for file, about, _ in folders.entries_of(members)[0]:
+            for file, about, *_ in folders.entries_of(members)[0]:
                 entries.append(Entry(file, about._replace(split=download.split)))
     # The spec's keys for reading are about the user's own files, such as a test set.
     reading = type(context.reading).model_validate(built_in.GESTURE_READING if is_gestures else {})
@@ -90,7 +93,7 @@ def _gesture_entries(members: Members, split: str) -> list[Entry]:
     return entries
 
 
-def _open_members(members: Members, title: str, context: Context) -> Contents:
+def _open_members(members: Members, title: str, context: Context, targets: File | None) -> Contents:
     members, account, entries = _with_sorters_joined(members), Account(), []
     files = {name: file for name, file in members.items() if file}
     if names := find_manifests({name: file.path for name, file in files.items()}, title):
@@ -108,7 +111,11 @@ def _open_members(members: Members, title: str, context: Context) -> Contents:
             account.use("label", *["the folders' names"] * any(e.about.label for e in entries))
             for warning in warnings:
                 account.warn(warning)
-        return _contents(patterns.applied(entries, context, account), title, context, account)
+        entries = patterns.applied(entries, context, account)
+        if targets and (len(entries) > 1 or entries[0].targets):
+            raise BadData(ONE_TABLE)
+        entries = [entries[0]._replace(targets=targets)] if targets else entries
+        return _contents(entries, title, context, account)
 
 
 def _contents(entries: list[Entry], title: str, context: Context, account: Account) -> Contents:

@@ -5,15 +5,23 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from spikepod.sources.faults import naming_file, printable
+import numpy as np
+
+from spikepod.sources.faults import naming_file, printable, refusal
 from spikepod_engine.data import readers
 from spikepod_engine.data.account import Account
-from spikepod_engine.data.events import MAX_SAMPLES_A_CHUNK, Chunk, Sample, Task, merge
+from spikepod_engine.data.events import MAX_SAMPLES_A_CHUNK, Chunk, Events, Sample, Task, merge
+from spikepod_engine.data.readers import targets
 from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.segments import Segment, cut
+from spikepod_engine.data.tracks import Track
 
 SMALL_BYTES = 1 << 20  # smaller files are read several to a task
+ONE_TABLE = (
+    "holds several recordings or names its own targets, but a table of targets goes with one "
+    "recording. List each with its table in a manifest, under path and targets"
+)
 
 
 class Entry(NamedTuple):
@@ -22,6 +30,7 @@ class Entry(NamedTuple):
     file: File
     about: Sample
     segments: Sequence[Segment] = ()
+    targets: File | None = None
 
 
 def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator[Task]:
@@ -49,27 +58,67 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
 
 
 def _tasks(entry: Entry, context: Context) -> Iterator[Task]:
-    context = replace(context, labelled=entry.about.label is not None, account=Account())
+    labelled = entry.about.label is not None or entry.targets is not None
+    context = replace(context, labelled=labelled, account=Account())
+    table = targets.read(entry.targets, context) if entry.targets else None
     if entry.segments:
-        yield partial(cut, entry.file, entry.segments, context)
+        yield partial(_of_segments, entry, table, context)
     else:
         for task in readers.tasks(entry.file, context):
-            yield partial(_finish, task, entry.about, context)
+            yield partial(_finish, task, entry, table, context)
 
 
-def _finish(task: Task, about: Sample, context: Context) -> Chunk:
+def _of_segments(entry: Entry, table: Track | None, context: Context) -> Chunk:
+    segments = [
+        segment._replace(sample=segment.sample._replace(track=table.within(*segment[1:])))
+        if table
+        else segment
+        for segment in entry.segments
+    ]
+    return cut(entry.file, segments, context)
+
+
+def _placed(table: Track, zeroed: Events, context: Context) -> Track:
+    """A table is on the recording's own clock, unless `data.time_zero` says where its 0 lies."""
+    zero, origin = context.reading.time_zero, int(zeroed.timings()["origin"][0])
+    if isinstance(zero, float):
+        context.account.settings.add("time_zero")
+        return replace(table, zero=origin - round(zero * 1e6))
+    return replace(table, zero=0 if zero == "first_event" else origin)
+
+
+def _trimmed(
+    samples: list[Sample], before: Sequence[Events], after: Sequence[Events]
+) -> list[Sample]:
+    """Targets lose the steps that `data.time_zero` takes off the start of their frames."""
+    old, new = (np.concatenate([block.timings() for block in of]) for of in (before, after))
+    for n in np.flatnonzero(old["length"] > new["length"]).tolist():
+        track, lost = samples[n].track, old["length"][n] - new["length"][n]
+        if track and len(track.values) == max(old["length"][n], old["stored"][n]):
+            samples[n] = samples[n]._replace(track=replace(track, values=track.values[lost:]))
+    return samples
+
+
+def _finish(task: Task, entry: Entry, table: Track | None, context: Context) -> Chunk:
     """What is said of a file from outside wins over what it says itself."""
-    chunk, name = task(), printable(about.name)
+    chunk, about, name = task(), entry.about, printable(entry.about.name)
     samples = [
         Sample(
             f"{name}:{own.name}" if name and own.name else name or own.name,
             about.label or own.label,
             about.split or own.split,
             {**own.groups, **about.groups},
+            about.track or own.track,
         )
         for own in chunk.samples
     ]
     blocks = [block.zeroed(context.reading) for block in chunk.blocks]
+    if table and len(samples) > 1:
+        raise refusal(entry.file.title, ONE_TABLE)
+    if table:
+        samples = [samples[0]._replace(track=_placed(table, blocks[0], context))]
+    elif blocks[0].kind == "frames":
+        samples = _trimmed(samples, chunk.blocks, blocks)
     account = context.account
     if isinstance(zero := context.reading.time_zero, float) and blocks[0].kind != "frames":
         account.settings.add("time_zero")

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from spikepod.sources.faults import naming_file
+from spikepod.sources.faults import naming_file, refusal
 from spikepod.sources.listing import list_source
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.sources import built_in, randman
+from spikepod_engine.data.sources.files import File
 
 
 class Source(NamedTuple):
@@ -17,6 +18,13 @@ class Source(NamedTuple):
     files: dict[str, Path]  # a file that stands alone has the name ""
     identity: object  # whatever besides the files' names and content decides how it reads
     folders: Sequence[str] = ()  # those that hold nothing
+
+
+def find_table(path: str) -> File:
+    """The table of targets at a path."""
+    if not Path(path).is_file():
+        raise refusal(path, "is no file; data.targets names a table")
+    return File(Path(path), path)
 
 
 def find_source(source: str, progress: Progress) -> Source:

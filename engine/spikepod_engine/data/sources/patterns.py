@@ -39,7 +39,7 @@ def applied(entries: list[Entry], context: Context, account: Account) -> list[En
         for key in parts:
             account.use(key if key in ("label", "split") else "group", f"{{{key}}} in the names")
         segments = [s._replace(sample=_with(s.sample, parts)) for s in entry.segments]
-        kept.append(Entry(entry.file, _with(entry.about, parts), segments))
+        kept.append(entry._replace(about=_with(entry.about, parts), segments=segments))
     if not kept:
         example = f", such as {quoted(others[0])}," if others else ""
         raise BadData(f"no file's name{example} matches data.pattern, {quoted(pattern)}")

@@ -48,9 +48,12 @@ def cut(file: File, segments: Sequence[Segment], context: Context) -> Chunk:
                 "data.sample_rate can be cut by start and end"
             )
         if is_log:
-            return Chunk(
-                samples, _of_log(events, segments, context.reading), file.size, (), account
-            )
+            blocks = _of_log(events, segments, context.reading)
+            samples = [
+                _with_rows(*pair, whole.samples[0], events)
+                for pair in zip(samples, blocks, strict=True)
+            ]
+            return Chunk(samples, blocks, file.size, (), account)
         events = events.where(np.argsort(events.times, kind="stable"))
         zero = _zero(events, segments, context.reading)
         if len(events.times):
@@ -77,7 +80,7 @@ def _of_sound(file: File, segments: Sequence[Segment], context: Context) -> list
 
 def _of_log(log: Events, segments: Sequence[Segment], reading: Reading) -> list[Events]:
     """Segments count on the log's own clock if they all lie on it, and else from its first row."""
-    origin, rows, period = log.timings()[0].tolist()
+    origin, rows, period, _ = log.timings()[0].tolist()
     is_on_clock = min(segment.start for segment in segments) >= origin - period * 1e6
     if reading.time_zero == "first_event" or (reading.time_zero == "auto" and not is_on_clock):
         first = 0
@@ -90,10 +93,20 @@ def _of_log(log: Events, segments: Sequence[Segment], reading: Reading) -> list[
     spans = np.clip(np.ceil(edges / (period * 1e6) - 1e-3), 0, rows).astype(np.int64)
     return [
         log.where(slice(*np.searchsorted(log.times, span)), start=span[0]).timed(
-            origin=origin + round(span[0] * period * 1e6), length=span[1] - span[0]
+            origin=origin + round(span[0] * period * 1e6), length=span[1] - span[0], stored=0
         )
         for span in spans
     ]
+
+
+def _with_rows(sample: Sample, segment: Events, whole: Sample, log: Events) -> Sample:
+    """A segment that has no targets of its own takes those on its rows."""
+    if sample.track or not whole.track:
+        return sample
+    own, origin = segment.timings()[0], log.timings()["origin"][0]
+    first = round((own["origin"] - origin) / (own["period"] * 1e6))
+    rows = whole.track.values[first : first + own["length"]]
+    return sample._replace(track=replace(whole.track, values=rows))
 
 
 def _spans(times: Array, segments: Sequence[Segment], zero: int) -> Array:
