@@ -51,8 +51,8 @@ class _Reporter(trainer.Observer):
             self.send(messages.Progress(activity=label, share=done / total if total else 0))
 
     def planned(self, plan: Plan) -> None:
-        if plan.memory_bytes > self.order.memory_bytes:
-            raise _TooLarge(plan.memory_bytes)
+        if plan.least_bytes > self.order.memory_bytes:
+            raise _TooLarge(plan.least_bytes)
 
     def message(self, text: str) -> None:
         self.send(messages.Line(text=text))

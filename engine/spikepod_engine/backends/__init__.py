@@ -48,18 +48,27 @@ _CLASSES = {
 }
 NAMES = tuple(_CLASSES)
 # The interpreter and its libraries; the trainer's copies of the weights, as it saves a checkpoint;
-# and a batch's rows and entries, each as the cache maps them and as a back end reads them.
+# and a batch's rows and entries, as they are cut out and as a back end reads them.
 _PROCESS_BYTES = 100 * 2**20
 _PARAMETER_BYTES, _ROW_BYTES, _ENTRY_BYTES = 32, 16, 12
 
 
 class Plan(BaseModel):
-    """What a job needs. `memory_bytes` is an estimate of the host's share."""
+    """What a job needs. `memory_bytes` is an estimate of the host's share at its peak.
+
+    It includes `mapped_bytes` of data, which the system reads again from disk if memory is short.
+    """
 
     backend: str
     parameters: int
     memory_bytes: int
+    mapped_bytes: int
     device: DeviceFacts
+
+    @property
+    def least_bytes(self) -> int:
+        """The memory without which the job cannot run."""
+        return self.memory_bytes - self.mapped_bytes
 
 
 def backend_class(name: str) -> type[Backend]:
@@ -101,7 +110,8 @@ def plan_setup(setup: Setup) -> Plan:
         backend=backend.name,
         parameters=parameters,
         device=device,
-        memory_bytes=trainer_bytes + backend.host_memory(setup),
+        memory_bytes=trainer_bytes + backend.host_memory(setup) + setup.mapped_bytes,
+        mapped_bytes=setup.mapped_bytes,
     )
 
 

@@ -25,6 +25,7 @@ class Setup:
     carries_state: bool = False  # whether a pass may go on from another's state
     busiest_step: int | None = None  # the most entries in any input row; None if unknown
     usual_step: float = 1  # and their mean
+    mapped_bytes: int = 0  # of the cache's files that the batches come from
     lowest_grad_threshold: float | None = Sparsity().grad_threshold
     tuning: dict[str, int] = field(default_factory=dict)  # an earlier `Backend.tuning()`
 

@@ -105,6 +105,10 @@ def _report(setup: "Setup", as_json: bool) -> None:
         }
         if facts["memory_bytes"]:
             rows["host memory"] = f"about {size_text(facts['memory_bytes'])}"
+            if facts["mapped_bytes"] > facts["memory_bytes"] / 2:
+                rows["host memory"] += (
+                    f"; {size_text(facts['mapped_bytes'])} of data can stay on disk"
+                )
         rows |= report.summary(placed) if placed else _plain_rows(facts["device"])
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim", no_wrap=True)

@@ -65,7 +65,7 @@ class Events:
 
     def where(self, keep: Array | slice, *, start: int = 0) -> "Events":
         """Some events of a single sample, with times counted from `start`."""
-        times = self.times[keep] - start
+        times = self.times[keep] - start if start else self.times[keep]
         return replace(
             self,
             lengths=np.array([len(times)], np.int64),

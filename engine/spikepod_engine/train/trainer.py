@@ -109,11 +109,12 @@ def network_for(spec: JobSpec, sets: data.TrainingData) -> Network:
 
 def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
     """What a back end needs to know to train `spec` on these sets."""
-    busiest = max(s.busiest_step for s in (sets.train, sets.validation, sets.test) if s is not None)
+    present = [s for s in (sets.train, sets.validation, sets.test) if s is not None]
     return Setup.for_job(
         spec,
         network_for(spec, sets),
-        busiest_step=busiest,
+        busiest_step=max(s.busiest_step for s in present),
+        mapped_bytes=sum(s.mapped_bytes for s in present),
         usual_step=sets.train.usual_step,
         carries_state=sets.encoding.long_recordings,
     )
@@ -121,7 +122,7 @@ def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
 
 def check_memory(setup: Setup, extra_bytes: int = 0) -> None:
     """Refuse a job that its back end cannot run, or that this machine cannot hold."""
-    needed, present = plan_setup(setup).memory_bytes + extra_bytes, machine.memory_bytes()
+    needed, present = plan_setup(setup).least_bytes + extra_bytes, machine.memory_bytes()
     if needed > present:
         raise InputError(
             f"training {setup.graph.parameters:,} parameters needs about {needed / 2**30:.1f} GiB"

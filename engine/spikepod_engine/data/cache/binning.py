@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +69,12 @@ def bin_part(events: Events, encoding: Encoding) -> Iterator[Rows]:
     if events.kind == "frames" and encoding.period:
         events = resampled(events, encoding.period, encoding.steps)
     for spikes in code(events, encoding) if events.kind in ("images", "features") else [events]:
-        yield _bin(spikes, encoding)
+        # Binning takes some 30 bytes a row, so samples of many steps go a few at a time.
+        stride, ends = max(1, CHUNK_EVENTS // encoding.steps), np.cumsum([0, *spikes.lengths])
+        for first in range(0, len(spikes.lengths), stride):
+            lengths = spikes.lengths[first : first + stride]
+            some = spikes.where(slice(ends[first], ends[first + len(lengths)]))
+            yield _bin(replace(some, lengths=lengths, timing=None), encoding)
 
 
 def _bin(events: Events, encoding: Encoding) -> Rows:

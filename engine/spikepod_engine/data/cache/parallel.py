@@ -1,10 +1,11 @@
 """Runs conversion on all cores, with a bounded amount of work in memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from spikepod_engine.system import machine
 
 Progress = Callable[[str, int, int], None]  # label, done, total
 Item = TypeVar("Item")
@@ -20,8 +21,7 @@ def ordered_map(
 
     Threads start at once and die with the process, and NumPy, zlib and hashlib release the GIL.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, MAX_THREADS)
+    threads = min(machine.cores(), MAX_THREADS)
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

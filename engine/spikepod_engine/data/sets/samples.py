@@ -11,7 +11,7 @@ from spikepod_engine.data.cache.binning import Binned
 from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.cache.timelines import Timeline
-from spikepod_engine.data.events import Array
+from spikepod_engine.data.events import CHUNK_EVENTS, Array
 
 
 class Samples(ABC):
@@ -42,6 +42,11 @@ class Samples(ABC):
     def usual_step(self) -> float:
         """The mean of the entries in a row."""
         return self.entries / max(1, int(self.lengths.sum()))
+
+    @property
+    def mapped_bytes(self) -> int:
+        """About what they take of the cache's files."""
+        return 4 * int(self.lengths.sum()) + 3 * self.entries
 
     @property
     @abstractmethod
@@ -93,7 +98,10 @@ def copied_rows(
 ) -> tuple[Array, Array, Array | None]:
     """A batch's offsets, channels and values, out of the mapped files at one slice a sample."""
     offsets = np.zeros(counts.size + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
+    for start in range(0, counts.size, CHUNK_EVENTS):  # a cumsum first widens all that it is given
+        sums = offsets[start + 1 : start + 1 + CHUNK_EVENTS]
+        np.cumsum(counts.ravel()[start : start + CHUNK_EVENTS], out=sums)
+        sums += offsets[start]
     spans = list(map(slice, firsts.tolist(), ends.tolist()))
     channels = np.concatenate([source.channels[span] for span in spans], dtype=np.int32)
     if source.values is None:
