@@ -1,7 +1,8 @@
-// Shifts and thins a batch in one pass. In NumPy's dozen passes it took a third of an epoch.
+// Shifts, thins and mirrors a batch. In NumPy's dozen passes it took a third of an epoch.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 
@@ -13,10 +14,23 @@ namespace {
 
 template <class T>
 using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Shifts = nb::ndarray<const int32_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
+using Shifts = nb::ndarray<const int32_t, nb::shape<-1, 5>, nb::c_contig, nb::device::cpu>;
+
+// Reverses each run of a row's entries that lie in the same `span` of channels.
+void reverse_runs(int32_t* channels, float* values, int64_t count, uint32_t span) {
+  for (int64_t first = 0, end = 0; first < count; first = end) {
+    const uint32_t start = channels[first] / span * span;
+    while (end < count && channels[end] - start < span) ++end;
+    for (int64_t entry = first; entry < end; ++entry)
+      channels[entry] = start + (span - 1 - (channels[entry] - start));
+    std::reverse(channels + first, channels + end);
+    if (values) std::reverse(values + first, values + end);
+  }
+}
 
 // Fills the `new_` arrays, which have the sizes of the old ones. `values` is empty when all are 1.
-// `shifts` holds each sample's steps, columns and rows. A line of channels has `height` 0.
+// `shifts` holds each sample's steps, columns and rows, and whether it is then mirrored left to
+// right and top to bottom. A line of channels has `height` 0.
 // An entry is dropped if its draw is below `cutoff`, which is floor(drop · 2³²).
 void augment(Vector<int64_t> new_offsets, Vector<int32_t> new_channels, Vector<float> new_values,
              Vector<const int64_t> offsets, Vector<const int32_t> channels,
@@ -55,6 +69,13 @@ void augment(Vector<int64_t> new_offsets, Vector<int32_t> new_channels, Vector<f
         kept += inside & (spikepod::draw(key, unsigned(entry)) >= cutoff);
       }
       new_offsets(sample * steps + step + 1) = kept;
+      // Reversing a whole plane mirrors it both ways. Entries that were in order stay so.
+      const int64_t begin = new_offsets(sample * steps + step);
+      float* const row_values = valued ? new_values.data() + begin : nullptr;
+      const bool upside_down = height && shifts(sample, 4);
+      if (upside_down) reverse_runs(to + begin, row_values, kept - begin, width * height);
+      if (upside_down != bool(shifts(sample, 3)))
+        reverse_runs(to + begin, row_values, kept - begin, width);
     }
   }
 }

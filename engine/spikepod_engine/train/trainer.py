@@ -221,7 +221,8 @@ class _Run:
         batch = self.sets.train.batch(indices)
         if changes := self.spec.data.augment:
             encoding, question = self.sets.encoding, self.sets.legend.question
-            batch = data.augment(batch, changes, encoding, augment_seed, question)
+            shape = self.spec.data.shape
+            batch = data.augment(batch, changes, encoding, augment_seed, question, shape)
         training = Training(self.schedule.grad_threshold(update), dropout_seed)
         outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)

@@ -48,6 +48,10 @@ class Augment(Section):
     """Move a sample by up to this many inputs, either way; a picture moves along x and y."""
     drop: float = Field(0.0, ge=0, lt=1)
     """The share of the input to leave out."""
+    flip: Literal["none", "horizontal", "vertical", "both"] = Field(
+        "none", exclude_if=lambda flip: flip == "none"
+    )
+    """Mirror half of the samples left to right, top to bottom, or each way by a draw of its own."""
 
 
 class Sensor(Section):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from spikepod import InputError
 from spikepod.spec import Augment
 from spikepod_engine.data import Encoding, augment
 from spikepod_engine.data.batch import Batch
@@ -9,11 +10,13 @@ LINE = Encoding(steps=6, dt_us=1, shape=(1, 1, 9))
 CAMERA = Encoding(steps=6, dt_us=1, shape=(2, 4, 5), spatial=True)
 
 
-def augmented(x, encoding, seed=0, **settings):
+def augmented(x, encoding, seed=0, shape=None, **settings):
     batch = Batch.from_dense(x.reshape(len(x), 6, -1), np.arange(len(x)))
-    changed = augment(batch, Augment(**settings), encoding, seed)
+    changed = augment(batch, Augment(**settings), encoding, seed, shape=shape)
     assert changed.targets.tolist() == batch.targets.tolist()
     assert (changed.offsets.dtype, changed.channels.dtype) == (np.int64, np.int32)
+    rows = np.split(changed.channels, changed.offsets[1:-1])
+    assert all(np.all(np.diff(row) > 0) for row in rows)
     return changed.dense(encoding.inputs).reshape(x.shape)
 
 
@@ -38,6 +41,38 @@ def test_each_sample_moves_whole_and_every_shift_occurs(encoding, shape, setting
     assert {sample.tobytes() for sample in found} == {
         moved(x, shift).astype(float).tobytes() for shift in shifts
     }
+
+
+@pytest.mark.parametrize(
+    ("encoding", "shape", "flip", "axes"),
+    [
+        (CAMERA, None, "horizontal", [(), (3,)]),
+        (CAMERA, None, "vertical", [(), (2,)]),
+        (CAMERA, None, "both", [(), (2,), (3,), (2, 3)]),
+        (LINE, None, "horizontal", [(), (3,)]),
+        (LINE, (1, 3, 3), "vertical", [(), (2,)]),
+        (LINE, (3, 1, 3), "horizontal", [(), (3,)]),
+    ],
+)
+def test_each_sample_is_mirrored_whole_or_not_at_all(encoding, shape, flip, axes):
+    x = np.random.default_rng(0).integers(0, 3, (6, *(shape or encoding.shape)))
+    found = augmented(np.stack([x] * 40), encoding, shape=shape, flip=flip)
+    assert {sample.tobytes() for sample in found} == {
+        np.flip(x, each).astype(float).tobytes() for each in axes
+    }
+
+
+def test_bands_shift_within_their_own_channel():
+    x = np.random.default_rng(0).integers(0, 4, (6, 3, 1, 3))
+    found = augmented(np.stack([x] * 40), LINE, shape=(3, 1, 3), channel_shift=1)
+    assert {sample.tobytes() for sample in found} == {
+        moved(x, (0, 0, 0, shift)).astype(float).tobytes() for shift in (-1, 0, 1)
+    }
+
+
+def test_one_axis_has_no_top_and_bottom():
+    with pytest.raises(InputError, match=r"data\.augment\.flip: .* only `horizontal`"):
+        augmented(np.ones((2, 6, 9)), LINE, flip="both")
 
 
 def test_a_shift_past_the_end_leaves_an_empty_sample():

@@ -1,22 +1,29 @@
-"""Random shifts and losses of a batch's input."""
+"""Random shifts, flips and losses of a batch's input."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from spikepod.errors import InputError
 from spikepod.spec import Augment
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.encoding import Encoding
-from spikepod_engine.data.events import Array
+from spikepod_engine.data.events import Array, Shape
 from spikepod_engine.data.sets.legend import A_CLASS, Question, no_targets
 
 
 def augment(
-    batch: Batch, settings: Augment, encoding: Encoding, seed: int, question: Question = A_CLASS
+    batch: Batch,
+    settings: Augment,
+    encoding: Encoding,
+    seed: int,
+    question: Question = A_CLASS,
+    shape: Shape | None = None,
 ) -> Batch:
     """A changed copy that depends only on the arguments. What moves past an edge is lost.
 
-    A sample's end, and its targets for each step, move with its input.
+    A sample's end, and its targets for each step, move with its input. `shape` is
+    `data.shape`: where that is set, it says which inputs are neighbours.
     """
     from spikepod_engine.data.sets import _augment
 
@@ -26,9 +33,20 @@ def augment(
     old_values = np.empty(0, np.float32) if batch.values is None else batch.values
     old = batch.offsets, batch.channels, old_values
     new: list[Array] = [np.empty_like(array) for array in old]
-    _, height, width = encoding.input_shape
     key, cutoff = int(random.integers(2**32)), int(settings.drop * 2**32)
-    _augment.augment(*new, *old, shifts, width, height if encoding.spatial else 0, key, cutoff)
+    ways = [settings.flip in (way, "both") for way in ("horizontal", "vertical")]
+    moves = np.hstack([shifts, random.integers(0, 2, (len(batch), 2), np.int32) * ways])
+    _, height, width = shape or encoding.input_shape
+    if not (shape or encoding.spatial):
+        height = 0
+    elif shape and height == 1:
+        moves[:, 2] = 0
+    if ways[1] and height <= 1:
+        raise InputError(
+            f"data.augment.flip: the input has one axis, of {width:,}, so only `horizontal` can "
+            "mirror it. See data.shape."
+        )
+    _augment.augment(*new, *old, moves, width, height, key, cutoff)
     offsets, channels, values = new
     kept = offsets[-1]
     moved = replace(
