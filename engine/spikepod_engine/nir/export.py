@@ -1,6 +1,7 @@
 """Writes a model as a NIR file, and checks the file against the model."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from spikepod_engine.data import Progress, Samples
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
-from spikepod_engine.nir.graph import build_graph, spiking_node
+from spikepod_engine.nir.graph import build_graph, oblong_kernels, spiking_node
 from spikepod_engine.nir.replay import logits_of, replay
 from spikepod_engine.system.files import write_atomically
 from spikepod_engine.trained.running import Location, no_progress, open_model, open_samples, run
@@ -55,6 +56,13 @@ def export_nir(
     content = io.BytesIO()
     nir.write(content, graph)
     write_atomically(target, content.getvalue())
+    if oblong := oblong_kernels(trained.graph):
+        warnings.warn(
+            f"the nir package takes kernels for square, and so gets the size of model.{oblong[0]} "
+            "wrong: read this file with nir.read(path, type_check=False). A kernel whose sides are "
+            "both odd or both even needs no such care.",
+            stacklevel=2,
+        )
     return None if samples is None else compare(trained, target, samples, progress)
 
 
@@ -70,17 +78,22 @@ def _check_target(path: Path) -> None:
 
 def compare(model: TrainedModel, path: Path, samples: Samples, progress: Progress) -> Agreement:
     """Replay the file beside the model. Raises `SpikepodError` beyond what rounding explains."""
-    graph, found = nir.read(path), Agreement(same_class=None if model.scaling else 0)
+    graph = nir.read(path, type_check=not oblong_kernels(model.graph))
+    found = Agreement(same_class=None if model.scaling else 0)
     logit_error = logit_size = 0.0
+    hidden = model.graph.hidden
     for _, batch, outputs in run(model, samples, progress, raster=True):
-        ours = {spiking_node(index): spikes for index, spikes in enumerate(outputs.raster or [])}
+        ours = {
+            spiking_node(index): spikes.reshape(*spikes.shape[:2], *layer.population.shape)
+            for index, (layer, spikes) in enumerate(zip(hidden, outputs.raster or [], strict=True))
+        }
         steps = replay(graph, _steps(batch, model.graph.inputs), graph.metadata["dt"], ours)
         output, lengths = [], batch.own_lengths
         for step, theirs in enumerate(steps):
             output.append(theirs["output"])
-            alive = (step < lengths)[:, None]
+            alive = step < lengths
             for name, spikes in ours.items():
-                found.spikes += int(np.count_nonzero(spikes[:, step] | theirs[name] & alive))
+                found.spikes += int(np.count_nonzero((spikes[:, step] | theirs[name])[alive]))
                 found.same_spikes += int(np.count_nonzero(spikes[:, step] & theirs[name]))
         logits = logits_of(np.stack(output, 1), graph.metadata, lengths)
         difference = np.abs(logits - outputs.values)

@@ -14,8 +14,8 @@ import numpy as np
 
 from spikepod.errors import InputError
 from spikepod_engine.model import features
-from spikepod_engine.model.graph import Connection, Graph, Population
-from spikepod_engine.model.neurons import Array
+from spikepod_engine.model.graph import Connection, Graph, Pair, Population
+from spikepod_engine.model.neurons import Array, Lif
 from spikepod_engine.model.transforms import working_copy
 from spikepod_engine.model.weights import TrainedModel
 
@@ -27,10 +27,12 @@ SUPPORTS = (
     | features.READOUTS
     | features.BACKPROPAGATION
     | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
+    | {"connection: conv", "pool: sum"}
 )
 _INSTEAD = {
     "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",
     "reset: subtract": "zero (NIR has no reset by subtraction)",
+    "pool: max": "{kind: sum} (NIR has no max pooling)",
     "max_activity": "null (NIR has no cap on a layer's spikes)",
 }
 
@@ -47,25 +49,37 @@ def build_graph(model: TrainedModel, dt: float) -> Node:
         lines = "".join(f"\n  {line}" for line in obstacles)
         raise InputError(f"NIR cannot express this model. Train it with these settings:{lines}")
     weights = working_copy(graph, model.weights)
-    chain = {"input": nir.Input(np.array([graph.inputs]))}
-    loops, loop_edges, below = {}, [], "input"
+    chain = {"input": nir.Input(np.array(graph.input_shape))}
+    loops, loop_edges, below, sent = {}, [], "input", graph.input_shape
     for index, layer in enumerate(graph.layers):
         population, connection = layer.population, layer.connection
         name = "readout" if layer is graph.readout else f"layer{index}"
+        if connection.op == "dense" and len(sent) > 1:
+            chain[f"{below}.flatten"] = nir.Flatten(np.array(sent), start_dim=0)
+            sent = (connection.senders,)
         if connection.lag:
-            chain[f"{below}.delay"] = nir.Delay(np.full(connection.senders, connection.lag * dt))
+            chain[f"{below}.delay"] = nir.Delay(np.full(sent, connection.lag * dt))
         neurons, gain = _neurons(population, weights, dt)
         bias = weights[population.bias.name] if population.bias else None
         chain[f"{name}.synapses"] = _synapses(connection, weights, gain * population.gain, bias)
         chain[f"{name}.neurons"] = neurons
+        if population.pool:
+            window = np.array(population.pool.size)
+            chain[f"{name}.pool"] = nir.SumPool2d(window, window, np.zeros(2, int))
         if layer.recurrence:
             loop = f"{name}.recurrent"
             loops[loop] = _synapses(layer.recurrence, weights, gain)
             loop_edges += [(spiking_node(index), loop), (loop, spiking_node(index))]
-        below = name
+        below, sent = name, population.sent_shape
     chain["output"] = nir.Output(np.array([graph.readout.population.size]))
     # Norse follows the edges in order, and returns whatever it reaches last.
-    return nir.NIRGraph(chain | loops, [*loop_edges, *pairwise(chain)], metadata=_notes(model, dt))
+    edges, notes = [*loop_edges, *pairwise(chain)], _notes(model, dt)
+    return nir.NIRGraph(chain | loops, edges, metadata=notes, type_check=not oblong_kernels(graph))
+
+
+def oblong_kernels(graph: Graph) -> list[str]:
+    """The layers whose size the `nir` package gets wrong, since it takes kernels for square."""
+    return [c.target for c in graph.connections if c.op == "conv" and _square_margins(c) is None]
 
 
 def _obstacles(graph: Graph, weights: Weights) -> Iterator[str]:
@@ -85,6 +99,9 @@ def _synapses(
     connection: Connection, weights: Weights, gain: Array, bias: Array | None = None
 ) -> Node:
     weight = weights[connection.weight.name]
+    if connection.op == "conv":
+        bias = np.zeros_like(gain) if bias is None else bias
+        return _convolution(connection, gain[:, None, None, None] * weight, gain * bias)
     matrix = np.diag(weight) if connection.op == "diagonal" else weight
     scaled = (gain[:, None] * matrix).astype(np.float32)
     if bias is None:
@@ -92,10 +109,49 @@ def _synapses(
     return nir.Affine(scaled, (gain * bias).astype(np.float32))
 
 
+def _convolution(connection: Connection, weight: Array, bias: Array) -> Node:
+    margins = _square_margins(connection) or [(0, 0), (0, 0)]
+    return nir.Conv2d(
+        input_shape=connection.source_shape[1:],
+        weight=np.pad(weight, [(0, 0), (0, 0), *margins]).astype(np.float32),
+        stride=connection.stride,
+        padding=tuple(
+            p + before for p, (before, _) in zip(connection.padding, margins, strict=True)
+        ),
+        dilation=(1, 1),
+        groups=1,
+        bias=bias.astype(np.float32),
+    )
+
+
+def _square_margins(connection: Connection) -> list[Pair] | None:
+    """Zeros before and after the kernel's rows and columns that make it square, if any can.
+
+    The padding grows by those before it, and the layer must keep its size.
+    """
+    margins = []
+    for axis, kernel in enumerate(connection.kernel):
+        room = connection.source_shape[1 + axis] + 2 * connection.padding[axis] - kernel
+        lack, stride = max(connection.kernel) - kernel, connection.stride[axis]
+        fitting = [n for n in range(lack + 1) if (room + 2 * n - lack) // stride == room // stride]
+        if not fitting:
+            return None
+        margins.append((fitting[0], lack - fitting[0]))
+    return margins
+
+
 def _neurons(population: Population, weights: Weights, dt: float) -> tuple[Node, Array]:
-    """The neurons, and the gain that their synapses need."""
-    neuron, ones = population.neuron, np.ones(population.size)
-    beta, *rest = [weights[param.name] for param in population.dynamics] or [ones * neuron.beta]
+    """The neurons, and the gain that the synapses of each, or of each channel, need."""
+    shape = population.shape
+    values = [weights[param.name] for param in population.dynamics]
+    spread = [np.broadcast_to(x, shape[::-1]).T.copy() for x in values]
+    node, gain = _node(population.neuron, spread or [np.full(shape, population.neuron.beta)], dt)
+    return node, gain.reshape(shape[0], -1)[:, 0]
+
+
+def _node(neuron: Lif, dynamics: list[Array], dt: float) -> tuple[Node, Array]:
+    beta, *rest = dynamics
+    ones = np.ones_like(beta)
     if neuron.name == "cuba":
         return _cuba(rest[0], beta, neuron.threshold, dt), ones
     if np.isfinite(neuron.threshold):
@@ -107,7 +163,8 @@ def _neurons(population: Population, weights: Weights, dt: float) -> tuple[Node,
 
 def _steps_of(decay: Array) -> Array:
     """tau / dt. The decay is read as the shortest decimal of its float32: 0.95 gives 20."""
-    return np.asarray(np.round(1 / (1 - decay.astype(np.float32).astype(str).astype(float)), 9))
+    distinct, places = np.unique(decay.astype(np.float32), return_inverse=True)
+    return np.asarray(np.round(1 / (1 - distinct.astype(str).astype(float)), 9)[places])
 
 
 def _lif(beta: Array, threshold: float, dt: float) -> tuple[Node, Array]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import nir
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from spikepod_engine.backends.reference.reductions import Reduction
 from spikepod_engine.model.graph import Output, Reduce
@@ -15,10 +16,10 @@ from spikepod_engine.nir.graph import Node
 def replay(
     graph: Node, inputs: Iterable[Array], dt: float, follow: Mapping[str, Array] | None = None
 ) -> Iterator[dict[str, Array]]:
-    """Every node's output, (samples, size), for each step's input. A cycle takes one step.
+    """Every node's output, (samples, *shape), for each step's input. A cycle takes one step.
 
-    `follow` gives some nodes' spikes, (samples, steps, size). Those nodes report their own spikes,
-    but reset on and pass on the given ones, so that one difference does not breed more.
+    `follow` gives some nodes' spikes, (samples, steps, *shape). Those nodes report their own
+    spikes, but reset on and pass on the given ones, so that one difference does not breed more.
     """
     order = _order(graph)
     sources = {name: [a for a, b in graph.edges if b == name] for name in order}
@@ -47,8 +48,18 @@ def _order(graph: Node) -> list[str]:
 
 def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
     match node:
-        case nir.Input() | nir.Output():
+        case nir.Input():
+            return np.reshape(x, (len(x), *node.input_type["input"]))
+        case nir.Output():
             return np.asarray(x)
+        case nir.Flatten():
+            return np.reshape(x, (len(x), *node.output_type["output"]))
+        case nir.SumPool2d():
+            return np.asarray(_windows(x, node.kernel_size, node).sum((-2, -1)))
+        case nir.Conv2d() if node.groups == 1 and np.all(np.equal(node.dilation, 1)):
+            windows = _windows(x, node.weight.shape[2:], node)
+            maps = np.tensordot(windows, node.weight, ((1, 4, 5), (1, 2, 3))) + node.bias
+            return np.asarray(np.moveaxis(maps, -1, 1))
         case nir.Linear() | nir.Affine():
             return np.asarray(np.asarray(x, np.float64) @ node.weight.T + getattr(node, "bias", 0))
         case nir.Delay():
@@ -65,6 +76,15 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
         case _:
             raise TypeError(f"cannot replay a {type(node).__name__} node")
     return np.asarray(state["v"] > node.v_threshold if hasattr(node, "v_threshold") else state["v"])
+
+
+def _windows(x: Array, size: Any, node: Node) -> Array:
+    """As (samples, channels, y, x, height, width), by the node's stride and padding."""
+    size, (down, across), margins = (
+        np.broadcast_to(p, 2) for p in (size, node.stride, node.padding)
+    )
+    padded = np.pad(np.asarray(x, np.float64), [(0, 0), (0, 0), *((m, m) for m in margins)])
+    return sliding_window_view(padded, tuple(size), (2, 3))[:, :, ::down, ::across]
 
 
 def logits_of(output: Array, metadata: Mapping[str, Any], lengths: Array) -> Array:
