@@ -10,6 +10,7 @@ from spikepod.errors import NotFound, Problem, SpecError
 from spikepod.records import NAME_PATTERN, Dataset
 from spikepod.spec import Data, JobSpec, parse_spec
 from spikepod.spec.data import Reading, Sensor
+from spikepod_engine.model import shapes
 from spikepod_store.files import uploads
 from spikepod_store.store import Store
 
@@ -46,7 +47,12 @@ def apply(store: Store, spec: JobSpec) -> tuple[JobSpec, JobSpec]:
     if problems := problems or list(_failures(source, spec) if source else ()):
         raise SpecError(*problems)
     sizes = _sizes(source.report, spec.data) if source else {}
-    return spec, spec.model_copy(update={"data": spec.data.model_copy(update=sizes)})
+    data = spec.data.model_copy(update=sizes)
+    may_widen = isinstance(data.test, str) or isinstance(data.validation, str)
+    if source and not may_widen and (data.shape or spec.model.layers[0].conv):
+        found = shapes.as_stated(data, data.inputs or 1)
+        data = data.model_copy(update={"shape": shapes.of_input(data.shape, found)})
+    return spec, spec.model_copy(update={"data": data})
 
 
 def _named(store: Store, data: Data) -> Iterator[tuple[str, Dataset]]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib import import_module
+from itertools import pairwise
 
 from pydantic import BaseModel
 
@@ -31,6 +32,7 @@ __all__ = [
     "Training",
     "backend_class",
     "can_run",
+    "layer_memory",
     "least_setup",
     "partition_environment",
     "plan",
@@ -113,6 +115,14 @@ def plan_setup(setup: Setup) -> Plan:
         memory_bytes=trainer_bytes + backend.host_memory(setup) + setup.mapped_bytes,
         mapped_bytes=setup.mapped_bytes,
     )
+
+
+def layer_memory(name: str, setup: Setup) -> list[int]:
+    """The bytes that each layer adds to a plan on that back end, the readout last."""
+    backend, graph = backend_class(name), setup.graph
+    parts = [*map(graph.up_to, range(len(graph.hidden))), graph]
+    sums = [backend.part_memory(setup, x) + _PARAMETER_BYTES * x.parameters for x in parts]
+    return [max(0, more - less) for less, more in pairwise([0, *sums])]
 
 
 def least_setup(spec: JobSpec) -> Setup:

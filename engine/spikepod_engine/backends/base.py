@@ -162,6 +162,11 @@ class Backend(ABC):
     def host_memory(cls, setup: Setup) -> int:
         """About how many bytes of the host's memory the back end takes in training."""
 
+    @classmethod
+    def part_memory(cls, setup: Setup, part: Graph) -> int:
+        """`host_memory` for some layers of the job's graph, cut up as the whole would be."""
+        return cls.host_memory(replace(setup, graph=part))
+
     @classmethod  # noqa: B027
     def require_device(cls) -> None:
         """Raise `InputError` if this machine lacks the hardware, before a run reads its data."""

@@ -48,6 +48,8 @@ def bench(
     chosen = [*(overrides or []), *([f"resources.backend={backend}"] if backend else [])]
     prepared = _prepare(spec_file, chosen, activity)
     modes: list[Mode] = ["natural", "fixed"] if mode == "both" else [mode]
+    if mode == "both" and prepared.setup.graph.layers[0].connection.op == "conv":
+        modes.remove("fixed")  # a convolution has no cap to fill
     results = [prepared.measure(each, seconds) for each in modes]
     if as_json:
         print(json.dumps([result.model_dump() for result in results], indent=2))

@@ -1,6 +1,7 @@
 """`spikepod plan`."""
 
 import json
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,6 +10,8 @@ from spikepod.cli.options import AsJson, Overrides, SpecFile
 from spikepod.errors import InputError, Problem, SpecError
 
 if TYPE_CHECKING:
+    from rich.table import Table
+
     from spikepod.spec import JobSpec
     from spikepod_engine.backends import Setup
 
@@ -29,16 +32,19 @@ def plan(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the memory that a job needs and how it would lie on IPUs. Exits 2 if it cannot fit."""
+    """Show a job's layers and memory, and how it would lie on IPUs. Exits 2 if it cannot fit."""
     from spikepod.spec import load_spec
     from spikepod_engine.backends import Setup
+    from spikepod_engine.model import shapes
     from spikepod_engine.model.network import Network
 
     spec = load_spec(spec_file, overrides or [])
     if inputs and classes:
         if (busiest_step or 0) > inputs:
             raise InputError("--busiest-step cannot be more than --inputs")
-        network = Network.from_spec(spec, inputs=inputs, classes=classes)
+        network = Network.from_spec(
+            spec, inputs=shapes.as_stated(spec.data, inputs), classes=classes
+        )
         usual = busiest_step or _USUAL_ACTIVITY * inputs
         if cap := spec.sparsity.max_inputs:
             busiest_step, usual = min(cap, busiest_step or inputs), min(cap, usual)
@@ -94,9 +100,9 @@ def _report(setup: "Setup", as_json: bool) -> None:
         except InputError as error:
             refusal = error
 
+    layers: list[Any] = report.layer_facts(placed) if placed else _layers(setup, facts["backend"])
     if as_json:
-        layers = {"layers": report.layer_facts(placed)} if placed else {}
-        print(json.dumps(facts | layers | {"fits": refusal is None}, indent=2))
+        print(json.dumps(facts | {"layers": layers, "fits": refusal is None}, indent=2))
     else:
         rows = {
             "network": f"{graph.outline}, {graph.parameters:,} parameters",
@@ -120,8 +126,54 @@ def _report(setup: "Setup", as_json: bool) -> None:
         console().print(table)
         if placed:
             console().print("", report.layer_table(placed), report.tile_map(placed))
+        else:
+            console().print("", _layer_table(layers))
     if refusal:
         raise refusal
+
+
+def _layers(setup: "Setup", backend: str) -> list[dict[str, Any]]:
+    from spikepod_engine import backends
+
+    graph = setup.graph
+    on_host = backend != "cuda"
+    memory = backends.layer_memory(backend, setup) if on_host else [None] * len(graph.layers)
+    return [
+        {
+            "name": layer.population.name,
+            "shape": layer.population.shape,
+            "neurons": layer.population.size,
+            "pooled": layer.population.pool and layer.population.sent_shape,
+            "parameters": sum(param.size for param in layer.params if param.trained),
+            "memory_bytes": memory_bytes,
+        }
+        for layer, memory_bytes in zip(graph.layers, memory, strict=True)
+    ]
+
+
+def _layer_table(layers: list[dict[str, Any]]) -> "Table":
+    from rich.table import Column, Table
+
+    from spikepod.display import size_text
+
+    def sides(shape: tuple[int, ...]) -> str:
+        return " × ".join(map(str, shape))
+
+    columns: dict[str, Callable[[Any], str]] = {
+        "shape": sides,
+        "neurons": "{:,}".format,
+        "pooled": sides,
+        "parameters": "{:,}".format,
+        "memory_bytes": size_text,
+    }
+    keys = [key for key in columns if any(layer[key] for layer in layers)]
+    if all(len(layer["shape"]) == 1 for layer in layers):
+        keys.remove("shape")
+    headers = [Column(key.removesuffix("_bytes"), justify="right") for key in keys]
+    table = Table("layer", *headers, box=None, pad_edge=False)
+    for layer in layers:
+        table.add_row(layer["name"], *(columns[k](layer[k]) if layer[k] else "" for k in keys))
+    return table
 
 
 def _plain_rows(device: dict[str, Any]) -> dict[str, str]:

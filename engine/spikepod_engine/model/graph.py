@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from spikepod_engine.model.neurons import Dynamics, Lif
+from spikepod_engine.model.neurons import Dynamics, Integrator, Lif
 
 Tensors = dict[str, NDArray[np.float32]]
 Pair = tuple[int, int]  # height, width
@@ -278,6 +278,18 @@ class Graph:
         found = [feature for part in (*parts, self.output) for feature in part.features()]
         found.append(Feature(f"surrogate: {self.surrogate.kind}", "model.surrogate.kind"))
         return list(dict.fromkeys(found))
+
+    def up_to(self, index: int) -> Self:
+        """The hidden layers up to that one, and a readout of one unit, which costs little."""
+        *below, top = self.hidden[: index + 1]
+        if top.connection.op == "conv":
+            _, height, width = top.population.shape
+            whole = Pool((height, width), "max")
+            top = replace(top, population=replace(top.population, pool=whole))
+        unit = Population("probe", (1,), Integrator(), bias=None)
+        weight = Param("probe.weight", (1, top.population.shape[0]), "weight")
+        probe = Layer(Connection(top.population.name, unit.name, "dense", weight), unit)
+        return replace(self, layers=(*below, top, probe), output=Output(1, "last"))
 
     def with_hidden(self, **changes: object) -> Self:
         """A copy in which each hidden population has these fields changed."""

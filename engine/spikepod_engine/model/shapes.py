@@ -52,14 +52,22 @@ def of_layer(index: int, layer: spec.Layer, source: tuple[int, ...]) -> tuple[in
     return shape
 
 
+def as_stated(data: spec.Data, inputs: int) -> Maps:
+    """That many inputs as the picture that `sensor` or `crop` tells of, or else as one row."""
+    if view := data.crop or data.sensor:
+        height, width = -(-view.height // data.pool), -(-view.width // data.pool)
+        if inputs % (height * width) == 0:
+            return inputs // (height * width), height, width
+    return 1, 1, inputs
+
+
 def least_input(job: spec.JobSpec) -> int | Maps:
     """From the spec alone. What only the data can tell is taken at the least that would fit."""
     data = job.data
     if data.shape:
         return data.shape
-    if (view := data.crop or data.sensor) and data.inputs:
-        height, width = -(-view.height // data.pool), -(-view.width // data.pool)
-        return data.inputs // (height * width), height, width
+    if (data.crop or data.sensor) and data.inputs:
+        return as_stated(data, data.inputs)
     if job.model.layers[0].conv:
         return 1, _least_side(job.model, 0), _least_side(job.model, 1)
     return math.ceil((data.channels or 1) / data.pool**2)

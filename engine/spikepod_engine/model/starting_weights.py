@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,8 +10,8 @@ from spikepod.spec import Resources
 from spikepod_engine.backends import Setup
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.graph import Connection, Graph, Layer, Output, Param, Population, Tensors
-from spikepod_engine.model.neurons import Array, Integrator
+from spikepod_engine.model.graph import Graph, Layer, Param, Tensors
+from spikepod_engine.model.neurons import Array
 
 # Counted output neurons need enough spikes to tell the classes apart from the start.
 READOUT_RATE = 0.1
@@ -42,7 +41,7 @@ def initial_weights(setup: Setup, seed: int, batch: Batch, given: Tensors) -> Te
 
     for index, layer in enumerate(graph.hidden):
         if (name := layer.connection.weight.name) not in given:
-            measure = partial(firing_rate, start(_up_to(graph, index)))
+            measure = partial(firing_rate, start(graph.up_to(index)))
             scale_to_rate(weights, name, measure, setup.train.target_rate)
     if graph.output.spiking and (name := graph.readout.connection.weight.name) not in given:
         scale_to_rate(weights, name, partial(readout_rate, start(graph)), READOUT_RATE)
@@ -100,12 +99,3 @@ def scale_to_rate(
             weights[name] = candidate * np.float32(math.exp(best))
             return
     weights[name] = base
-
-
-def _up_to(graph: Graph, index: int) -> Graph:
-    """The hidden layers up to that one, and a readout of one unit that costs next to nothing."""
-    top = graph.hidden[index].population
-    unit = Population("probe", (1,), Integrator(), bias=None)
-    weight = Param("probe.weight", (1, math.prod(top.sent_shape)), "weight")
-    probe = Layer(Connection(top.name, unit.name, "dense", weight), unit)
-    return replace(graph, layers=(*graph.layers[: index + 1], probe), output=Output(1, "last"))

@@ -1,6 +1,7 @@
 """Sparse BPTT on SIMD and threads. The kernels are in `kernels/cpu`."""
 
 import math
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -22,7 +23,7 @@ from spikepod_engine.backends.cpu.settings import Tuning, kernel_settings
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model import features
-from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.neurons import Array
 
 
@@ -121,8 +122,13 @@ class CpuBackend(Backend):
 
     @classmethod
     def host_memory(cls, setup: Setup) -> int:
+        return cls.part_memory(setup, setup.graph)
+
+    @classmethod
+    def part_memory(cls, setup: Setup, part: Graph) -> int:
         tuning, update = Tuning.choose(setup), structs.update(setup.train, 0, 1).tobytes()
-        return int(_build(tuning).plan(kernel_settings(setup, tuning), setup.steps, update))
+        settings = kernel_settings(replace(setup, graph=part), tuning)
+        return int(_build(tuning).plan(settings, setup.steps, update))
 
     def _next_update(self, lr: float) -> bytes:
         self._updates += 1
