@@ -37,7 +37,8 @@ def model_section(*layers, **settings):
     """Whatever the defaults are, layers reset to zero and have no dropout unless they say so."""
     plain = {"size": 16, "neuron": "lif", "recurrent": "none", "reset": "zero", "dropout": 0}
     plain["learn_dynamics"] = False
-    return {"layers": [plain | layer for layer in layers], **settings}
+    unsized = plain | {"size": None}
+    return {"layers": [(unsized if "conv" in x else plain) | x for x in layers], **settings}
 
 
 def make_model(counts, model, *, classes="012", weights=None, **settings):

@@ -79,7 +79,8 @@ class SparsePass(torch.autograd.Function):
     def backward(ctx: Any, dvalues: torch.Tensor, _: None) -> tuple[torch.Tensor | None, ...]:
         weights = _named(ctx.kernels, ctx.saved_tensors)
         dinput = np.zeros(ctx.input_shape, np.float32) if ctx.call.input_gradient else None
-        found = ctx.kernels.backward(ctx.call, weights, dvalues.numpy(), dinput)
+        flat = None if dinput is None else dinput.reshape(*dinput.shape[:2], -1)
+        found = ctx.kernels.backward(ctx.call, weights, dvalues.numpy(), flat)
         gradients = [None, None, dinput, *map(found.get, weights)]
         return tuple(None if g is None else torch.from_numpy(g) for g in gradients)
 

@@ -15,17 +15,19 @@ Lengths: TypeAlias = torch.Tensor | Sequence[int] | None
 
 
 def batch_of(graph: Graph, x: torch.Tensor, lengths: Lengths = None) -> Batch:
-    """The rows of a tensor of the shape (samples, steps, inputs)."""
+    """The rows of a tensor of the shape (samples, steps, inputs), or with maps for inputs."""
     inputs, least_steps = graph.inputs, 1 if graph.output.each_step else graph.output.skip_steps + 1
     if not isinstance(x, torch.Tensor):
         raise InputError(f"the input should be a tensor, not {type(x).__name__}")
-    if x.ndim != 3 or len(x) == 0 or x.shape[1] < least_steps or x.shape[2] != inputs:
+    shapes = dict.fromkeys([graph.input_shape, (inputs,)])
+    if x.shape[2:] not in shapes or len(x) == 0 or x.shape[1] < least_steps:
+        known = " or ".join(f"(samples, steps, {', '.join(map(str, shape))})" for shape in shapes)
         raise InputError(
-            f"the input should have the shape (samples, steps, {inputs}), with at least one "
+            f"the input should have the shape {known}, with at least one "
             f"sample and {least_steps} step{'s' * (least_steps > 1)}, not {tuple(x.shape)}"
         )
     require_cpu("the input", x)
-    dense = x.detach().to_dense()
+    dense = x.detach().to_dense().flatten(2)
     dense = dense.float() if dense.dtype == torch.bfloat16 else dense
     own = None if lengths is None else np.asarray(lengths)
     if own is not None:

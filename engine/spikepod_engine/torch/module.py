@@ -45,12 +45,13 @@ class SpikingNetwork(torch.nn.Module):
 
     `model` is a spec's `model` section. The keywords are the spec's keys of the same names, but
     the rate penalty is off unless asked for. Tensors are named as in the weights file.
-    `firing_rate` holds each hidden layer's rate in the last call.
+    `firing_rate` holds each hidden layer's rate in the last call. For convolutions, `inputs` is
+    (channels, height, width), and the input may have those axes in place of its last.
     """
 
     def __init__(
         self,
-        inputs: int,
+        inputs: int | Sequence[int],
         classes: int,
         model: Mapping[str, Any] | None = None,
         *,
@@ -61,7 +62,10 @@ class SpikingNetwork(torch.nn.Module):
         target_rate: float = _TARGET_RATE,
     ) -> None:
         super().__init__()
-        if inputs < 1 or classes < 1:
+        shape = tuple(inputs) if isinstance(inputs, Sequence) else (1, 1, inputs)
+        if len(shape) != 3:
+            raise InputError(f"inputs should be a number or (channels, height, width), not {shape}")
+        if min(shape) < 1 or classes < 1:
             raise InputError(f"a network needs inputs and classes, not {inputs} and {classes}")
         if not isinstance(model or {}, Mapping):
             raise InputError('model should be a dict, such as {"layers": [{"size": 128}]}')
@@ -76,7 +80,7 @@ class SpikingNetwork(torch.nn.Module):
         )
         self.grad_threshold = spec.sparsity.grad_threshold
         self.firing_rate: list[float] = []
-        self._network = Network.from_spec(spec, inputs=inputs, classes=classes)
+        self._network = Network.from_spec(spec, inputs=shape, classes=classes)
         self._graph, self._train = self._network.lower(), spec.train
         self._steps: int | None = None  # of its file, or else of the longest input
         self._trained_steps = 0  # of the longest input that a gradient has come from
@@ -152,7 +156,8 @@ class SpikingNetwork(torch.nn.Module):
         trained = open_model(model)
         network = trained.network
         options = {"max_activity": network.max_activity} | options
-        module = cls(network.inputs, network.classes, network.model.model_dump(), **options)
+        inputs = network.shape or network.inputs
+        module = cls(inputs, network.classes, network.model.model_dump(), **options)
         module._network = module._network.model_copy(update={"precision": network.precision})
         module._graph = module._network.lower()
         module._steps, module._encoding = network.steps, trained.encoding
@@ -196,6 +201,8 @@ class SpikingNetwork(torch.nn.Module):
         timing = {"steps": steps, "dt_us": round(dt * 1e6)}
         if self._encoding:
             return self._encoding.model_copy(update=timing)
+        if (shape := self._network.shape) and shape[1] > 1:
+            return Encoding.model_validate(timing | {"shape": shape, "spatial": True})
         return Encoding.model_validate(timing | {"shape": (1, 1, self._network.inputs)})
 
     def extra_repr(self) -> str:

@@ -11,7 +11,7 @@ from spikepod_engine.backends import Setup
 from spikepod_engine.data import Encoding, Legend
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.names import some
-from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.graph import Graph, Layer, Tensors
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.starting_weights import initial_weights
 from spikepod_engine.model.weights import Metadata, check_tensors, read_weights
@@ -49,6 +49,7 @@ def start_weights(
     if not setup.train.init:
         return Start(initial_weights(setup, seed, batch, {}), [])
     tensors, source = read_weights(Path(setup.train.init))
+    resized = list(_drop_resized(graph, source.network.lower(), tensors)) if source else []
     # A file that names no classes can only be taken by position.
     other_task = source is not None and (source.scaling is None) != (legend.scaling is None)
     moved = source is not None and (source.classes != classes or other_task)
@@ -63,8 +64,54 @@ def start_weights(
             weights[name] = _match_rows(graph, name, tensor, source.classes, weights[name], classes)
         warnings += _new_classes(source.classes, legend) if readout else []
         warnings += _other_scaling(source, legend)
-    warnings += _other_encoding(source, encoding) if source else []
+    if source:
+        warnings += _other_encoding(source, encoding)
+        warnings += [*resized, *_other_geometry(graph, source.network.lower(), given)]
     return Start(weights, warnings)
+
+
+def _drop_resized(graph: Graph, theirs: Graph, tensors: dict[str, Array]) -> Iterator[Finding]:
+    """Kernels suit maps of any size, but the dense weights that read the last maps do not."""
+    (was, old), (now, new) = _flattening(theirs), _flattening(graph)
+    if len(was) > 1 and len(now) > 1 and was != now and old == new and new in tensors:
+        del tensors[new]
+        yield (
+            "other maps",
+            f"The convolutions of train.init sent {list(was)}, and these send {list(now)}, so "
+            f"{new} starts afresh.",
+        )
+
+
+def _flattening(graph: Graph) -> tuple[tuple[int, ...], str]:
+    """What the first dense connection receives, and the name of its weights."""
+    depth = sum(layer.connection.op == "conv" for layer in graph.layers)
+    sent = graph.layers[depth - 1].population.sent_shape if depth else graph.input_shape
+    return sent, graph.layers[depth].connection.weight.name
+
+
+def _other_geometry(graph: Graph, theirs: Graph, given: Tensors) -> Iterator[Finding]:
+    """What changes a kernel's meaning, and not its shape."""
+
+    def settings(layer: Layer) -> dict[str, str]:
+        connection, pool = layer.connection, layer.population.pool
+        return {
+            "conv.stride": str(list(connection.stride)),
+            "conv.padding": str(list(connection.padding)),
+            "pool": f"{pool.kind} over {list(pool.size)}" if pool else "none",
+        }
+
+    changes = [
+        f"model.{new.population.name}.{key} was {was} and is now {now}"
+        for old, new in zip(theirs.layers, graph.layers, strict=False)
+        if new.connection.op == "conv" and new.connection.weight.name in given
+        for key, was in settings(old).items()
+        if (now := settings(new)[key]) != was
+    ]
+    if changes:
+        yield (
+            "other geometry",
+            f"The kernels of train.init were trained with other settings: {'; '.join(changes)}.",
+        )
 
 
 def _within_limits(graph: Graph, given: Tensors) -> Tensors:
