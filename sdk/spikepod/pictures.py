@@ -11,6 +11,18 @@ def has_raster(steps: int, sizes: Iterable[int]) -> bool:
     return steps * sum(sizes) <= 2**26
 
 
+class Maps(BaseModel):
+    """Where a convolution fired, or its input was active, over the whole sample.
+
+    These are its first channels, with neighbours merged if they are large. Along one axis, there
+    is one picture with a row for each channel.
+    """
+
+    shape: tuple[int, int, int]  # of the layer: channels, height, width
+    shown: tuple[int, int, int]  # pictures, rows, columns
+    levels: str  # base64 of a byte for each cell; 255 is the most spikes of any
+
+
 class Spikes(BaseModel):
     """The input's or one layer's part of a raster. A large layer shows evenly spaced neurons."""
 
@@ -18,6 +30,7 @@ class Spikes(BaseModel):
     rows: int
     rate: float  # of the whole layer, as a share of its neuron-steps
     bits: str  # base64 of (rows, columns) flags, row by row, the high bit of a byte first
+    maps: Maps | None = Field(None, exclude_if=lambda maps: maps is None)
 
 
 class Raster(BaseModel):

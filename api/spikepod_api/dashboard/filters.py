@@ -67,12 +67,17 @@ def _code(text: str) -> Markup:
 
 def _network(spec: dict[str, Any]) -> str:
     layers = spec["model"]["layers"]
-    sizes = [str(layer["size"]) for layer in layers]
+    sizes = [str(layer.get("size") or _convolution(layer["conv"])) for layer in layers]
     kinds = dict.fromkeys(
         "recurrent " * (layer["recurrent"] != "none") + layer["neuron"] for layer in layers
     )
     shape = "-".join(sizes) if len(sizes) <= 4 else f"{len(sizes)} layers of"
     return f"{shape} {', '.join(kinds)}"
+
+
+def _convolution(conv: dict[str, Any]) -> str:
+    """As papers write it: 16C5 has 16 channels and a kernel of 5 × 5."""
+    return f"{conv['channels']}C{'×'.join(map(str, dict.fromkeys(conv['kernel'])))}"
 
 
 ALL: dict[str, Callable[..., Any]] = {

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal, cast, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from spikepod.errors import InputError, Problem, SpecError
-from spikepod.spec import JobSpec, Layer, Model, parse_spec
+from spikepod.spec import Conv, JobSpec, Layer, Model, Pool, parse_spec
 from spikepod.spec.data import Reading
 from spikepod.spec.document import parse_value
 from spikepod.spec.section import Section
@@ -19,6 +20,9 @@ from spikepod.sweeps.table import value_text
 LAYERS = "model.layers"
 MAX_DRAFT = 2**16
 _FLAG = TypeAdapter(bool)
+# A form cannot hold an empty section, so one of its keys stands for it, at its default.
+_STAND_INS = {"conv": ("channels", Conv().channels), "pool": ("size", Pool().size)}
+_PLACEHOLDERS = {f"{LAYERS}.*.pool.size": "none"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def _input(key: str, field: FieldInfo) -> Input:
     return Input(
         key,
         help=re.sub('[`"]' if verbatim else "`", "", field.description or ""),  # as it is typed
-        default="" if default in (None, []) else value_text(default),
+        default=_PLACEHOLDERS.get(key, "" if default in (None, []) else value_text(default)),
         choices=tuple(map(value_text, choices)),
         suggestions=tuple(map(value_text, words)),
         verbatim=verbatim,
@@ -103,6 +107,9 @@ def to_texts(document: dict[str, Any]) -> tuple[dict[str, str], int] | None:
     layers = (document.get("model") or {}).get("layers", Model().layers)
     if not isinstance(layers, list):
         return None
+    for (index, layer), (section, (key, value)) in product(enumerate(layers), _STAND_INS.items()):
+        if isinstance(layer, dict) and isinstance(layer.get(section), dict):
+            texts.setdefault(f"{LAYERS}.{index}.{section}.{key}", value_text(value))
     return (texts, len(layers)) if _keeps(document, texts, len(layers)) else None
 
 

@@ -52,9 +52,7 @@ def job_page(id: Id, visit: Visitor) -> Response:
         job=job,
         source=source_names(store, source).get(source, source),
         sweep=sweeps.sweep_of(store, id),
-        too_large=not has_raster(
-            job.spec["data"]["steps"], (x["size"] for x in job.spec["model"]["layers"])
-        ),
+        too_large=_too_large_for_a_raster(store, job),
         stride=queries.stride(job.epoch, CURVE_POINTS),
         warnings=queries.warnings(store, job),
         max_warnings=queries.MAX_WARNINGS,
@@ -63,6 +61,14 @@ def job_page(id: Id, visit: Visitor) -> Response:
         files=history.list_artifacts(store, id),
         spec=_spec_lines(job.spec),
     )
+
+
+def _too_large_for_a_raster(store: Store, job: JobRecord) -> bool:
+    """A spec does not tell a convolution's size, but the raster of epoch 0 comes before epoch 1."""
+    layers = job.spec["model"]["layers"]
+    if "conv" in layers[0] and job.epoch:
+        return not pictures.has_rasters(store, job.id)
+    return not has_raster(job.spec["data"]["steps"], (x.get("size", 0) for x in layers))
 
 
 def _spec_lines(node: dict[str, Any], indent: str = "") -> Iterator[tuple[str, str]]:

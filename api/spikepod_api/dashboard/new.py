@@ -1,5 +1,6 @@
 """`/new`: write a job or a sweep, in a form or as YAML, and see it checked as it changes."""
 
+import math
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -174,7 +175,10 @@ def _network(store: Store, spec: JobSpec) -> Graph | None:
     report = uploads.find_dataset(store, data.source.removeprefix("dataset:")).report
     inputs, classes = data.channels or report["channels"], len(report["classes"])
     known = classes > 1 and data.model_fields_set.isdisjoint(Reading.model_fields)
-    return Network.from_spec(spec, inputs=inputs, classes=classes).lower() if known else None
+    if not known or (data.shape and math.prod(data.shape) != inputs):
+        return None
+    found = tuple(report["picture"]) if report["picture"] else inputs
+    return Network.from_spec(spec, inputs=found, classes=classes).lower()
 
 
 def _search(texts: dict[str, str]) -> dict[str, Any]:

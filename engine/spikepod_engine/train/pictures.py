@@ -9,13 +9,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spikepod.pictures import Confusion, Picture, Raster, Spikes, has_raster
+from spikepod.pictures import Confusion, Maps, Picture, Raster, Spikes, has_raster
 from spikepod_engine.backends import Backend
 from spikepod_engine.data import TrainingData
 from spikepod_engine.train.confusion import confusion_matrix
 from spikepod_engine.train.tally import Guesses
 
 MAX_ROWS, MAX_ROWS_IN_ALL, MAX_COLUMNS = 128, 1024, 250
+MAX_MAPS, MAX_MAP_SIDE, MAX_CELLS_IN_ALL = 8, 48, 2**16
 MAX_CLASSES = 40
 MAX_NAME = 100
 FIRST_KEPT, LATER_KEPT = 10, 50
@@ -85,6 +86,14 @@ class PictureMaker:
         sizes = [graph.inputs, *graph.hidden_sizes]
         for size, spikes in zip(sizes[1:], outputs.raster or [], strict=True):
             events.append(np.divmod(np.flatnonzero(spikes), size))
+        layers = [
+            _spikes(times, neurons, (size, steps), (min(size, rows), columns))
+            for size, (times, neurons) in zip(sizes, events, strict=True)
+        ]
+        shapes = [graph.input_shape, *(layer.population.shape for layer in graph.hidden)]
+        for layer, shape, (_, neurons) in zip(layers, shapes, events, strict=True):
+            if len(shape) == 3:
+                layer.maps = _maps(neurons, shape, MAX_CELLS_IN_ALL // len(layers))
         return Raster(
             epoch=epoch,
             kept=kept,
@@ -93,11 +102,21 @@ class PictureMaker:
             predicted=sets.classes[int(outputs.values[0].argmax())][:MAX_NAME] if has_class else "",
             steps=steps,
             columns=columns,
-            layers=[
-                _spikes(times, neurons, (size, steps), (min(size, rows), columns))
-                for size, (times, neurons) in zip(sizes, events, strict=True)
-            ],
+            layers=layers,
         )
+
+
+def _maps(neurons: NDArray[np.integer], shape: tuple[int, int, int], cells: int) -> Maps:
+    """Of the neuron behind each spike, in at most about that many cells."""
+    counts = np.bincount(neurons, minlength=math.prod(shape)).reshape(shape)
+    counts = counts.swapaxes(0, 1) if shape[1] == 1 else counts[:MAX_MAPS]
+    side = min(MAX_MAP_SIDE, math.isqrt(cells))
+    for axis, most in ((1, side), (2, side * (4 if shape[1] == 1 else 1))):
+        starts = np.arange(0, counts.shape[axis], math.ceil(counts.shape[axis] / most))
+        counts = np.add.reduceat(counts, starts, axis)
+    counts = counts[: max(1, cells // counts[0].size)]
+    levels = np.ceil(255 * counts / max(1, counts.max())).astype(np.uint8)
+    return Maps(shape=shape, shown=levels.shape, levels=base64.b64encode(levels.tobytes()).decode())
 
 
 def _spikes(

@@ -40,6 +40,13 @@ def rasters(store: Store, job_id: int, first_epoch: int = 0) -> list[Raster]:
     return [Raster.model_validate(each) for each in _read(store, job_id, "raster", first_epoch)]
 
 
+def has_rasters(store: Store, job_id: int) -> bool:
+    """Whether the job has stored any."""
+    query = select(pictures.c.epoch).where(pictures.c.job_id == job_id, pictures.c.kind == "raster")
+    with store.db.read() as connection:
+        return connection.scalar(query.limit(1)) is not None
+
+
 def confusion(store: Store, job_id: int) -> Confusion | None:
     """The finished model's matrix, or else a recent epoch's."""
     return next(map(Confusion.model_validate, _read(store, job_id, "confusion", 0)), None)

@@ -24,12 +24,31 @@ function paint(canvas, { rows, bits }, columns, ink) {
   }
 }
 
-function caption({ size, rows, rate }, index) {
-  const units = index ? "neurons" : "channels";
+/** A picture for each channel shown: the more spikes a place had, the stronger its ink. */
+function paintMaps(holder, { shape, shown: [count, height, width], levels }, ink) {
+  const bytes = atob(levels);
+  const pictures = Array.from({ length: count }, (_, channel) => {
+    const title = shape[1] > 1 ? `Channel ${channel} of ${shape[0]}` : "A row for each channel";
+    const canvas = element("canvas", { width, height, title: `${title}: spikes in all steps` });
+    const pen = canvas.getContext("2d");
+    pen.fillStyle = ink;
+    for (let at = 0; at < height * width; at++) {
+      pen.globalAlpha = Math.sqrt(bytes.charCodeAt(channel * height * width + at) / 255);
+      pen.fillRect(at % width, Math.floor(at / width), 1, 1);
+    }
+    return canvas;
+  });
+  holder.classList.toggle("one-axis", shape[1] === 1);
+  holder.replaceChildren(...pictures);
+}
+
+function caption({ size, rows, rate, maps }, index) {
+  const units = index ? "neurons" : maps ? "inputs" : "channels";
   const count = `${rows < size ? `${rows} of ` : ""}${size.toLocaleString("en")} ${units}`;
   const firing = `${(100 * rate).toFixed(1)}% ${index ? "firing" : "active"}`;
   const name = element("b", {}, index ? `Layer ${index - 1}` : "Input");
-  return [name, element("span", {}, count), element("span", {}, firing)];
+  const facts = [...(maps ? [maps.shape.join(" × ")] : []), count, firing];
+  return [name, ...facts.map((text) => element("span", {}, text))];
 }
 
 function timeAxis(steps) {
@@ -107,13 +126,17 @@ class SpikeRaster extends Feed {
   #paintLayers({ layers, columns, steps }) {
     const holder = this.querySelector(".layers");
     if (!holder.firstChild) {
-      const figure = () => element("figure", {}, element("figcaption"), element("canvas"));
+      const parts = () => [element("figcaption"), element("canvas")];
+      const pictures = (maps) => (maps ? [element("div", { className: "maps" })] : []);
+      const figure = ({ maps }) => element("figure", {}, ...parts(), ...pictures(maps));
       holder.append(...layers.map(figure), timeAxis(steps));
     }
     layers.forEach((layer, index) => {
-      const [text, canvas] = holder.children[index].children;
+      const [text, canvas, maps] = holder.children[index].children;
       text.replaceChildren(...caption(layer, index));
-      paint(canvas, layer, columns, colour(index ? `series-${(index + 1) % 10}` : "input"));
+      const ink = colour(index ? `series-${(index + 1) % 10}` : "input");
+      if (maps) paintMaps(maps, layer.maps, ink);
+      paint(canvas, layer, columns, ink);
     });
   }
 }

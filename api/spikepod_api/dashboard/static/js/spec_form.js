@@ -11,8 +11,24 @@ function numberLayers() {
     for (const input of layer.querySelectorAll("[name]")) {
       input.name = input.name.replace(/^(model\.layers)\.[^.]+/, `$1.${index}`);
     }
-    layer.querySelector("button").disabled = layers.children.length === 1;
+    layer.querySelector("[data-action=remove-layer]").disabled = layers.children.length === 1;
   });
+}
+
+const KEYS = { dense: /\.\d+\.(size|recurrent)$/, conv: /\.(conv|pool)\./ };
+const inputsOf = (layer, kind) =>
+  [...layer.querySelectorAll("[name]")].filter((input) => KEYS[kind].test(input.name));
+const channelsOf = (layer) => layer.querySelector('[name$=".conv.channels"]');
+
+/** Hides the other kind's keys, but for those that hold something, which the plan will refuse. */
+function showKind(layer, kind = channelsOf(layer).value ? "conv" : "dense") {
+  for (const button of layer.querySelectorAll("[data-kind]")) {
+    const chosen = button.dataset.kind === kind;
+    button.ariaPressed = chosen;
+    for (const input of inputsOf(layer, button.dataset.kind)) {
+      input.closest(".field").hidden = !chosen && !input.value;
+    }
+  }
 }
 
 function addLayer() {
@@ -24,6 +40,10 @@ function addLayer() {
 export function read() {
   const filled = inputs().filter((input) => input.value);
   const texts = Object.fromEntries(filled.map((input) => [input.name, input.value]));
+  for (const chosen of layers.querySelectorAll("[data-kind=conv][aria-pressed=true]")) {
+    const channels = channelsOf(chosen.closest("li"));
+    texts[channels.name] ??= channels.placeholder;
+  }
   return { texts, layers: layers.children.length };
 }
 
@@ -42,6 +62,7 @@ export function fill([texts, layerCount]) {
   layers.replaceChildren();
   for (let count = 0; count < layerCount; count++) addLayer();
   for (const input of inputs()) set(input, texts[input.name] ?? "");
+  for (const layer of layers.children) showKind(layer);
 }
 
 const changed = () => form.dispatchEvent(new Event("input", { bubbles: true }));
@@ -50,7 +71,16 @@ onClick("#add-layer", () => {
   const above = [...(layers.lastElementChild?.querySelectorAll("[name]") ?? [])];
   const added = addLayer().querySelectorAll("[name]");
   above.forEach((input, index) => set(added[index], input.value));
-  added[0].focus();
+  const layer = layers.lastElementChild;
+  showKind(layer, layer.previousElementSibling?.querySelector("[aria-pressed=true]").dataset.kind);
+  layer.querySelector(".field:not([hidden]) [name]").focus();
+  changed();
+});
+
+onClick("[data-kind]", (button) => {
+  const [layer, kind] = [button.closest("li"), button.dataset.kind];
+  for (const input of inputsOf(layer, kind === "conv" ? "dense" : "conv")) input.value = "";
+  showKind(layer, kind);
   changed();
 });
 
