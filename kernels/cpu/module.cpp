@@ -42,6 +42,8 @@ void read_bytes(nb::handle from, T& to) {
 void read(nb::handle from, ParamSettings& to);
 void read(nb::handle from, ConnectionSettings& to);
 void read(nb::handle from, PopulationSettings& to);
+void read(nb::handle from, ConvAxis& to);
+void read(nb::handle from, ConvSettings& to);
 void read(nb::handle from, LayerSettings& to);
 template <class T>
 void read(nb::handle from, std::optional<T>& to) {
@@ -70,9 +72,17 @@ void read(nb::handle from, PopulationSettings& to) {
   read_keys(from, {"size", "slots", "neuron", "threshold", "dropout", "bias", "dynamics"}, to.size,
             to.slots, to.neuron, to.threshold, to.dropout, to.bias, to.dynamics);
 }
+void read(nb::handle from, ConvAxis& to) {
+  read_keys(from, {"inputs", "outputs", "kernel", "stride", "padding", "pool"}, to.inputs,
+            to.outputs, to.kernel, to.stride, to.padding, to.pool);
+}
+void read(nb::handle from, ConvSettings& to) {
+  read_keys(from, {"sources", "channels", "y", "x", "max_pool"}, to.sources, to.channels, to.y,
+            to.x, to.max_pool);
+}
 void read(nb::handle from, LayerSettings& to) {
-  read_keys(from, {"connection", "population", "recurrence"}, to.connection, to.population,
-            to.recurrence);
+  read_keys(from, {"connection", "population", "recurrence", "conv"}, to.connection, to.population,
+            to.recurrence, to.conv);
 }
 
 Settings settings_of(nb::dict from) {
@@ -85,9 +95,9 @@ Settings settings_of(nb::dict from) {
   Tuning& t = s.tuning;
   read_keys(from["tuning"],
             {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
-             "fixed_activity"},
+             "fixed_activity", "strip_neurons", "dense_share"},
             t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
-            t.fixed_activity);
+            t.fixed_activity, t.strip_neurons, t.dense_share);
   return s;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "conv_stack.hpp"
 #include "layer.hpp"
 #include "population/input.hpp"
 #include "population/readout.hpp"
@@ -64,7 +65,7 @@ class Network {
 
   // Of the last pass, for each hidden layer.
   std::vector<SpikeCounts> counts() const {
-    std::vector<SpikeCounts> all;
+    std::vector<SpikeCounts> all = source_->counts();
     for (const Spiking& population : hidden_) all.push_back(population.out.counts);
     return all;
   }
@@ -81,7 +82,7 @@ class Network {
       for (int first_step = 0; first_step < longest; first_step += steps) {
         begin_wave(cuts[i - 1], cuts[i], first_step, steps);
         forward_wave();
-        for (size_t k = 0; k < rasters.size(); ++k) hidden_[k].out.draw(pass_, rasters[k]);
+        for (size_t k = 0; k < rasters.size(); ++k) draw(k, rasters[k]);
       }
     }
   }
@@ -91,18 +92,18 @@ class Network {
   void record(const Batch& batch, float* output, std::vector<Carried> carried, Training training,
               bool input_gradient) {
     begin(batch, output, std::move(carried), training);
-    input_.signal.shares = input_gradient ? hidden_.front().split.shares : 0;
+    pass_.input_gradient = input_gradient;
     begin_wave(0, batch.samples, 0, batch.steps);
     forward_wave();
     recorded_ = true;
   }
   const Batch* recorded() const { return recorded_ ? &pass_.batch : nullptr; }
-  bool recorded_input() const { return input_.signal.shares; }
+  bool recorded_input() const { return pass_.input_gradient; }
   void backward(const float* doutput, float* dinput) {
     recorded_ = false;
     clear_gradient();
     backward_wave(doutput);
-    if (dinput) input_.write_gradient(pass_, dinput);
+    if (dinput) source_->write_gradient(pass_, dinput);
   }
 
   // Updates the tensors that the backward pass has not. Returns the gradient's norm before
@@ -157,10 +158,15 @@ class Network {
         memory_(purpose),
         pool_(purpose == Memory::kCount ? 1 : settings.tuning.threads),
         pass_{pool_, scratch_},
-        input_(settings),
         readout_(settings) {
-    Signal* x = &input_.signal;
-    for (size_t i = 0; i < settings.layers.size(); ++i) {
+    if (settings.convolutions()) {
+      source_ = std::make_unique<ConvStack>(settings);
+    } else {
+      source_ = std::make_unique<Input>(settings);
+    }
+    source_->list_tensors(tensors_);
+    Signal* x = &source_->signal;
+    for (size_t i = settings.convolutions(); i < settings.layers.size(); ++i) {
       Spiking* hidden =
           i + 1 < settings.layers.size() ? &hidden_.emplace_back(settings, i) : nullptr;
       Population& population = hidden ? static_cast<Population&>(*hidden) : readout_;
@@ -173,12 +179,12 @@ class Network {
   void begin(const Batch& batch, float* output, std::vector<Carried> carried,
              std::optional<Training> training) {
     recorded_ = false;
-    input_.signal.shares = 0;
     for (Spiking& population : hidden_) population.out.counts = {};
     pass_.batch = batch;
     pass_.output = output;
     pass_.carried = std::move(carried);
     pass_.training = training.has_value();
+    pass_.input_gradient = false;
     pass_.grad_threshold = training ? training->grad_threshold : 1;
     pass_.seed = training ? training->seed : 0;
     pass_.update = nullptr;
@@ -204,7 +210,7 @@ class Network {
   void begin_wave(int first_sample, int end, int first_step, int steps) {
     pass_.wave =
         Wave(pass_.batch, first_sample, end - first_sample, first_step, steps, settings.tuning);
-    input_.reserve(memory_, pass_);
+    source_->reserve(memory_, pass_);
     for (Layer& layer : layers_) layer.reserve(memory_, pass_);
     for (Tensor* tensor : tensors_) {
       const bool gathers = pass_.training && tensor->param.trained && !tensor->updates_itself;
@@ -213,7 +219,7 @@ class Network {
   }
 
   void forward_wave() {
-    input_.load(pass_);
+    source_->forward(pass_);
     for (Layer& layer : layers_) layer.forward(pass_);
   }
 
@@ -221,6 +227,12 @@ class Network {
     pass_.doutput = doutput;
     holds_gradient_ = true;
     std::for_each(layers_.rbegin(), layers_.rend(), [&](Layer& layer) { layer.backward(pass_); });
+    source_->backward(pass_);
+  }
+
+  void draw(int layer, bool* raster) const {
+    const int dense = layer - settings.convolutions();
+    dense < 0 ? source_->draw(pass_, layer, raster) : hidden_[dense].out.draw(pass_, raster);
   }
 
   // An update leaves zeros, so in training there is nothing to clear.
@@ -233,7 +245,7 @@ class Network {
   Pool pool_;
   std::vector<Scratch> scratch_;
   Pass pass_;
-  Input input_;
+  std::unique_ptr<Source> source_;
   std::deque<Spiking> hidden_;
   Readout readout_;
   std::vector<Layer> layers_;

@@ -1,6 +1,7 @@
 // What stays fixed while a network lives: the engine's graph, the recipe, and how work is cut up.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,10 +36,31 @@ struct PopulationSettings {
   std::vector<ParamSettings> dynamics;
 };
 
+// A convolution along y or x.
+struct ConvAxis {
+  int inputs, outputs, kernel, stride, padding, pool;
+
+  int pooled() const { return outputs / pool; }
+  // The most outputs that one input reaches.
+  int reach() const { return (kernel + stride - 1) / stride; }
+  // The bounds of the inputs that the outputs first … end − 1 hear.
+  int first_heard(int first) const { return std::max(0, first * stride - padding); }
+  int end_heard(int end) const { return std::min(inputs, (end - 1) * stride - padding + kernel); }
+};
+
+struct ConvSettings {
+  int sources, channels;  // in and out
+  ConvAxis y, x;
+  bool max_pool;
+
+  int taps() const { return sources * y.kernel * x.kernel; }
+};
+
 struct LayerSettings {
   ConnectionSettings connection;
   PopulationSettings population;
   std::optional<ConnectionSettings> recurrence;
+  std::optional<ConvSettings> conv;
 };
 
 // None of this changes a result beyond the order of sums.
@@ -50,6 +72,8 @@ struct Tuning {
   int band_rows;        // of a tile or of W, that fit the L1 cache
   float busy_share;     // with more of a layer listed than this, products go band by band
   bool fixed_activity;  // fill every list with spikes, whatever the neurons do
+  int strip_neurons;    // in a strip of a convolution's maps
+  float dense_share;    // with more of its input listed than this, a strip's products are dense
 
   // The rows in a band, for `entries` of a tile `width` neurons wide. Very long samples make a
   // block outgrow the L2 cache, and get bands too.
@@ -73,6 +97,11 @@ struct Settings {
   Tuning tuning;
 
   int inputs() const { return layers.front().connection.senders; }
+  // They are the first layers.
+  int convolutions() const {
+    return std::count_if(layers.begin(), layers.end(),
+                         [](auto& layer) { return bool(layer.conv); });
+  }
   int outputs() const { return layers.back().population.size / readout.group; }
 };
 

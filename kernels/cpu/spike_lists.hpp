@@ -9,6 +9,10 @@
 
 namespace spikepod {
 
+struct SpikeCounts {
+  int64_t fired = 0, dropped = 0, listed = 0;
+};
+
 // One sample's lists: step t has the senders index[start[t]] … index[start[t + 1] − 1].
 struct Rows {
   const int64_t* start;
@@ -78,10 +82,11 @@ class Columns {
     reserve(memory, bands_, size, shares);
     std::fill_n(data() + size, padded(size) - size, 0);
   }
-  void place(uint32_t cell, int kind, float datum) {
+  uint32_t place(uint32_t cell, int kind, float datum) {
     const uint32_t at = start_[key(cell, kind) + 1]++;
     cells_[at] = cell;
     data_[at] = datum;
+    return at;
   }
 
  private:
@@ -122,6 +127,25 @@ struct Signal {
     const size_t bands = ceil_div(block, tuning.rows_a_band(entries, block, width_of(senders, 0)));
     memory.reserve_each(columns, size_t(wave.blocks) * slabs(),
                         [&](Columns& one) { one.reserve(memory, bands, entries, shares); });
+  }
+
+  // Fills a block's columns with about that many `entries`. each(visit) calls visit(row, sender,
+  // kind, datum) on them all, and is called twice. The second time, visit returns the entry's
+  // position.
+  template <class Each>
+  void sort(const Wave& wave, int block, const Tuning& tuning, double entries, Each each) {
+    Columns* own = &at(block, 0);
+    const size_t rows = wave.rows(block);
+    const int band_rows = tuning.rows_a_band(entries, rows, senders);
+    for (int slab = 0; slab < slabs(); ++slab) own[slab].clear(rows, band_rows);
+    each([own](uint32_t row, uint32_t sender, Entry kind, float) {
+      own[sender / kSlab].count(row * kSlab + sender % kSlab, kind);
+      return 0u;
+    });
+    for (int slab = 0; slab < slabs(); ++slab) own[slab].allocate(shares);
+    each([own](uint32_t row, uint32_t sender, Entry kind, float datum) {
+      return own[sender / kSlab].place(row * kSlab + sender % kSlab, kind, datum);
+    });
   }
 };
 

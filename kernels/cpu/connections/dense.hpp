@@ -101,8 +101,10 @@ class Dense : public Connection {
     // Spikes from before the pass are in no column.
     for (int sample = pass.wave.begin(block); sample < pass.wave.end(block); ++sample) {
       const Rows rows = x.rows[sample];
-      add_to_rows(dweights, rows.index, rows.entries(1), x.scale,
-                  tile + pass.wave.row(block, sample) * kSlab);
+      for (size_t k = 0; k < rows.entries(1); ++k) {
+        add_to_rows(dweights, rows.index + k, 1, x.scale * (rows.value ? rows.value[k] : 1),
+                    tile + pass.wave.row(block, sample) * kSlab);
+      }
     }
   }
 

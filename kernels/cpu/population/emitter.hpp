@@ -5,10 +5,6 @@
 
 namespace spikepod {
 
-struct SpikeCounts {
-  int64_t fired = 0, dropped = 0, listed = 0;
-};
-
 class Emitter {
  public:
   // Each is a word for each slab, sample and step. `sent` are the spikes that found a slot.

@@ -1,26 +1,27 @@
 // The batch as the first layer's signal.
 #pragma once
 
-#include "../spike_lists.hpp"
+#include "source.hpp"
 
 namespace spikepod {
 
-class Input {
+// For the input's gradient, every input gets an entry.
+class Input : public Source {
  public:
-  explicit Input(const Settings& settings) : tuning_(settings.tuning) {
+  explicit Input(const Settings& settings)
+      : tuning_(settings.tuning),
+        shares_(Split(settings.layers.front().population.size, settings).shares) {
     signal.senders = settings.inputs();
     signal.expected_spikes = settings.expected.input;
   }
 
-  // With `signal.shares`, every input gets an entry, and so a gradient.
-  Signal signal;
-
-  void reserve(Memory& memory, const Pass& pass) {
+  void reserve(Memory& memory, const Pass& pass) override {
+    signal.shares = pass.input_gradient ? shares_ : 0;
     signal.valued = pass.batch.values || signal.shares;
     signal.reserve(memory, pass, tuning_, signal.shares ? 1 : signal.expected_spikes);
   }
 
-  void load(const Pass& pass) {
+  void forward(const Pass& pass) override {
     const Wave& wave = pass.wave;
     const Batch& batch = pass.batch;
     for (int sample = 0; sample < wave.samples; ++sample) {
@@ -30,8 +31,7 @@ class Input {
     if (pass.training) pass.run(wave.blocks, [&](int block, Scratch&) { sort(wave, block); });
   }
 
-  // Fills the samples' own steps in an array of the shape (samples, steps, inputs).
-  void write_gradient(const Pass& pass, float* dinput) {
+  void write_gradient(const Pass& pass, float* dinput) override {
     const Wave& wave = pass.wave;
     pass.run(wave.blocks, [&](int block, Scratch&) {
       std::vector<size_t> batch_rows;  // of each row of the block
@@ -53,22 +53,13 @@ class Input {
 
  private:
   void sort(const Wave& wave, int block) {
-    Columns* columns = &signal.at(block, 0);
-    const size_t rows = wave.rows(block);
     double entries = 0;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       entries += signal.rows[sample].entries(wave.steps(sample));
     }
-    if (signal.shares) entries = double(rows) * signal.senders;
-    const int band_rows = tuning_.rows_a_band(entries, rows, signal.senders);
-    for (int slab = 0; slab < signal.slabs(); ++slab) columns[slab].clear(rows, band_rows);
-    for_each_entry(wave, block, [columns](uint32_t row, uint32_t channel, Entry kind, float) {
-      columns[channel / kSlab].count(row * kSlab + channel % kSlab, kind);
-    });
-    for (int slab = 0; slab < signal.slabs(); ++slab) columns[slab].allocate(signal.shares);
-    for_each_entry(wave, block, [columns](uint32_t row, uint32_t channel, Entry kind, float value) {
-      columns[channel / kSlab].place(row * kSlab + channel % kSlab, kind, value);
-    });
+    if (signal.shares) entries = double(wave.rows(block)) * signal.senders;
+    signal.sort(wave, block, tuning_, entries,
+                [&](auto visit) { for_each_entry(wave, block, visit); });
   }
 
   template <class Visit>
@@ -92,6 +83,7 @@ class Input {
   }
 
   const Tuning& tuning_;
+  const int shares_;
 };
 
 }  // namespace spikepod

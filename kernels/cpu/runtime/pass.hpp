@@ -35,6 +35,7 @@ struct Pass {
   std::vector<Carried> carried;    // in and out, for each layer; empty to start from rest
   Wave wave;
   bool training = false;
+  bool input_gradient = false;  // is wanted too
   float grad_threshold = 1;
   unsigned seed = 0;
   // If set, a slab of W may be updated as soon as its gradient is whole, while both are in cache.

@@ -19,6 +19,8 @@ struct Split {
         slabs(slabs_for(neurons)),
         copies(best_copies(slabs, settings)),
         shares(std::min(slabs, settings.tuning.threads / copies)) {}
+  // For a tensor whose owner merges the tasks' gradients itself.
+  explicit Split(int neurons) : neurons(neurons), slabs(slabs_for(neurons)), copies(1), shares(1) {}
 
   const int neurons, slabs, copies, shares;
 

@@ -10,8 +10,20 @@ int main() {
   const auto matrix = [](const char* name, int senders, int lag) {
     return ConnectionSettings{"dense", {name, true, true}, senders, lag};
   };
+  const auto kernels = [](const char* name, int senders, int lag) {
+    return ConnectionSettings{"conv", {name, true, true}, senders, lag};
+  };
   Settings settings;
+  // The convolutions take 2 × 5 × 7 to 6 × 5 × 7, pooled to 6 × 2 × 3, and that to 5 × 3 × 2.
   settings.layers = {
+      {kernels("maps.0.weight", 70, 0),
+       {210, 210, "lif", 1, 0.2, {{"maps.0.bias"}}, {{"maps.0.beta", true, false, decay}}},
+       {},
+       {{2, 6, {5, 5, 3, 1, 1, 2}, {7, 7, 3, 1, 1, 2}, false}}},
+      {kernels("maps.1.weight", 36, 1),
+       {30, 30, "lif-subtract", 1, 0, {}, {{"maps.1.beta", false, false, decay}}},
+       {},
+       {{6, 5, {2, 3, 2, 1, 1, 1}, {3, 2, 3, 2, 1, 1}, true}}},
       {matrix("layers.0.weight", 30, 0),
        {70, 70, "lif", 1, 0.2, {{"layers.0.bias"}}, {{"layers.0.beta", true, false, decay}}},
        matrix("layers.0.recurrent", 70, 1)},
@@ -24,26 +36,26 @@ int main() {
   settings.batch_size = 3;
   settings.rate_penalty = settings.target_rate = 0.1f;
   settings.expected = {0.1, 0.1, 0.1};
-  settings.tuning = {2, 20, 100, 100, 4, 0.3f, false};
+  settings.tuning = {2, 20, 100, 100, 4, 0.3f, false, 128, 0.25f};
   Network network(settings);
 
   std::mt19937 random;
-  for (const char* name :
-       {"layers.0.weight", "layers.0.recurrent", "layers.1.weight", "readout.weight"}) {
+  for (const char* name : {"maps.0.weight", "maps.1.weight", "layers.0.weight",
+                           "layers.0.recurrent", "layers.1.weight", "readout.weight"}) {
     Tensor& tensor = network.tensor(name);
     std::vector<float> values(tensor.neurons * tensor.senders);
     for (float& value : values) value = (int(random() % 2001) - 1000) / 2017.0f;
     network.write(tensor, Tensor::kValue, values.data());
   }
   const std::vector<float> beta(70, 0.9f);
-  for (const char* name : {"layers.0.beta", "layers.1.beta"}) {
+  for (const char* name : {"maps.0.beta", "maps.1.beta", "layers.0.beta", "layers.1.beta"}) {
     network.write(network.tensor(name), Tensor::kValue, beta.data());
   }
 
   std::vector<int64_t> offsets = {0};
   std::vector<int32_t> channels;
   for (int row = 0; row < 3 * 8; ++row) {
-    for (int channel = 0; channel < 30; ++channel) {
+    for (int channel = 0; channel < 70; ++channel) {
       if (random() % 4 == 0) channels.push_back(channel);
     }
     offsets.push_back(channels.size());

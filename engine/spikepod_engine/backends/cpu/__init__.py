@@ -31,7 +31,9 @@ class CpuBackend(Backend):
     """The default back end. One thread at a time may call it, with batches of any size."""
 
     name = "cpu"
-    supports = features.DENSE_CLASSIFIERS | features.SEQUENCES | {"learn_dynamics"}
+    supports = (
+        features.DENSE_CLASSIFIERS | features.SEQUENCES | features.CONVOLUTIONS | {"learn_dynamics"}
+    )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:
         super().__init__(setup)

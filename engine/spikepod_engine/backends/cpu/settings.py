@@ -3,10 +3,11 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from spikepod.errors import InputError
 from spikepod_engine.backends import structs
 from spikepod_engine.backends.cpu import builds
 from spikepod_engine.backends.setup import Setup
-from spikepod_engine.model.graph import Connection, Param, Population
+from spikepod_engine.model.graph import Connection, Layer, Param, Population
 from spikepod_engine.system import machine
 
 _TILE_ROW_BYTES = 256
@@ -26,18 +27,30 @@ class Tuning:
     band_rows: int = 80
     busy_share: float = 0.15
     fixed_activity: bool = False
+    strip_neurons: int = 20_000
+    dense_share: float = 0.35
 
     @classmethod
     def choose(cls, setup: Setup) -> Self:
         """What suits this job on this machine, or on the machine where it began."""
-        neurons = sum(layer.population.size for layer in setup.graph.layers)
+        threads = setup.resources.threads or machine.cores()
         fitting = min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES)
         return cls(
             instruction_set=builds.instruction_set(),
-            threads=setup.resources.threads or machine.cores(),
+            threads=threads,
             block_rows=max(1, setup.tuning.get("block_rows", fitting)),
-            wave_rows=min(_WAVE_ROWS, _WAVE_NEURON_STEPS // neurons),
+            wave_rows=_wave_rows(setup, threads),
         )
+
+
+def _wave_rows(setup: Setup, threads: int) -> int:
+    layers = setup.graph.layers
+    rows = min(_WAVE_ROWS, _WAVE_NEURON_STEPS // sum(layer.population.size for layer in layers))
+    if layers[0].connection.op != "conv":
+        return rows
+    # Convolutions are dealt out by sample, so each thread should get as many as the others.
+    one_each = threads * (setup.steps + 1)
+    return one_each << max(0, (rows // one_each).bit_length() - 1)
 
 
 def kernel_settings(setup: Setup, tuning: Tuning) -> dict[str, Any]:
@@ -48,6 +61,7 @@ def kernel_settings(setup: Setup, tuning: Tuning) -> dict[str, Any]:
                 "connection": _connection(layer.connection),
                 "population": _population(layer.population),
                 "recurrence": layer.recurrence and _connection(layer.recurrence),
+                "conv": _conv(layer) if layer.connection.op == "conv" else None,
             }
             for layer in setup.graph.layers
         ],
@@ -73,6 +87,27 @@ def _connection(connection: Connection) -> dict[str, Any]:
         "weight": _param(connection.weight),
         "senders": connection.senders,
         "lag": connection.lag,
+    }
+
+
+def _conv(layer: Layer) -> dict[str, Any]:
+    connection, population, pool = layer.connection, layer.population, layer.population.pool
+    if population.cap:
+        raise InputError(f"{population.name} is a convolution, whose activity cannot be fixed")
+    pairs = {
+        "inputs": connection.source_shape[1:],
+        "outputs": population.shape[1:],
+        "kernel": connection.kernel,
+        "stride": connection.stride,
+        "padding": connection.padding,
+        "pool": pool.size if pool else (1, 1),
+    }
+    return {
+        "sources": connection.source_shape[0],
+        "channels": population.shape[0],
+        "y": {key: pair[0] for key, pair in pairs.items()},
+        "x": {key: pair[1] for key, pair in pairs.items()},
+        "max_pool": pool is not None and pool.kind == "max",
     }
 
 
