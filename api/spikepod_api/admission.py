@@ -95,7 +95,7 @@ def _pin_model(store: Store, job_id: int, dry_run: bool) -> str:
         raise NotFound(f"job {job_id} has no model: its state is {state}")
     model, key = history.find_artifact(store, job_id, weights.FILE_NAME)
     pinned = uploads.look_up_blob(store, model.sha256)
-    if dry_run or (pinned and integrity.is_sound(store, pinned)):
+    if dry_run or (pinned and not pinned.damaged):
         return model.sha256
     try:
         store.storage.verify(key, model.sha256)

@@ -68,6 +68,16 @@ def test_a_job_that_would_fail_is_refused(api, camera, data, field):
     assert refusal.value.problems[0].field == field
 
 
+def test_the_plan_counts_the_picture_and_a_larger_sensor(api, camera):
+    def parameters(**data):
+        return api.client.check(spec(**data) | {"model": {"layers": [{"size": 1}]}}).plan[
+            "parameters"
+        ]
+
+    assert parameters(sensor={"width": 10, "height": 10}) - parameters() == 2 * (100 - 48)
+    assert parameters() - parameters(pool=2) == 2 * (48 - 12)
+
+
 def test_a_reading_is_changed_from_the_command_line(api, cli, tmp_path):
     cli("data", "add", "taps", taps(tmp_path), env=api.environment)
     with pytest.raises(SpecError, match="time_unit: nothing says what unit"):

@@ -71,7 +71,7 @@ def _checked_file(store: Store, blob: Blob) -> Path:
 
 def _holds(path: Path, blob: Blob) -> bool:
     """A large file is hashed only once a day while it stays untouched, not for each run."""
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         status, today = path.stat(), time.time() // 86_400
         if blob.size <= CHECK_AT_ONCE_BYTES or time.time() - status.st_ctime < _SETTLE_SECONDS:
             return _digest(path) == blob.sha256
