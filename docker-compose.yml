@@ -45,6 +45,8 @@ services:
     environment:
       <<: *settings
       SPIKEPOD_ADMIN_TOKEN: ${SPIKEPOD_ADMIN_TOKEN:?run docker/make-env}
+      SPIKEPOD_STORAGE_QUOTA: ${SPIKEPOD_STORAGE_QUOTA:-}
+      SPIKEPOD_QUEUE_QUOTA: ${SPIKEPOD_QUEUE_QUOTA:-}
     ports: ["${API_ADDRESS:-127.0.0.1}:8470:8470"]
     volumes: [api:/var/lib/spikepod]
     depends_on:
