@@ -203,7 +203,8 @@ class Faults:
             if not (names := [file.name for file in job.artifacts()]):
                 return None
             name = self.rng.choice(["checkpoint.safetensors", self.rng.choice(names)])
-            return max(k for k in keys if k.startswith(f"jobs/{job.id}/") and k.endswith(name))
+            its = (k for k in keys if k.startswith(f"jobs/{job.id}/") and k.endswith(name))
+            return max(its, default=None)
 
         return self._harm_while_paused(job, choose, how)
 

@@ -129,6 +129,9 @@ class Attempt:
             case messages.Finished(summary=summary):
                 return partial(self._succeed, summary, self._upload(summary.epochs))
             case messages.Failed(error=error):
+                # Not every library says why it could not write.
+                if space.too_full_for_jobs(self.store.settings, self.binding.scratch):
+                    error = f"the worker's disk is full: {error}"
                 return self._fail(error)
             case messages.DeviceFailed():
                 return self._after_device_error(outcome)
