@@ -79,6 +79,7 @@ class Work:
                         self.client.check(self.spec_of(job.record.spec["seed"]))  # which uploads
                         job.resume()
                         self.resumed[reason] += 1
+                        break
         until(self._over, "the resumed jobs", PATIENCE_SECONDS)
         return jobs
 
