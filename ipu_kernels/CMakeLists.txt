@@ -36,5 +36,4 @@ set_target_properties(ipu_codelets PROPERTIES CXX_STANDARD 14 OUTPUT_NAME codele
 install(TARGETS ipu_sim ipu_op ipu_codelets LIBRARY DESTINATION ${destination})
 install(DIRECTORY codelets graph op runner DESTINATION ${destination}/ipu_kernels
         PATTERN __pycache__ EXCLUDE)
-install(FILES ../kernels/common/neurons.hpp ../kernels/common/regularisers.hpp
-        DESTINATION ${destination}/kernels)
+install(DIRECTORY ../kernels/common DESTINATION ${destination}/kernels)

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-NEURONS = ROOT.parent / "kernels"
+NEURONS = ROOT.parent / "kernels" / "common"
 CODELETS, LIBRARY = "codelets.gp", "libspikepod_op.so"
 
 

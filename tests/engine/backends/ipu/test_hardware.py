@@ -140,7 +140,11 @@ def test_the_cache_is_keyed_on_the_kernels_and_the_settings(sdk, tmp_path, monke
     copy = shutil.copytree(native_folder(), tmp_path / "native")
     hashes = [source_hash(copy)]
     assert f"source: {hashes[0]}" in added.read_text()
-    for file in ("kernels/neurons.hpp", "ipu_kernels/codelets/hubs.hpp", "ipu_kernels/op/op.cpp"):
+    for file in (
+        "kernels/common/neurons.hpp",
+        "ipu_kernels/codelets/hubs.hpp",
+        "ipu_kernels/op/op.cpp",
+    ):
         (copy / file).write_text((copy / file).read_text() + "\n")
         hashes.append(source_hash(copy))
     monkeypatch.setenv("POPLAR_DOUBLE_VERSION", "3.3.0")
