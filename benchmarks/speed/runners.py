@@ -17,7 +17,6 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from benchmarks.speed.jobs import Job
-from spikepod_engine import data
 from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.train import trainer
@@ -119,7 +118,7 @@ class Runner:
         each_step = job.spec.model.readout.reduce == "none"  # then the targets fix the steps
         job = job.changed("train.batch_size=8", *([] if each_step else ["data.steps=40"]))
         spec = job.spec
-        sets = data.prepare(spec.data, lambda *_: None)
+        sets = trainer.sets_for(spec, lambda *_: None)
         setup, batch = trainer.setup_for(spec, sets), sets.train.batch(np.arange(8))
         backend = CpuBackend(setup)
         backend.load(load_file(spec.train.init), {})

@@ -1,5 +1,6 @@
 """`spikepod evaluate`."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -9,11 +10,11 @@ from rich.text import Text
 import spikepod_engine
 from spikepod.cli.options import AsJson
 from spikepod.cli.output import cell, print_json, print_wide
-from spikepod.display import console, percent, size_text
+from spikepod.display import console, percent, score_text, size_text
 from spikepod_engine.commands.trained import ModelName, ReadingOverrides, reading_of, reporting
 
 if TYPE_CHECKING:
-    from spikepod_engine.trained.evaluation import Evaluation, Score
+    from spikepod_engine.trained.evaluation import Evaluation, Fit, OutputFit, Score
 
 _MOST_GROUPS = 50
 _MOST_MISTAKES = 15
@@ -27,16 +28,20 @@ def evaluate(
         Literal["train", "validation", "test", "all"] | None,
         typer.Option(help="The part to use. Default: test if there is one, else all."),
     ] = None,
+    targets: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="A long recording's targets.")
+    ] = None,
     batch_size: Annotated[int, typer.Option(help="No figure depends on it.")] = 64,
     overrides: ReadingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model's accuracy, confusions and efficiency."""
+    """Measure a model's accuracy and confusions, or R² and errors, and its efficiency."""
     with reporting() as progress:
         result = spikepod_engine.evaluate(
             model,
             path,
             split=split,
+            targets=targets,
             batch_size=batch_size,
             progress=progress,
             **reading_of(overrides),
@@ -46,13 +51,16 @@ def evaluate(
         return
     print_wide(_overview(result))
     print()
-    print_wide(_score_table("class", result.per_class))
-    print()
-    _print_confusion(result)
+    if result.per_output:
+        print_wide(_output_table(result.per_output))
+    else:
+        print_wide(_score_table("class", result.per_class, result))
+        print()
+        _print_confusion(result)
     for key, scores in result.per_group.items():
         print()
         if len(scores) <= _MOST_GROUPS:
-            print_wide(_score_table(key, scores))
+            print_wide(_score_table(key, scores, result))
         else:
             print(f"{cell(key).plain}: {len(scores):,} groups, which --json lists")
 
@@ -62,11 +70,14 @@ def _overview(result: "Evaluation") -> Table:
     part = "" if result.split == "all" else f"{result.split} "
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
-    table.add_row(
-        "accuracy",
-        f"{percent(result.accuracy)} ({result.correct:,} of {result.samples:,} {part}samples)",
-        style="bold",
-    )
+    samples = f"{result.samples:,} {part}sample{'s' * (result.samples != 1)}"
+    if result.correct is None:
+        score = f"{score_text(result.r2, 'r2')} ({result.targets:,} targets in {samples})"
+        table.add_row("R²", score, style="bold")
+    else:
+        of = f"{result.targets:,} steps in {samples}" if result.each_step else samples
+        score = f"{percent(result.accuracy)} ({result.correct:,} of {of})"
+        table.add_row("accuracy", score, style="bold")
     table.add_row("activation sparsity", f"{costs.activation_sparsity:.2%}")
     table.add_row(
         "synaptic operations",
@@ -80,10 +91,27 @@ def _overview(result: "Evaluation") -> Table:
     return table
 
 
-def _score_table(heading: str, scores: dict[str, "Score"]) -> Table:
-    table = _table(cell(heading), cell("samples"), cell("accuracy"))
+def _counted(result: "Evaluation") -> Text:
+    return cell("targets" if result.per_output else "steps" if result.each_step else "samples")
+
+
+def _score_table(heading: str, scores: Mapping[str, "Score | Fit"], result: "Evaluation") -> Table:
+    from spikepod_engine.trained.evaluation import Score
+
+    table = _table(cell(heading), _counted(result), cell("R²" if result.per_output else "accuracy"))
     for name, score in scores.items():
-        table.add_row(cell(name), f"{score.samples:,}", percent(score.accuracy))
+        if isinstance(score, Score):
+            table.add_row(cell(name), f"{score.samples:,}", percent(score.accuracy))
+        else:
+            table.add_row(cell(name), f"{score.targets:,}", score_text(score.r2, "r2"))
+    return table
+
+
+def _output_table(fits: dict[str, "OutputFit"]) -> Table:
+    table = _table(*map(cell, ("output", "targets", "R²", "RMSE", "MAE")))
+    for name, fit in fits.items():
+        errors = ("-" if error is None else f"{error:.4g}" for error in (fit.rmse, fit.mae))
+        table.add_row(cell(name), f"{fit.targets:,}", score_text(fit.r2, "r2"), *errors)
     return table
 
 
@@ -98,7 +126,7 @@ def _print_confusion(result: "Evaluation") -> None:
         for name, row in zip(names, matrix, strict=True):
             table.add_row(name, *(Text(str(n)) if n else Text(".", "dim") for n in row))
     else:
-        table = _table(cell("commonest mistakes"), cell("samples"))
+        table = _table(cell("commonest mistakes"), _counted(result))
         mistakes = [
             (count, true, predicted)
             for true, row in enumerate(matrix)

@@ -9,7 +9,7 @@ from spikepod.cli.options import AsJson
 from spikepod.errors import InputError
 
 if TYPE_CHECKING:
-    from spikepod.spec.data import Reading
+    from spikepod.spec.data import Data
     from spikepod_engine.data.inspect.report import Inspection
 
 MAX_CLASSES_SHOWN = 40
@@ -34,6 +34,7 @@ def inspect(
     from spikepod_engine.data.cache.recordings import open_recordings
     from spikepod_engine.data.inspect.rasters import draw
     from spikepod_engine.data.inspect.report import inspect_recordings
+    from spikepod_engine.data.sets.defaults import reading_of
     from spikepod_engine.system.files import cannot_write
 
     if path.startswith(("dataset:", "sha256:")):
@@ -42,9 +43,9 @@ def inspect(
         raise InputError(f"{path} is a spec; inspect the data that its data.source names")
     if raster and raster.suffix.lower() != ".png":
         raise InputError(f"--raster {raster}: the picture is a PNG, so end its name in .png")
-    reading = _reading(path, overrides or [])
+    data = _data(path, overrides or [])
     with ProgressDisplay() as display:
-        recordings = open_recordings(path, reading, display.advance)
+        recordings = open_recordings(path, reading_of(data), display.advance, targets=data.targets)
     found = inspect_recordings(recordings)
     if raster:
         try:
@@ -57,14 +58,13 @@ def inspect(
         _show(found)
 
 
-def _reading(path: str, overrides: list[str]) -> "Reading":
+def _data(path: str, overrides: list[str]) -> "Data":
     from spikepod.spec.loading import apply_override, parse_spec
-    from spikepod_engine.data.sets.defaults import reading_of
 
     document = {"data": {"source": path}}
     for override in overrides:
         apply_override(document, override)
-    return reading_of(parse_spec(document).data)
+    return parse_spec(document).data
 
 
 def _show(found: "Inspection") -> None:
@@ -88,7 +88,10 @@ def _show(found: "Inspection") -> None:
     unlabelled = (
         f"; {found.unlabelled:,} with no label" if found.classes and found.unlabelled else ""
     )
-    table.add_row("classes", classes + unlabelled)
+    if found.classes or not found.targets:
+        table.add_row("classes", classes + unlabelled)
+    if targets := found.targets:
+        table.add_row("targets", Text(targets.description))
     if found.groups:
         table.add_row("groups", counted(found.groups))
     named = f": {some(found.channel_names, 8)}" if found.channel_names else ""
@@ -103,7 +106,11 @@ def _show(found: "Inspection") -> None:
         table.add_row("duration", f"{found.duration:g} s{median}")
     if found.suggested:
         dt = f", dt: {found.suggested.dt:g}" if found.suggested.dt else ""
-        table.add_row("suggested", f"steps: {found.suggested.steps}{dt}", style="bold")
+        task = ", task: regression" if targets and targets.regression else ""
+        reduce = ", reduce: none" if targets and targets.each_step else ""
+        table.add_row(
+            "suggested", f"steps: {found.suggested.steps}{dt}{task}{reduce}", style="bold"
+        )
     if found.density is not None:
         table.add_row("density", f"{found.density:.2g} events for each channel and step")
     for number, use in enumerate(found.account):

@@ -39,11 +39,12 @@ class EfficiencyCounter:
         }
         self._samples = self._steps = self._spikes = self._acs = self._macs = 0
 
-    def add(self, batch: Batch, raster: list[NDArray[np.bool_]]) -> None:
-        """Count one batch."""
-        lengths = batch.own_lengths
-        self._samples += len(batch)
-        self._steps += int(lengths.sum())
+    def add(
+        self, batch: Batch, raster: list[NDArray[np.bool_]], remaining: NDArray[np.int64]
+    ) -> None:
+        """Count one batch. Its samples last for `remaining` steps, which may go on in the next."""
+        self._samples += 0 if batch.elapsed else len(batch)
+        self._steps += int(batch.own_lengths.sum())
         self._spikes += sum(int(np.count_nonzero(spikes)) for spikes in raster)
         self._add_input(batch)
         for layer, sent in zip(self._graph.hidden, raster, strict=True):
@@ -54,7 +55,7 @@ class EfficiencyCounter:
             for connection, fan_out in self._fan_outs.items():
                 if connection.source == layer.population.name:
                     # What is sent at the last step, to arrive a step later, costs nothing.
-                    arrives = np.arange(batch.steps) < lengths[:, None] - connection.lag
+                    arrives = np.arange(batch.steps) < remaining[:, None] - connection.lag
                     multiplies = sent.max(2) > 1
                     self._acs += int(np.count_nonzero(sent[arrives & ~multiplies], 0) @ fan_out)
                     self._macs += int(np.count_nonzero(sent[arrives & multiplies], 0) @ fan_out)

@@ -1,17 +1,19 @@
 """How well a model does on labelled recordings, and at what cost."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from spikepod.errors import InputError
 from spikepod_engine.data import Progress, Samples
 from spikepod_engine.data.names import naturally
+from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
-from spikepod_engine.train.confusion import confusion_matrix
+from spikepod_engine.train.objectives import CrossEntropy, Goal, Mse
+from spikepod_engine.train.tally import Piece
 from spikepod_engine.trained.efficiency import Efficiency, EfficiencyCounter
 from spikepod_engine.trained.running import Location, no_progress, open_model, open_samples, run
 
@@ -19,24 +21,46 @@ Split = Literal["train", "validation", "test", "all"]
 
 
 class Score(BaseModel):
-    """The result on some samples. `accuracy` is None if there are none."""
+    """The result on some samples, or their steps. `accuracy` is None if there are none."""
 
     samples: int
     correct: int
     accuracy: float | None
 
 
-class Evaluation(BaseModel):
-    """A model's results on a set. Shares run from 0 to 1."""
+class Fit(BaseModel):
+    """A regression's result on some targets. `r2` is None if there are none."""
 
-    accuracy: float
+    targets: int
+    r2: float | None
+
+
+class OutputFit(Fit):
+    """Of one output, with its errors in the targets' own units."""
+
+    rmse: float | None
+    mae: float | None
+
+
+class Evaluation(BaseModel):
+    """A model's results on a set. Shares run from 0 to 1.
+
+    A regression has `r2` and `per_output`, and no accuracy or classes. With `reduce: none`, the
+    accuracies, `correct` and `confusion` count the steps that have a label.
+    """
+
+    accuracy: float | None = None
+    r2: float | None = None  # the mean over the outputs
     samples: int
-    correct: int
+    each_step: bool
+    targets: int  # the labels or numbers that counted
+    correct: int | None = None
     split: Split
-    classes: list[str]
-    confusion: list[list[int]]  # [true][predicted], in the order of `classes`
-    per_class: dict[str, Score]
-    per_group: dict[str, dict[str, Score]]  # such as per_group["speaker"]["theo"]
+    classes: list[str] = []
+    confusion: list[list[int]] = []  # [true][predicted], in the order of `classes`
+    per_class: dict[str, Score] = {}
+    per_output: dict[str, OutputFit] = {}
+    per_group: dict[str, dict[str, Score | Fit]]  # such as per_group["speaker"]["theo"]
     efficiency: Efficiency
 
 
@@ -45,6 +69,7 @@ def evaluate(
     source: Location,
     *,
     split: Split | None = None,
+    targets: Location | None = None,
     batch_size: int = 64,
     progress: Progress = no_progress,
     **reading: Any,
@@ -53,33 +78,104 @@ def evaluate(
 
     `model` is a weights file, a run's folder or `job:<id>`. No figure depends on `batch_size`.
     `reading` takes the keys of `data` that say how files are read, as in `predict`.
+    `targets` is the table that goes with a long recording.
     """
     if not 1 <= batch_size <= 65_536:
         raise InputError(f"the batch size should be from 1 to 65536, not {batch_size}")
     trained = open_model(model)
-    samples = open_samples(trained, source, progress, split or "test", reading, labelled=True)
+    samples = open_samples(
+        trained, source, progress, split or "test", reading, labelled=True, targets=targets
+    )
     split = split or ("test" if "test" in samples.splits else "all")
     if split not in ("all", *samples.splits):
         present = ", ".join(sorted(set(samples.splits)))
         raise InputError(f"the recordings have no {split} split, only: {present}")
 
-    counter, predicted = EfficiencyCounter(trained), []
-    for _, batch, outputs in run(trained, samples, progress, raster=True, batch_size=batch_size):
-        predicted += outputs.values.argmax(1).tolist()
-        counter.add(batch, outputs.raster or [])
-    efficiency = counter.result(_readout_spikes(trained, samples))
-
-    labels = samples.targets
-    right = labels == predicted
+    counter = EfficiencyCounter(trained)
+    scores = (_Errors if trained.scaling else _Confusions)(trained, len(samples))
+    for piece in run(trained, samples, progress, raster=True, batch_size=batch_size):
+        scores.add(piece)
+        remaining = samples.lengths[piece.indices] - piece.batch.elapsed
+        counter.add(piece.batch, piece.outputs.raster or [], remaining)
     return Evaluation(
-        **dict(_score(right)),
+        **scores.results(),
+        samples=len(samples),
+        each_step=trained.graph.output.each_step,
         split=split,
-        classes=trained.classes,
-        confusion=confusion_matrix(labels, predicted, len(trained.classes)),
-        per_class={name: _score(right[labels == n]) for n, name in enumerate(trained.classes)},
-        per_group={key: _scores_by(values, right) for key, values in samples.groups.items()},
-        efficiency=efficiency,
+        per_group={
+            key: {value: scores.of(members) for value, members in _members(values)}
+            for key, values in samples.groups.items()
+        },
+        efficiency=counter.result(_readout_spikes(trained, samples)),
     )
+
+
+class _Confusions:
+    """A classifier's counts."""
+
+    def __init__(self, model: TrainedModel, samples: int) -> None:
+        self._classes, self._objective = model.classes, CrossEntropy(model.graph.output)
+        self._matrix = np.zeros((len(model.classes),) * 2, np.int64)
+        self._counts = np.zeros((samples, 2), np.int64)  # each one's targets, and the right ones
+
+    def add(self, piece: Piece) -> None:
+        goal, predicted = self._objective.goal(piece.batch), piece.outputs.values.argmax(-1)
+        np.add.at(self._matrix, (goal.targets[goal.counted], predicted[goal.counted]), 1)
+        flags = np.stack([goal.counted, goal.counted & (predicted == goal.targets)], axis=1)
+        self._counts[piece.indices] += flags.reshape(len(flags), 2, -1).sum(2)
+
+    def of(self, samples: list[int] | slice) -> Score:
+        return _score(*self._counts[samples].sum(0).tolist())
+
+    def results(self) -> dict[str, Any]:
+        whole, matrix = self.of(slice(None)), self._matrix.tolist()
+        return {
+            "accuracy": whole.accuracy,
+            "targets": whole.samples,
+            "correct": whole.correct,
+            "classes": self._classes,
+            "confusion": matrix,
+            "per_class": {
+                name: _score(sum(matrix[n]), matrix[n][n]) for n, name in enumerate(self._classes)
+            },
+        }
+
+
+class _Errors:
+    """A regression's sums, kept for each sample so that the batch size cannot change a figure."""
+
+    def __init__(self, model: TrainedModel, samples: int) -> None:
+        self._model, self._objective = model, Mse(model.graph.output)
+        # The objective's four statistics, and then Σ |error|.
+        self._sums = np.zeros((samples, 5, len(model.classes)))
+
+    def add(self, piece: Piece) -> None:
+        goal, values = self._objective.goal(piece.batch), piece.outputs.values
+        for n, index in enumerate(piece.indices.tolist()):
+            self._sums[index] += self._sums_of(values[n : n + 1], goal[n : n + 1])
+
+    def _sums_of(self, values: Array, goal: Goal) -> Array:
+        errors = np.where(goal.counted, np.abs(values - goal.targets), 0)
+        total = errors.reshape(-1, values.shape[-1]).sum(0, dtype=np.float64)
+        return np.vstack([self._objective.statistics(values, goal).reshape(4, -1), total])
+
+    def of(self, samples: list[int] | slice) -> Fit:
+        statistics = self._sums[samples].sum(0)[:4]
+        count = int(statistics[0].sum())
+        return Fit(targets=count, r2=self._objective.score(statistics, count) if count else None)
+
+    def results(self) -> dict[str, Any]:
+        assert self._model.scaling
+        sums, units, fits = self._sums.sum(0), self._model.scaling.deviation, {}
+        r2 = self._objective.r2(sums[:4]).tolist()
+        for n, (count, _, _, squares, errors) in enumerate(sums.T.tolist()):
+            fits[self._model.classes[n]] = OutputFit(
+                targets=int(count),
+                r2=r2[n] if count else None,
+                rmse=units[n] * (squares / count) ** 0.5 if count else None,
+                mae=units[n] * errors / count if count else None,
+            )
+        return {**dict(self.of(slice(None))), "per_output": fits}
 
 
 def _readout_spikes(model: TrainedModel, samples: Samples) -> int:
@@ -91,13 +187,13 @@ def _readout_spikes(model: TrainedModel, samples: Samples) -> int:
     return sum(int(np.rint(out.values * output.group).sum(dtype=int)) for *_, out in batches)
 
 
-def _score(right: NDArray[np.bool_]) -> Score:
-    samples, correct = len(right), int(right.sum())
+def _score(samples: int, correct: int) -> Score:
     return Score(samples=samples, correct=correct, accuracy=correct / samples if samples else None)
 
 
-def _scores_by(values: list[str], right: NDArray[np.bool_]) -> dict[str, Score]:
+def _members(values: list[str]) -> Iterator[tuple[str, list[int]]]:
+    """Each group, with the positions of its samples."""
     members = defaultdict(list)
     for position, value in enumerate(values):
         members[value].append(position)
-    return {value: _score(right[members[value]]) for value in sorted(members, key=naturally)}
+    return ((value, members[value]) for value in sorted(members, key=naturally))

@@ -19,6 +19,9 @@ from spikepod_engine import data
 from spikepod_engine.data.cache.recordings import open_recordings
 from spikepod_engine.data.events import coordinates
 
+A_CLASS, NUMBER = data.Question(), data.Question(regression=True)
+LABELS, NUMBERS = A_CLASS._replace(each_step=True), NUMBER._replace(each_step=True)
+
 
 def quiet(*_):
     pass
@@ -28,8 +31,9 @@ def read(path, **reading):
     return open_recordings(str(path), Reading(**reading), quiet)
 
 
-def prepare(path, **keys):
-    return data.prepare(Data(source=str(path), **{"validation": 0, **keys}), quiet)
+def prepare(path, question=A_CLASS, **keys):
+    section = Data(source=str(path), **{"validation": 0, **keys})
+    return data.prepare(section, quiet, question=question)
 
 
 def refusal(path, function=read, **keys):

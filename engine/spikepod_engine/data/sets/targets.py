@@ -55,9 +55,14 @@ def class_of_each(recordings: Recordings, samples: Indices) -> Found:
     return Found(codes, names, len(recordings.classes))
 
 
+def are_measurements(labels: list[str], samples: int) -> bool:
+    """Whether the distinct labels of some samples are more than a few levels such as 0.5."""
+    return len(labels) >= max(_FEW_LEVELS, samples / 2) and are_real_valued(labels)
+
+
 def refuse_numbers_as_classes(recordings: Recordings, found: Found) -> None:
-    """Labels that are measurements, and not a few levels such as 0.5 and 1.5."""
-    if len(found.names) >= max(_FEW_LEVELS, len(found.values) / 2) and are_real_valued(found.names):
+    """Say to set the task."""
+    if are_measurements(found.names, len(found.values)):
         raise InputError(
             f"{recordings.title}: has labels that are not whole numbers, such as "
             f"{some(found.names, 3)}. {SET_TASK}"
@@ -71,7 +76,9 @@ def _refuse_unlabelled(recordings: Recordings, sample: int) -> NoReturn:
     if track.values.size == 1 and np.isnan(track.values).all():
         raise InputError(f"{start} no label: it is NaN. {SET_TASK}")
     is_real = bool((track.values % 1 > 0).any())
-    is_timed = track.form != "vector" or len(track.values) == recordings.lengths[sample] > 1
+    is_timed = (
+        track.form != "vector" or len(track.values) == int(recordings.timing["stored"][sample]) > 1
+    )
     what = "labels that are not whole numbers" if is_real else "no one class"
     remedies = [SET_TASK] * (is_real or not is_timed) + [SET_REDUCE] * is_timed
     raise InputError(f"{start} {what}: {_shape_of(recordings, track)}. {' '.join(remedies)}")

@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     about: Sample
     segments: Sequence[Segment] = ()
     targets: File | None = None
+    labelled: bool = False  # a manifest's columns are its targets, even where they are empty
 
 
 def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator[Task]:
@@ -58,7 +59,7 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
 
 
 def _tasks(entry: Entry, context: Context) -> Iterator[Task]:
-    labelled = entry.about.label is not None or entry.targets is not None
+    labelled = entry.labelled or bool(entry.about.label or entry.targets)
     context = replace(context, labelled=labelled, account=Account())
     table = targets.read(entry.targets, context) if entry.targets else None
     if entry.segments:

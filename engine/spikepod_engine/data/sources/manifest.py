@@ -33,6 +33,9 @@ def entries_of(
         table = find_table(manifest_text(files[name].path))
         outputs = _outputs(table, reading, account)
         roles = _roles(table, reading, outputs)
+        labelled = bool(
+            outputs or (reading.label_column and table.named(reading.label_column) is not None)
+        )
         groups = {
             tidy(column.name).casefold(): n
             for n, column in enumerate(table.columns)
@@ -54,10 +57,12 @@ def entries_of(
                     _track(outputs, cells),
                 )
                 if not (row.get("start") or row.get("end")):
-                    entries.append(Entry(file, sample, (), targets))
+                    entries.append(Entry(file, sample, (), targets, labelled))
                     continue
                 if (key := (file, targets)) not in segments:  # read it once for all its segments
-                    entries.append(Entry(file, sample, segments.setdefault(key, []), targets))
+                    entries.append(
+                        Entry(file, sample, segments.setdefault(key, []), targets, labelled)
+                    )
                 segments[key].append(_segment(table, roles, cells, sample))
             except BadData as error:
                 raise BadData(f"line {line}: {error}") from None

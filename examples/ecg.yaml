@@ -1,0 +1,15 @@
+# Labels the waves of an ECG at each step: the QT Database as level crossings (Yin et al. 2021).
+# The source has x_train and x_test [sample, time, 4], and y_train and y_test [sample, time].
+name: ecg
+data:
+  source: qtdb.npz
+  steps: 1301
+  dt: 0.004
+model:
+  layers:
+    - {size: 48, neuron: adlif, recurrent: full, learn_dynamics: true}
+    - {size: 48, neuron: adlif, recurrent: full, learn_dynamics: true}
+  readout: {reduce: none, beta: 0.72, normalize: true}
+  surrogate: {kind: exponential, slope: 5}
+sparsity: {grad_threshold: 0.5}
+train: {epochs: 30, batch_size: 16, lr: 0.01, target_rate: 0.1, rate_penalty: 0.05}
