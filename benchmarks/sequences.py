@@ -71,7 +71,9 @@ def length_rows(data: Path, rounds: int, epochs: int) -> list[list[str]]:
     """Padded and unpadded runs take turns, so that the machine's moods fall on both."""
     digits = {"source": str(data / "spoken-digits/train.h5"), "steps": 230, "dt": 0.01}
     recipe = {"train": {"epochs": epochs}, "resources": {"backend": "cpu"}}
-    specs = [parse_spec({"data": digits | {"variable_length": own}, **recipe}) for own in (False, True)]
+    specs = [
+        parse_spec({"data": digits | {"variable_length": own}, **recipe}) for own in (False, True)
+    ]
     seconds = np.array([[train(spec).seconds / epochs for spec in specs] for _ in range(rounds)])
 
     def spread(values: np.ndarray) -> str:

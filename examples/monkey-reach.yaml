@@ -8,6 +8,7 @@ data:
   steps: 14
   dt: 0.1
   variable_length: true
+  augment: {drop: 0.2}
 model:
   layers:
     - {size: 256, recurrent: full, beta: 0.5}

@@ -27,6 +27,26 @@ def test_an_example_trains_as_it_is(shared, cli, tmp_path, name, least):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "paths", "epochs", "least"),
+    [
+        (
+            "rat-track",
+            {"source": "rat-track/spikes.csv", "targets": "rat-track/position.csv"},
+            10,
+            0.6,
+        ),
+        ("monkey-reach", {"source": "monkey-reach.npz"}, 30, 0.67),
+        ("ecg", {"source": "ecg/qtdb.npz"}, 2, 0.6),
+    ],
+)
+def test_a_sequence_example_learns(shared, cli, tmp_path, name, paths, epochs, least):
+    settings = [f"data.{key}={shared}/data/{path}" for key, path in paths.items()]
+    summary = train(cli, EXAMPLES / f"{name}.yaml", tmp_path, *settings, f"train.epochs={epochs}")
+    assert summary[f"val_{summary['metric']}"] >= least
+
+
+@pytest.mark.slow
 def test_the_wav_example(shared, cli, tmp_path):
     script, archive = EXAMPLES / "digits_manifest.py", shared / "data/spoken-digits-wav.zip"
     subprocess.run([sys.executable, script, archive, tmp_path / "digits"], check=True)
