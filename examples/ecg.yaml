@@ -7,9 +7,15 @@ data:
   dt: 0.004
 model:
   layers:
-    - {size: 48, neuron: adlif, recurrent: full, learn_dynamics: true}
-    - {size: 48, neuron: adlif, recurrent: full, learn_dynamics: true}
-  readout: {reduce: none, beta: 0.72, normalize: true}
+    - &layer
+      size: 64
+      neuron: adlif
+      recurrent: full
+      learn_dynamics: true
+      tau_adapt: [30, 300]
+      dropout: 0.1
+    - *layer
+  readout: {reduce: none, beta: 0.72}
   surrogate: {kind: exponential, slope: 5}
 sparsity: {grad_threshold: 0.5}
-train: {epochs: 30, batch_size: 16, lr: 0.01, target_rate: 0.1, rate_penalty: 0.05}
+train: {epochs: 100, batch_size: 8, lr: 0.015, target_rate: 0.1, rate_penalty: 0.05}

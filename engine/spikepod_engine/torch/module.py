@@ -14,12 +14,12 @@ from spikepod.errors import InputError
 from spikepod.spec import Resources, Sparsity, Train, parse_spec
 from spikepod_engine.backends import Outputs, Setup, Training
 from spikepod_engine.backends.base import rest_state
-from spikepod_engine.data import Encoding
+from spikepod_engine.data import Encoding, Scaling
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.starting_weights import draw_weights, initial_weights
-from spikepod_engine.model.weights import Scaling, TrainedModel, check_tensors
+from spikepod_engine.model.weights import TrainedModel, check_tensors
 from spikepod_engine.torch.autograd import Kernels, Pass, SparsePass
 from spikepod_engine.torch.inputs import Lengths, batch_of, require_cpu, state_of
 from spikepod_engine.trained.running import Location, open_model
