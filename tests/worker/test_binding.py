@@ -30,7 +30,7 @@ def test_a_device_that_computes_wrongly_gets_no_jobs(deployment, tmp_path, cli):
         "if 'spikepod_store.isolation' in sys.orig_argv:\n"
         "    from spikepod_engine.backends.cpu import CpuBackend as B\n"
         "    step = B.step\n"
-        "    B.step = lambda self, batch, lr, **rest: step(self, batch, lr=2 * lr, **rest)\n"
+        "    B.step = lambda self, batch, training, lr: step(self, batch, training, 2 * lr)\n"
     )
     result = cli("worker", env=deployment.environment | {"PYTHONPATH": str(tmp_path)}, status=1)
     assert "the cpu back end disagrees with the reference" in result.stderr

@@ -22,13 +22,13 @@ def our_run(file, recordings):
     """The dense input, each hidden layer's spikes, and the logits."""
     model = running.open_model(file)
     samples = running.open_samples(model, recordings, running.no_progress)
-    batches, outputs = zip(
+    _, batches, outputs = zip(
         *running.run(model, samples, running.no_progress, raster=True), strict=True
     )
     return (
         np.concatenate([batch.dense(model.network.inputs) for batch in batches], dtype=np.float32),
         [np.concatenate(layer) for layer in zip(*(o.raster for o in outputs), strict=True)],
-        np.concatenate([o.logits for o in outputs]),
+        np.concatenate([o.values for o in outputs]),
     )
 
 
