@@ -11,7 +11,7 @@ from spikepod_engine import backends, evaluate, predict
 from spikepod_engine.model.weights import TrainedModel
 from spikepod_engine.train import trainer
 from tests.engine.data.making import csv, npz, write
-from tests.engine.test_resume import StopAfter, outcome
+from tests.engine.train.test_resume import StopAfter, outcome
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(0, 2, (12, 8, 6))
