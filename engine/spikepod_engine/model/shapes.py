@@ -7,11 +7,18 @@ from spikepod.errors import Problem, SpecError
 from spikepod.spec.model import MAX_CONV_NEURONS
 
 Maps = tuple[int, int, int]  # channels, height, width
+MAX_INPUTS = 2**26  # the range of the CPU kernels' `Divider`
 
 
 def of_input(stated: Maps | None, found: int | Maps) -> Maps:
     """What a first convolution sees: `data.shape` if that is `stated`, or else the data's own."""
     own = found if isinstance(found, tuple) else (1, 1, found)
+    if math.prod(own) > MAX_INPUTS:
+        message = (
+            f"gives {math.prod(own):,} inputs; the limit is {MAX_INPUTS:,}. Lower data.sensor or "
+            "data.crop, or raise data.pool"
+        )
+        raise SpecError(Problem("data", message))
     if stated and math.prod(stated) != math.prod(own):
         message = (
             f"{list(stated)} is {math.prod(stated):,} inputs, but the data has "
@@ -67,7 +74,8 @@ def least_input(job: spec.JobSpec) -> int | Maps:
     if data.shape:
         return data.shape
     if (data.crop or data.sensor) and data.inputs:
-        return as_stated(data, data.inputs)
+        # Without a sensor these may be grey images, which have one plane to a camera's two.
+        return as_stated(data, data.inputs if data.sensor else data.inputs // 2)
     if job.model.layers[0].conv:
         return 1, _least_side(job.model, 0), _least_side(job.model, 1)
     return math.ceil((data.channels or 1) / data.pool**2)

@@ -71,6 +71,25 @@ def test_a_plan_counts_the_inputs_of_a_sensor():
     assert plan.parameters == (2 * 320 * 240 + 1) * 10 + (10 + 1) * 2
 
 
+def test_a_plan_takes_a_crop_of_unknown_pictures_for_one_plane():
+    data = {"source": "pictures", "crop": {"width": 20, "height": 10}}
+    assert backends.least_setup(parse_spec({"data": data})).graph.inputs == 200
+
+
+def test_the_largest_sensor_is_refused_by_its_size():
+    data = {"source": "recordings", "sensor": {"width": 2**15, "height": 2**15}}
+    with pytest.raises(SpecError, match="2,147,483,648 inputs; the limit"):
+        backends.plan(parse_spec({"data": data}))
+
+
+def test_a_threshold_next_to_zero_is_planned_as_the_exact_gradient():
+    def memory(threshold):
+        spec = {"data": {"source": "randman"}, "sparsity": {"grad_threshold": threshold}}
+        return backends.plan(parse_spec(spec)).memory_bytes
+
+    assert memory(1e-200) == memory(None) > memory(0.9)
+
+
 def other_value(section, key):
     field = section.model_fields[key]
     default = field.default

@@ -1,5 +1,6 @@
 """Describes a job to the kernels. `kernels/cpu/settings.hpp` is the other side."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -34,11 +35,11 @@ class Tuning:
     def choose(cls, setup: Setup) -> Self:
         """What suits this job on this machine, or on the machine where it began."""
         threads = setup.resources.threads or machine.cores()
-        fitting = min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES)
+        rows_in_l2 = min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES)
         return cls(
             instruction_set=builds.instruction_set(),
             threads=threads,
-            block_rows=max(1, setup.tuning.get("block_rows", fitting)),
+            block_rows=max(1, setup.tuning.get("block_rows", rows_in_l2)),
             wave_rows=_wave_rows(setup, threads),
         )
 
@@ -77,7 +78,7 @@ def kernel_settings(setup: Setup, tuning: Tuning) -> dict[str, Any]:
 def _expected_activity(setup: Setup) -> dict[str, float]:
     """A trained layer fires at up to about twice its target, and lists more the lower it looks."""
     fired, floor = min(1, 2.5 * setup.train.target_rate), setup.lowest_grad_threshold
-    listed = 1 if floor is None or floor <= 0 else min(1, 2 * fired / floor**2)
+    listed = 1 if floor is None or floor <= math.sqrt(2 * fired) else 2 * fired / floor**2
     return {"input": setup.usual_step / setup.graph.inputs, "fired": fired, "listed": listed}
 
 
