@@ -42,7 +42,8 @@ def admit(
 def _backend(store: Store, spec: JobSpec) -> str:
     """`auto` is left to the CPU or GPU worker that comes first, if both can run the job.
 
-    Where there are only IPUs, it is theirs.
+    Where there are only IPUs, it is theirs. A partition that the job names and that offers only
+    `cuda` has to run it or refuse it.
     """
     if spec.resources.backend != "auto":
         return spec.resources.backend
@@ -58,7 +59,10 @@ def _backend(store: Store, spec: JobSpec) -> str:
         no_other = all(p.offer.backends[0] not in AUTOMATIC for p in known)
         if no_other or backends.can_run("ipu", setup):
             return "ipu"
-    return "auto" if backends.can_run("cuda", setup) else "cpu"
+    if backends.can_run("cuda", setup):
+        return "auto"
+    only_cuda = spec.resources.partition and any(p.offer.backends == ["cuda"] for p in known)
+    return "cuda" if only_cuda else "cpu"
 
 
 def _pin(store: Store, dry_run: bool, key: str, source: str) -> str:

@@ -110,6 +110,14 @@ def test_auto_strands_no_run(store, lab):
     assert chosen({"resources.partition": ["g"]}) == "cuda"
 
 
+def test_auto_on_a_named_gpu_is_refused_what_it_would_wait_for_in_vain(store, lab):
+    lab.worker("g", "cuda")
+    wide = {"model.layers": [[{"size": 20_000, "recurrent": "full"}]]}
+    assert sweeps.report(store, start(store, grid=wide)).backend == "cpu"
+    with pytest.raises(SpecError, match="on cuda, a layer with `recurrent: full`"):
+        start(store, grid=wide | {"resources.partition": ["g"]})
+
+
 def test_a_departed_cpu_worker_does_not_keep_auto_from_the_ipus(store, lab):
     partitions.sign_off(store, lab.worker("c", "cpu"))
     lab.worker("pod", "ipu")

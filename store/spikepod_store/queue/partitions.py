@@ -22,7 +22,7 @@ from spikepod_store.db.paging import Window, each, read_page
 from spikepod_store.db.tables import jobs, workers
 from spikepod_store.store import Store
 
-# These run everything that a spec can say, so a job need not choose between them.
+# A job stays `auto` only if both of these can run it, and goes to whichever is free first.
 AUTOMATIC = ("cpu", "cuda")
 FORGET_AFTER_SECONDS = 7 * 24 * 3600
 
