@@ -233,7 +233,7 @@ class SpikingNetwork(torch.nn.Module):
             for param, tensor in zip(layer.params, held, strict=True):
                 require_cpu(param.name, tensor)
                 limits = param.dynamics.limits if param.trained and param.dynamics else None
-                tensors[param.name] = (tensor.clamp(*limits) if limits else tensor).float()
+                tensors[param.name] = tensor.float().clamp(*limits) if limits else tensor.float()
         return tensors
 
     def _assign(self, weights: Tensors) -> None:

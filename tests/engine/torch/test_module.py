@@ -245,7 +245,8 @@ def test_pruned_weights_stay_pruned_in_training(tmp_path):
     assert not torch.equal(after, before)
 
 
-def test_adlif_has_a_gradient_at_a_decay_of_one():
-    net = small_net({"neuron": "adlif"} | LEARN)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_adlif_has_a_gradient_at_a_decay_of_one(dtype):
+    net = small_net({"neuron": "adlif"} | LEARN).to(dtype)
     net.layers[0].beta.data[:4] = 1
     assert all(g.isfinite().all() for g in gradients(net, loss_of(net(X))))
