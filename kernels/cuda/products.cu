@@ -76,12 +76,12 @@ extern "C" __global__ void transpose_mask(unsigned* __restrict__ by_sender,
   const Index row = Index(blockIdx.x) * kWarp + lane();
   for (int word = warp(); word < words; word += warps()) {
     const unsigned bits = row < rows ? mask[row * words + word] : 0;
-    unsigned mine = 0;
+    unsigned own_column = 0;
     for (int bit = 0; bit < kWarp; ++bit) {
       const unsigned column = vote(bits >> bit & 1);
-      if (lane() == bit) mine = column;
+      if (lane() == bit) own_column = column;
     }
-    by_sender[(Index(word) * kWarp + lane()) * gridDim.x + blockIdx.x] = mine;
+    by_sender[(Index(word) * kWarp + lane()) * gridDim.x + blockIdx.x] = own_column;
   }
 }
 

@@ -1,6 +1,6 @@
 """A spec's model joined with its data's sizes, and its lowering to a graph.
 
-Weights files store a `Network`. Nothing but this module reads what is in one.
+Weights files store a `Network`. Whatever computes reads its graph, and never its settings.
 """
 
 import math
