@@ -8,7 +8,7 @@ from typing import NamedTuple
 _ROLES = {
     "time": "t ts time times timestamp timestamps spiketime spiketimes eventtime",
     "channel": "channel channels ch chan unit units neuron neurons address addr electrode cell "
-    "cluster sender senders",
+    "cluster clusters spikeclusters sender senders",
     "x": "x xs xpos posx xcoord xaddr",
     "y": "y ys ypos posy ycoord yaddr",
     "polarity": "p ps pol polarity polarities on",
@@ -17,7 +17,7 @@ _ROLES = {
     "index": "i id idx index unnamed0",
     "label": "label labels class classname target targets category",
     "path": "path file filename filepath",
-    "split": "split subset set",
+    "split": "split splits subset set",
     "group": "group speaker subject participant user session",
     "start": "start starttime begin onset tstart",
     "end": "end endtime stop stoptime offset tend",
@@ -37,7 +37,7 @@ _SPLITS = {
 _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names.split()}
 _TICK_OF = {name: tick for tick, names in _UNITS.items() for name in names.split()}
 _SPLIT_OF = {name: split for split, names in _SPLITS.items() for name in names.split()}
-_NUMBERED = ("id", "idx", "index", "no", "nr", "number")  # as in neuron_id
+_NUMBERED = ("id", "ids", "idx", "index", "no", "nr", "number")  # as in neuron_id
 
 
 class Column(NamedTuple):

@@ -104,11 +104,11 @@ def targets_column(manifest: Table) -> int | None:
 def _is_manifest(path: Path) -> bool:
     with naming_file(path), path.open("rb") as file:
         head = file.read(1 << 16)
-    if not is_text(head[:4096]):
+    letters = head.replace(b"\0", b"").lower()  # every table of a class folder comes here
+    if not (b"path" in letters or b"file" in letters) or not is_text(head[:4096]):
         return False
     try:
-        text = decode(head)
-        table = Head(text).headed_table() if re.search("path|file", text.lower()) else None
+        table = Head(decode(head)).headed_table()
     except BadData:
         return False
     return table is not None and table.is_manifest

@@ -18,6 +18,7 @@ BLOCK_CHARACTERS = 1 << 20
 
 Rows = dict[int, list[str]]  # the cells of a text's first lines that are not blank
 
+_NOT_BARE = '" \t\r\v\f\x1c\x1d\x1e\x1f'  # without these, no cell needs unquoting or stripping
 _LETTER = re.compile(r"[A-DF-Za-df-z]")  # e may be an exponent
 _NUMBER = re.compile(r"[-+−]?(\d[\d'’\u00a0\u202f.,]*|[.,]\d+)(?<![,])([eE][-+]?\d+)?")
 
@@ -178,6 +179,9 @@ def _head_rows(head: str, separator: str) -> Rows:
     rows = {}
     if separator == " ":
         head = re.sub(r"(?<=\w) (?=[(\[]\w+[)\]])", "", head)  # time (ms) is one name
+    elif not any(mark in head for mark in _NOT_BARE if mark != separator) and head.isascii():
+        lines = enumerate(line.rstrip(separator) for line in head.split("\n"))
+        return {n: line.split(separator) for n, line in lines if line}
     with suppress(BadData):  # a wide row, read with the wrong separator
         for line, cells in _split(head, separator):
             if cells := _trimmed(cells):

@@ -167,6 +167,7 @@ def test_pages_are_steps_and_pictures_lose_nothing_unsaid(tmp_path):
     dot, path = np.array([[0, 255]], np.uint8), tmp_path / "a"
     found = read(write(path, picture(dot, dot[:, ::-1].copy())))
     assert (found.kind, events_of(found)) == ("frames", [(0, 1, 0, 0), (1, 0, 0, 0)])
+    assert "nearly black" in read(write(path, picture(dot.astype("u2")))).warnings[0]
     assert "0 to 255, and are clipped" in read(write(path, picture(dot.astype("f4")))).warnings[0]
     ink = read(write(path, picture(np.stack([dot * 0, dot], 2), kind="PNG")))
     assert (events_of(ink), "alpha" in ink.warnings[0]) == ([(0, 1, 0, 0)], True)

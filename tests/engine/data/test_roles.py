@@ -49,6 +49,10 @@ def labelled(tmp_path, text, **reading):
         ("time_ms,x,y", 20 * ROWS, None),
         ("time_ms,I,II", 20 * ROWS, None),
         ("time_ms,7,3", 20 * ROWS, None),
+        ("time_ms,410.5,435.5", 20 * ROWS, None),
+        ("Elapsed,1,2", ROWS / 50, "'Elapsed' is taken for the clock"),
+        ("time_ms,Id,Iq", 20 * ROWS, None),
+        ("Elapsed (ms),T,RH", 20 * ROWS, "'Elapsed (ms)' is taken for the clock"),
     ],
 )
 def test_a_clock_gives_the_rate_and_is_no_input(tmp_path, header, clock, warning):
@@ -111,6 +115,7 @@ def test_a_label_that_changes_along_a_log_does_not_make_rows_samples(tmp_path):
 @pytest.mark.parametrize(
     ("header", "keys"),
     [
+        ("Animal,trial", [ROWS // 12, ROWS // 6 % 2]),
         ("trial", [ROWS // 6]),
         ("Durchgang", [ROWS // 6]),
         ("subject,trial", [ROWS // 12, ROWS // 6 % 2]),
@@ -132,6 +137,50 @@ def test_steps_with_no_clock_are_not_taken_for_samples_unsaid(tmp_path):
     steps = np.arange(60)
     text = csv("u,v,label", np.sin(steps / 5), np.cos(steps / 4), steps // 30)
     assert "steps of a log" in read(write(tmp_path / "b.csv", text)).warnings[0]
+
+
+@pytest.mark.parametrize("header", ["trial,sample", "sample,trial", "trial,sample,time_ms"])
+def test_a_column_named_sample_may_count_a_trials_rows(tmp_path, header):
+    known = {"trial": ROWS // 6, "sample": ROWS % 6, "time_ms": ROWS % 6 * 5}
+    text = csv(f"{header},label,u", *map(known.get, header.split(",")), ROWS // 12, A)
+    found = read(write(tmp_path / "a.csv", text))
+    assert (found.labels, found.lengths.tolist()) == (list("0011"), [6] * 4)
+
+
+def test_a_clock_that_jitters_is_no_input(tmp_path):
+    clock = (ROWS + np.arange(24) * 7 % 10 * 0.08) / 50
+    for name, columns in (("first", (clock, A, B)), ("last", (A, B, clock + 1.7e9))):
+        assert labelled(tmp_path / name, csv("", *columns)).shape == (1, 1, 2)
+    write(tmp_path / "array/a/1.npy", making.npy(np.c_[clock, A, B, A, B]))
+    assert read(tmp_path / "array").shape == (1, 1, 4)
+    assert "rises as a clock" in labelled(tmp_path / "among", csv("", A, clock, B)).warnings[0]
+
+
+def test_names_that_only_look_like_a_clock_or_a_header_that_looks_like_a_row(tmp_path):
+    for header in ("V,P,T", "1,2,3"):
+        found = labelled(tmp_path / header, csv(header, A, B, A[::-1]))
+        assert (found.shape, found.lengths.tolist()) == ((1, 1, 3), [24])
+
+
+def test_an_identifier_or_the_labels_number_is_no_feature(tmp_path):
+    label = np.where(ROWS < 12, "ill", "well")
+    text = csv("patient_id,u,v,class_code,label", 1000 + 7 * ROWS, A, B, ROWS // 12, label)
+    found = read(write(tmp_path / "a.csv", text))
+    assert (len(found), roles_of(found)["left out"]) == (24, ["patient_id", "class_code"])
+    text = csv("u,v,w,subject,y", A, B, A * B, ROWS // 6, ROWS % 2)
+    assert read(write(tmp_path / "b.csv", text)).labels[:2] == ["0", "1"]
+
+
+def test_trials_are_not_merged_unsaid(tmp_path):
+    trial, times = ROWS // 6 % 2, ROWS % 6 * 5
+    path = write(tmp_path / "a.csv", csv("trial,time_ms,unit", trial, times, ROWS % 2))
+    assert "'trial' comes again" in read(path).warnings[0]
+    text = csv("trial,time_ms,unit", trial, times, ROWS // 12)  # sorted by unit
+    assert read(write(tmp_path / "b.csv", text)).warnings == []
+    text = csv("animal,trial,time_ms,unit", ROWS // 12, trial, times, ROWS // 12)
+    assert read(write(tmp_path / "c.csv", text)).groups == {"animal": list("0011")}
+    text = csv("stim,rep,time_ms,unit", ROWS // 12, trial, times, ROWS % 2)
+    assert read(write(tmp_path / "d.csv", text)).labels == list("0011")
 
 
 def test_a_property_of_the_units_splits_no_samples(tmp_path):

@@ -14,7 +14,7 @@ from spikepod.errors import SpikepodError
 from spikepod.home import home
 
 # Raise this with any change to what a reader returns or to how an entry is laid out.
-VERSION = 9
+VERSION = 10
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 _SIZES = "sizes.json"
 

@@ -205,7 +205,8 @@ def _starts_with_clock(grid: Array) -> bool:
     first = grid[:, 0]
     if len(first) < clocks.CONVINCING_ROWS or not first[0] < first[1] < first[2]:
         return False
-    return clocks.pace_of(first).is_even or bool(first[0] > clocks.SINCE_1970)
+    is_date = bool(first[0] > clocks.SINCE_1970)
+    return is_date or clocks.pace_of(first).is_even or clocks.keeps_time(first)
 
 
 def _has_times(grid: Array) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NoReturn, get_args
 
 import numpy as np
@@ -25,12 +25,12 @@ _WIDE = 64  # of more columns, only those at either end are examined
 # Words that suggest a role, but settle it only together with the column's values.
 _SUGGESTIVE = {
     "time": "time times timestamp stamp elapsed clock date datetime zeit temps tiempo tempo tijd "
-    "latency onset tick ticks millis micros sec secs seconds ms us utc unix epoch",
+    "latency onset tick ticks millis micros sec secs seconds ms us utc unix epoch ts",
     "counter": "i n no nr num number row line frame step seq sequence count counter packet "
     "sample samples index idx",
     "polarity": "sign polarity pol onoff direction dir",
     "sample": "sweep trial episode repetition rep repeat epoch segment run presentation window "
-    "series sequence recording take id",
+    "series sequence recording take lap id",
     "group": "subject subj sub animal mouse rat monkey patient person day block session",
     "label": "label class activity gesture condition cond stimulus stim cue action annotation "
     "marker stage state event trigger direction choice outcome",
@@ -149,11 +149,11 @@ class Assignment:
         column = self.table.header[n]
         if role == "time" and column.tick:
             return True
-        words = words_of(column.name.rpartition("/")[2][:200])
-        return bool(_WORDS[role] & {*words, "".join(words)}) or (role, column.name) == (
-            "counter",
-            "#",
-        )
+        return role in _suggested_by(column.name[-200:])
+
+    def ends_in_id(self, n: int) -> bool:
+        """Whether a column is named like `patient_id`."""
+        return words_of(self.table.header[n].name[-200:])[-1:] == ["id"]
 
     def has_z(self) -> bool:
         """Whether x and y stand beside z, as in an accelerometer's log, and so are no pixel."""
@@ -169,6 +169,10 @@ class Assignment:
             steps = np.diff(numbers.astype(np.float64))
         counts = np.mean(steps == 1) >= 0.75 and np.mean((steps == 1) | (steps < -1)) >= 0.9
         return bool(counts) and self.table.is_whole(n)
+
+    def is_unique(self, n: int) -> bool:
+        """Whether no two of several rows have the same cell in a column."""
+        return len(self.table.texts(n)[0]) == len(self.table) > 1
 
     def is_address(self, n: int) -> bool:
         """Whether a column could number channels or pixels."""
@@ -258,6 +262,13 @@ class Assignment:
                         self.hints[n] = None
         elif len(self.open()) == len(self.roles) == expected.width and not any(self.hints):
             self.roles = ["value"] * expected.width
+
+
+@lru_cache(4096)
+def _suggested_by(name: str) -> frozenset[str]:
+    words = words_of(name.rpartition("/")[2])
+    roles = [role for role, own in _WORDS.items() if own & {*words, "".join(words)}]
+    return frozenset(["counter"] if name == "#" else roles)
 
 
 def matching(name: str, titles: Sequence[str]) -> list[int]:

@@ -54,6 +54,15 @@ def pace_of(times: Array, owner: Array | None = None) -> Pace:
     return Pace(bool(forward[-1] > 0), is_steady, is_even, bool(forward[0] <= gap / 10), gap)
 
 
+def keeps_time(times: Array) -> bool:
+    """Whether numbers rise as a clock that jitters: never a whole gap off a straight line."""
+    if len(times) < 2 * CONVINCING_ROWS or not times[0] < times[1] < times[2]:
+        return False
+    with np.errstate(invalid="ignore", over="ignore"):
+        line, gap = np.linspace(float(times[0]), float(times[-1]), len(times), retstep=True)
+        return bool((np.abs(times - line) < gap).all())
+
+
 def likely_unit(first: float, gap: float) -> str:
     """The unit in which a log's clock tells a likely date, or else a likely rate."""
     for unit, per_second in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):

@@ -29,6 +29,7 @@ class Columns(ABC):
         self.header = list(header)
         self.has_header = any(column.name for column in header)
         self._texts: dict[int, Texts] = {}
+        self._whole: dict[int, bool] = {}
         self._dates: dict[int, Array | None] = {}
 
     @abstractmethod
@@ -76,8 +77,9 @@ class Columns(ABC):
 
     def is_whole(self, n: int) -> bool:
         """Whether a column holds whole numbers."""
-        numbers = self.peek(n)
-        return numbers is not None and are_whole(numbers)
+        if n not in self._whole:
+            self._whole[n] = (numbers := self.peek(n)) is not None and are_whole(numbers)
+        return self._whole[n]
 
     def dates(self, n: int) -> Array | None:
         """The seconds in a column of calendar times or times of day."""

@@ -16,7 +16,7 @@ def take_samples(found: Assignment) -> None:
     table, is_log = found.table, found.rows == "steps"
     found.owner, found.keys = np.zeros(len(table), np.int64), []
     for n in found.all("sample"):
-        if is_log and n not in found.settled and len(table.texts(n)[0]) == len(table) > 1:
+        if is_log and n not in found.settled and _counts_steps(found, n):
             found.roles[n] = ROW_NUMBER
         else:
             _split_by(found, n)
@@ -32,10 +32,11 @@ def take_samples(found: Assignment) -> None:
     for n in others + found.all("label") + found.all("split"):
         if varies(found, n, found.owner) and _tells_samples_apart(found, n):
             _split_by(found, n)
-            if found.roles[n] is None:
-                found.guess(n, "sample", "what tells samples apart")
+    _name_keys(found)
     if is_log:
         _split_at_restarts(found)
+    else:
+        _warn_of_recurring_samples(found)
     _take_facts(found, [n for n in others if found.roles[n] is None])
 
 
@@ -52,7 +53,8 @@ def flickers(codes: Array) -> bool:
 
 def has_runs_of_samples(found: Assignment) -> bool:
     """Whether a column names samples of several rows each, which are then its steps."""
-    if (n := found.first("sample")) is None and (n := _numbered_runs(found)) is None:
+    named = sorted(found.all("sample"), key=found.is_counter)
+    if (n := named[0] if named else _numbered_runs(found)) is None:
         return False
     if n in found.settled:
         return True
@@ -78,6 +80,51 @@ def looks_like_steps(found: Assignment) -> bool:
     with np.errstate(all="ignore"):
         return len(first_run) >= 20 and bool(
             (np.diff(first_run, axis=0).var(axis=0) < 0.5 * first_run.var(axis=0)).all()
+        )
+
+
+def _counts_steps(found: Assignment, n: int) -> bool:
+    """A log's `sample` is often the number of the row, in the file or in its trial."""
+    if found.is_unique(n):
+        return True
+    if not found.is_counter(n):
+        return False
+    if (clock := found.first("time")) is None:
+        return not all(map(found.is_counter, found.all("sample")))
+    times = found.table.times(clock)
+    return bool(np.mean(times[1:] > times[:-1]) >= 0.75)
+
+
+def _name_keys(found: Assignment) -> None:
+    """Give roles to the columns that were found to tell samples apart."""
+    keys = [n for n in found.keys if found.roles[n] is None]
+    labels = [n for n in keys if found.sounds_like("label", n)]
+    labels = [n for n in labels if not found.sounds_like("sample", n)]
+    for n in keys:
+        if labels == [n] and not (found.has_targets() or found.context.labelled):
+            found.guess(n, "label", "the label")
+        else:
+            role = "group" if found.sounds_like("group", n) else "sample"
+            found.guess(n, role, "what tells samples apart")
+
+
+def _warn_of_recurring_samples(found: Assignment) -> None:
+    """Tables that were joined end to end: a trial comes again, and its channels start over."""
+    owner, channel = found.owner, found.first("channel")
+    if not found.keys or not (owner[1:] < owner[:-1]).any():
+        return
+    runs = np.cumsum(np.r_[0, _changes(owner)])
+    if (runs[-1] + 1) * _RUN > len(owner):
+        return
+    channels = owner if channel is None else found.table.codes(channel)
+    order = np.lexsort((channels, owner))
+    times = found.table.times(found.all("time")[0])[order]
+    back = (times[1:] < times[:-1]) & ~_changes(owner[order]) & ~_changes(channels[order])
+    if back.any() and _changes(runs[order])[back].all():
+        found.context.account.warn(
+            f"The same {quoted(found.table.title(found.keys[0]))} comes again further down, with "
+            "its times starting over, and is read as one sample. If those are different samples, "
+            "tell them apart in a column such as subject."
         )
 
 
@@ -166,7 +213,10 @@ def _tells_samples_apart(found: Assignment, n: int) -> bool:
     elif is_named and not found.sounds_like("label", n) and found.hints[n] != "index":
         words = table.header[n].name.casefold()
         if not any(word in words for word in ("id", "sequence")) or "trial" in words:
-            return len(np.unique(codes)) < len(table) and not _is_of_channels(found, n)
+            is_group = found.sounds_like("group", n)  # each animal may have units of its own
+            return len(np.unique(codes)) < len(table) and (
+                is_group or not _is_of_channels(found, n)
+            )
     if not within.any():
         return not _is_of_channels(found, n)
     if clock is None:
@@ -183,10 +233,10 @@ def _split_at_restarts(found: Assignment) -> None:
     """Logs that were joined end to end."""
     if (clock := found.first("time")) is None or not found.pace.rises:
         return
-    order = np.argsort(found.owner, kind="stable")
-    times, starts = found.table.times(clock)[order], np.r_[True, _changes(found.owner[order])]
-    if len(times) == 0:
+    if ((times := found.table.times(clock))[1:] >= times[:-1]).all():
         return
+    order = np.argsort(found.owner, kind="stable")
+    times, starts = times[order], np.r_[True, _changes(found.owner[order])]
     first = times[np.flatnonzero(starts)][np.cumsum(starts) - 1]
     # Two rows that swapped places, as packets do, are no restart.
     back = (times[1:] < times[:-1]) & (times[1:] <= first[1:] + found.pace.gap) & ~starts[1:]
@@ -237,3 +287,9 @@ def _take_facts(found: Assignment, columns: list[int]) -> None:
     label = found.first("label")
     if is_log and label is not None and varies(found, label, found.owner):
         found.roles[label] = ROW_LABEL
+        if found.context.labelled and label not in found.settled and flickers(table.codes(label)):
+            name = table.title(label)
+            found.context.account.warn(
+                f"{quoted(name)} is taken for a label by its name, and is no input. If it is a "
+                f"signal, set data.roles={{{name}: value}}."
+            )

@@ -76,6 +76,11 @@ def _brightness(image: "Image", planes: int, account: Account) -> Array:
                 f"Pixels run from {values.min():g} to {values.max():g}, and are clipped to the "
                 f"range 0 to {white}. Scale them to it, or save them with 8 or 16 bits."
             )
+        elif white > 1 and 0 < values.max() < white / 16:
+            account.warn(
+                f"Pixels reach only {values.max():g} where white is {white}, so the picture is "
+                "nearly black. If it has 8 to 12 bits, scale it to 16."
+            )
         return np.asarray(np.clip(values / white, 0, 1))
     shown = image.convert("RGBA")
     if image.has_transparency_data and (rgba := np.asarray(shown))[..., 3].min() < 255:

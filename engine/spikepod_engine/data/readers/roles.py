@@ -65,6 +65,8 @@ def _take_clock(found: Assignment) -> None:
     has_place = bool(found.hinted("channel")) or any(
         map(found.is_polarity, found.hinted("polarity"))
     )
+    if not has_place:
+        _doubt_temperatures(found)
     if named := found.hinted("time"):
         if has_place:
             found.take_one("time")
@@ -89,6 +91,21 @@ def _take_clock(found: Assignment) -> None:
             columns = columns[1:] or columns  # the clock may follow the row numbers
 
 
+def _doubt_temperatures(found: Assignment) -> None:
+    """A bare T is no clock if another column is a steadier one, or if it cannot be one at all."""
+    table = found.table
+    for n in found.hinted("time"):
+        values = table.peek(n) if table.title(n) in ("t", "T") else None
+        if values is None or (pace := clocks.pace_of(values)).is_steady:
+            continue
+        others = [other for other in found.likely_columns() if other != n]
+        are_signals = all(table.peek(m) is not None and not table.is_whole(m) for m in others)
+        if (others and are_signals and not (pace.rises or found.all("sample"))) or any(
+            found.sounds_like("time", m) and _is_clock(found, m, is_first=False) for m in others
+        ):
+            found.hints[n] = None
+
+
 def _clock_merit(table: Columns, n: int) -> tuple[bool, bool, bool]:
     times = table.dates(n) if table.is_text(n) else table.peek(n)
     if times is None:
@@ -103,6 +120,8 @@ def _is_clock(found: Assignment, n: int, *, is_first: bool) -> bool:
     if times is None or len(times) < 3 or times[1] < times[0]:
         return False
     named = found.sounds_like("time", n) or table.is_text(n)
+    if not named and found.ends_in_id(n):
+        return False
     if not (named or (len(times) >= clocks.CONVINCING_ROWS and times[2] > times[0])):
         return False
     if found.is_counter(n) and not named and times[0] < clocks.SINCE_1970:
@@ -113,6 +132,8 @@ def _is_clock(found: Assignment, n: int, *, is_first: bool) -> bool:
         return pace.is_steady or (pace.rises and (is_long or found.first("label") is None))
     if is_first and pace.is_steady and not found.hints[n]:
         return pace.is_even or _restarts_alike(times)
+    if (is_first or times[0] > clocks.SINCE_1970) and clocks.keeps_time(times):
+        return True
     return pace.is_even and _restarts_alike(times)
 
 
@@ -265,13 +286,12 @@ def _rows_without_clock(found: Assignment) -> Rows:
         return "steps" if grouping.has_runs_of_samples(found) else "samples"
     if found.first("value") is not None:
         return "steps"
-    if len(columns := found.open()) <= _NARROW:
+    if len(columns := found.open()) + len(found.all("group")) <= _NARROW:
         if nameless.take_events(found):
             return "events"
         real = [n for n in found.signals() if not found.is_address(n)]
-        has_no_times = (
-            table.has_header and len(columns) > 2 and len(table) >= clocks.CONVINCING_ROWS
-        )
+        is_wide = len(columns) > 2 or any(map(found.is_counter, found.all("sample")))
+        has_no_times = table.has_header and is_wide and len(table) >= clocks.CONVINCING_ROWS
         has_no_times &= not any(clocks.pace_of(table.codes(n)).rises for n in columns)
         is_signal = len(real) >= min(2, len(columns)) or (has_no_times and not real)
         if not (is_signal and context.labelled and len(table) > 1):
@@ -311,7 +331,7 @@ def _take_inputs(found: Assignment) -> None:
     is_complete = expected and expected.names and len(found.all("value")) == expected.width
     for n in found.open():
         is_first = n == examined[0]
-        if found.hints[n] == "index" and tidy(table.header[n].name).casefold() != "i":
+        if _is_index(found, n):
             found.roles[n] = ROW_NUMBER
         elif table.is_text(n) or found.hints[n] == "time" or is_complete:
             found.leave_out(n)
@@ -321,12 +341,43 @@ def _take_inputs(found: Assignment) -> None:
             found.roles[n] = ROW_NUMBER
         elif is_first and len(table) >= clocks.CONVINCING_ROWS and found.is_counter(n):
             found.guess(n, ROW_NUMBER, "the rows' numbers")
-        elif found.sounds_like("time", n) and _is_clock(found, n, is_first=False):
+        elif _is_no_signal(found, n):
             found.leave_out(n)
         else:
             found.roles[n] = "value"
+            if found.rows == "steps" and clocks.keeps_time(table.codes(n)):
+                name = table.title(n)
+                found.context.account.warn(
+                    f"{quoted(name)} rises as a clock would, and is read as an input. Set "
+                    f"data.roles={{{name}: value}} to confirm that, or make it the time, or skip."
+                )
     if found.first("value") is None:
         raise BadData("has no column of numbers to be the input")
+
+
+def _is_index(found: Assignment, n: int) -> bool:
+    """`I` is a lead, and `Id` with fractions a current."""
+    table = found.table
+    if found.hints[n] != "index" or tidy(table.header[n].name).casefold() == "i":
+        return False
+    return table.peek(n) is None or table.is_whole(n)
+
+
+def _is_no_signal(found: Assignment, n: int) -> bool:
+    if found.sounds_like("time", n) and _is_clock(found, n, is_first=False):
+        return True
+    return found.rows == "samples" and _gives_away_the_label(found, n)
+
+
+def _gives_away_the_label(found: Assignment, n: int) -> bool:
+    """Whether a column is an identifier, such as `patient_id`, or the label as a number."""
+    table, label = found.table, found.first("label")
+    is_id = found.ends_in_id(n) and (found.sounds_like("group", n) or found.is_unique(n))
+    if not (is_id or found.sounds_like("label", n)) or not table.is_whole(n):
+        return False
+    if is_id or label is None:
+        return is_id
+    return grouping.varies(found, n) and not grouping.varies(found, n, table.texts(label)[1])
 
 
 def _take_features(found: Assignment) -> None:

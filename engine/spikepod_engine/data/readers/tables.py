@@ -94,7 +94,7 @@ def _events(found: Assignment, order: Array | None) -> Events:
             addresses = channel_addresses(ordered(table.numbers(channel)))
             context.account.layout |= {"named": False} if count else {}
         events = Events(
-            np.bincount(found.owner, minlength=1),
+            np.array([count]) if order is None else np.bincount(found.owner),
             times,
             addresses,
             None if value is None else finite_values(ordered(table.numbers(value))),
@@ -167,7 +167,7 @@ def _frames(found: Assignment, order: Array | None) -> tuple[Events, list[Track 
     whole = targets.of_columns(table, columns) if columns and len(table) else None
     samples = []
     ends = np.cumsum(np.bincount(found.owner))[:-1]
-    for rows in np.split(np.arange(len(table)) if order is None else order, ends):
+    for rows in [np.arange(len(table))] if order is None else np.split(order, ends):
         track = whole and replace(whole, values=whole.values[rows])
         with table.naming_rows(rows):
             own = None if seconds is None else seconds[rows]
@@ -225,6 +225,8 @@ def _names(found: Assignment) -> list[str]:
 
 def _first_rows(owner: Array) -> Array:
     """Samples are numbered in the order in which they first appear."""
+    if not owner.any():
+        return np.arange(min(len(owner), 1))
     return np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1))
 
 

@@ -5,14 +5,16 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from statistics import mode
 
-from spikepod.sources.columns import Column, unit_named
+from spikepod.sources.columns import Column, column_named, unit_named
 from spikepod.sources.faults import BadData, quoted
 from spikepod.sources.table import HEAD_LINES, Head, Rows, Table, is_number
 from spikepod_engine.data.events import Size
 
 _GAPS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_NAME = re.compile(r"(?i)(?!nan?$|inf|null$|none$|n/a$)[^\W\d]")
 _OTHER_MARK = {".": ",", ",": "."}
 _WITH_DECIMAL = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?")
@@ -105,13 +107,19 @@ def find_table(text: str) -> TextTable:
 
 def _numeric_share(rows: Rows) -> float:
     last = list(rows.values())[-10:]
-    return sum(sum(map(is_number, cells)) / len(cells) for cells in last if len(cells) > 1)
+    return sum(_count_numbers(cells) / len(cells) for cells in last if len(cells) > 1)
+
+
+def _count_numbers(cells: list[str]) -> int:
+    if all(map(str.isdecimal, cells)):  # as in a row of pixels
+        return len(cells)
+    return sum(map(is_number, cells))
 
 
 def _without_known_names(head: Head, separator: str) -> tuple[Table, Size | None]:
     """The rows of numbers, below a header of unknown names, a sensor's size, or neither."""
     rows = head.rows[separator]
-    numbers = {line: sum(map(is_number, cells)) for line, cells in rows.items()}
+    numbers = {line: _count_numbers(cells) for line, cells in rows.items()}
     numbers = {line: n for line, n in numbers.items() if not _is_remark(head, line)} or numbers
     if not any(numbers.values()):
         raise BadData(
@@ -121,7 +129,7 @@ def _without_known_names(head: Head, separator: str) -> tuple[Table, Size | None
     start = next(line for line, count in numbers.items() if count == usual)
     width = len(rows[start])
     for line in (start - 1, start):
-        if _is_numbering(rows, line):
+        if _is_numbering(rows, line) or _numbers_channels(rows, line):
             return head.table_below(separator, line), None
     if start - 1 in rows and head.has_row_names(separator, start - 1):
         return head.table_below(separator, start - 1), None
@@ -140,6 +148,22 @@ def _without_known_names(head: Head, separator: str) -> tuple[Table, Size | None
 def _is_remark(head: Head, line: int) -> bool:
     """A lone # before further cells may be a label."""
     return head.is_comment(line) and not re.match(r"\s*[#%][,;\t|]", head.lines[line])
+
+
+def _numbers_channels(rows: Rows, line: int) -> bool:
+    """Whether a row is a header such as `Elapsed,410,435`, or `1,2,3` above fractions."""
+    cells, below = rows.get(line, []), rows.get(line + 1, [])
+    if len(cells) < 2 or len(cells) != len(below) or not all(map(is_number, below)):
+        return False
+    if cells[0] in ("0", "1"):
+        counts = cells == [str(int(cells[0]) + n) for n in range(len(cells))]
+        return counts and len(cells) > 2 and all("." in cell for cell in below)
+    if len(cells) == 2:
+        return column_named(cells[0]).role == "time" and cells[1] in ("0", "1")
+    with suppress(ValueError):
+        rises = all(a < b for a, b in pairwise(map(float, cells[1:])))
+        return rises and _NAME.match(cells[0]) is not None
+    return False
 
 
 def _is_numbering(rows: Rows, line: int) -> bool:

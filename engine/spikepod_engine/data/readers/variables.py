@@ -22,7 +22,7 @@ from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.tracks import Track, checked
 
 _LABEL = {"y", "label", "labels", "target", "targets"}
-_INPUT = {"x", "data", "input", "inputs", "features", "signal", "signals", "frames"}
+_INPUT = {"x", "data", "input", "inputs", "features", "signal", "signals", "frames", "events"}
 _LENGTH = {"length", "lengths"}
 _RATE = re.compile(r"(fs|sr|sfreq|srate|(sample|sampling)(rate|freq|frequency))(hz)?")
 
