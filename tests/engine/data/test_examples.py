@@ -19,7 +19,15 @@ def train(cli, spec, out, *overrides):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "least"), [("nmnist-zip", 0.87), ("mnist-population", 0.92)])
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("nmnist-zip", 0.87),
+        ("nmnist-conv", 0.96),
+        ("nmnist-deep", 0.92),
+        ("mnist-population", 0.92),
+    ],
+)
 def test_an_example_trains_as_it_is(shared, cli, tmp_path, name, least):
     spec = EXAMPLES / f"{name}.yaml"
     source = shared / "data" / Path(load_spec(spec).data.source).name
