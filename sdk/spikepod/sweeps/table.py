@@ -96,13 +96,13 @@ def to_csv(sweep: SweepReport) -> str:
     writer.writerow(rows[0])
     for row in rows:
         writer.writerow(
-            "" if value is None and key not in sweep.keys else _cell(value)
+            "" if value is None and key not in sweep.keys else safe_cell(value)
             for key, value in row.items()
         )
     return text.getvalue()
 
 
-def _cell(value: object) -> str:
+def safe_cell(value: object) -> str:
     """A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
     text = "".join(c if c.isprintable() else " " for c in value_text(value))
     formula = isinstance(value, str) and text.lstrip().startswith(tuple("=+-@＝＋－＠"))

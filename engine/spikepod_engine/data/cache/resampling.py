@@ -33,12 +33,22 @@ def resampled(events: Events, period: float, steps: int) -> Events:
 
 
 def _resampled(sample: Events, length: int, ratio: float, steps: int) -> Events:
+    count = min(int(np.ceil(length / ratio - 1e-6)), steps)
+    rows = min(length, int((count + 1) * ratio) + 1)
+    taken = taken_at(sample, rows, np.round(np.arange(count) * ratio, 6), ratio)
+    late = sample.where(sample.times >= steps * ratio)  # these are kept only to be counted
+    return replace(
+        join([taken, replace(late, times=np.full(len(late.times), steps), values=None)]),
+        lengths=taken.lengths + late.lengths,
+        timing=None,
+    )
+
+
+def taken_at(sample: Events, rows: int, places: Array, ratio: float) -> Events:
+    """A frame for each of `places`, which are `ratio` apart among a sample's first `rows`."""
     addresses, columns = np.unique(sample.addresses, return_inverse=True)
-    count = int(np.ceil(length / ratio - 1e-6))
-    rows = min(length, int((min(count, steps) + 1) * ratio) + 1)
     dense, seen = np.zeros((rows, len(addresses))), sample.times < rows
     dense[sample.times[seen], columns[seen]] = 1 if sample.values is None else sample.values[seen]
-    places = np.round(np.arange(min(count, steps)) * ratio, 6)
     if ratio <= 2 * (1 + SAME_RATE):
         values = _at(dense, places)
     else:
@@ -46,13 +56,12 @@ def _resampled(sample: Events, length: int, ratio: float, steps: int) -> Events:
         ends = np.minimum(places + ratio, rows)
         values = (_at(totals, ends) - _at(totals, places)) / (ends - places)[:, None]
     times, columns = np.nonzero(values)
-    late = sample.times >= steps * ratio  # these are kept only to be counted
     return replace(
         sample,
-        lengths=np.array([len(times) + np.count_nonzero(late)]),
-        times=np.concatenate([times, np.full(np.count_nonzero(late), steps)]),
-        addresses=np.concatenate([addresses[columns], sample.addresses[late]]),
-        values=np.concatenate([values[times, columns], late[late]], dtype=np.float32),
+        lengths=np.array([len(times)]),
+        times=times,
+        addresses=addresses[columns],
+        values=values[times, columns].astype(np.float32),
     )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from spikepod.sources.faults import BadData
 from spikepod_engine.data.account import LEFT_OUT, Account
 from spikepod_engine.data.events import Array, Events, Size
-from spikepod_engine.data.readers.prophesee import collect
+from spikepod_engine.data.readers.prophesee import Gather, collect
 from spikepod_engine.data.sources.files import File
 
 MARK = b"#!AER-DAT4.0\r\n"
@@ -24,8 +24,8 @@ _EVENT = np.dtype({"names": list("txyp"), "formats": ["<i8", "<i2", "<i2", "u1"]
 _NONE, _LZ4, _ZSTD = (0,), (1, 2), (3, 4)
 
 
-def read(file: File, account: Account) -> Events:
-    """One recording."""
+def read(file: File, account: Account, gather: Gather = collect) -> Events:
+    """One recording, which `gather` makes of the packets."""
     with file.path.open("rb") as stream:
         stream.seek(len(MARK))
         header = _sized(stream, file.size)
@@ -34,7 +34,7 @@ def read(file: File, account: Account) -> Events:
         if end > file.size:
             raise BadData(f"is cut off: {end - file.size:,} or more bytes are missing")
         # An index of the packets follows them, unless the recording was interrupted.
-        return collect(_packets(stream, file.size if end < 0 else end, camera, compression), size)
+        return gather(_packets(stream, file.size if end < 0 else end, camera, compression), size)
 
 
 def _packets(stream: BinaryIO, end: int, camera: int, compression: int) -> Iterator[Array]:

@@ -107,14 +107,23 @@ def _even_spacing(seconds: Array, context: Context) -> tuple[float, Array | None
         return float(seconds[ticks[-1]] - seconds[ticks[0]]) / int(ticks[-1] - ticks[0]), None
     usual = np.quantile(gaps[gaps > 0], 0.5, method="lower")
     period = float(gaps[(gaps > usual / 4) & (gaps < 1.75 * usual)].mean())
-    if (steps := seconds[-1] / period + 1) > _MOST_GROWTH * len(seconds) + 1000:
+    longest, row = float(gaps.max()), int(gaps.argmax()) + 1
+    steps = even_rows(float(seconds[-1]), period, len(seconds), longest, context, row)
+    return period, np.arange(steps) * period
+
+
+def even_rows(
+    span: float, period: float, rows: int, longest: float, context: Context, row: int | None = None
+) -> int:
+    """How many even rows replace a log's uneven ones, whose `longest` gap ends at `row`."""
+    if (steps := span / period + 1) > _MOST_GROWTH * rows + 1000:
         raise BadData(
-            f"the clock jumps by {gaps.max():g} s, where rows are {period:g} s apart. Tell the "
+            f"the clock jumps by {longest:g} s, where rows are {period:g} s apart. Tell the "
             "stretches apart in a column named sample, or set data.sample_rate to ignore the clock",
-            int(gaps.argmax()) + 1,
+            row,
         )
     context.account.warn(
-        f"The rows are unevenly spaced, up to {gaps.max():.3g} s apart, and are interpolated to "
+        f"The rows are unevenly spaced, up to {longest:.3g} s apart, and are interpolated to "
         f"one every {period:.3g} s. Set data.sample_rate to take them as they are."
     )
-    return period, np.arange(int(steps + 1e-3)) * period
+    return int(steps + 1e-3)

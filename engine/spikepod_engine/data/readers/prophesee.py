@@ -1,7 +1,7 @@
 """Prophesee's EVT2, EVT3 and DAT, decoded by faery."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _HEADER = re.compile(rb"(?:% ?[^\x00-\x08\x0b\x0c\x0e-\x1f\n]*\n)+")
 _MARK = re.compile(rb"(?im)^% ?(evt \d|format evt|version \d|data file containing)")
 _WORD_BYTES = {"2.0": 4, "3.0": 2}
 _LARGEST = (2048, 2048)  # that the formats can address
+Gather = Callable[[Iterable[Array], Size | None], Events]
 
 
 def matches(head: bytes) -> bool:
@@ -21,10 +22,11 @@ def matches(head: bytes) -> bool:
     return bool((header := _HEADER.match(head)) and _MARK.search(header[0]))
 
 
-def read(file: File, account: Account) -> Events:
-    """One recording."""
+def read(file: File, account: Account, gather: Gather | None = None) -> Events:
+    """One recording. `gather` takes the packets in place of `collect`."""
     from faery.extension import dat, evt
 
+    gather = gather or collect
     found = _HEADER.match(file.head(1 << 16))
     lines = found[0].decode("latin-1").lower() if found else ""
     header = "".join(lines.partition("% end\n")[:2])
@@ -38,13 +40,13 @@ def read(file: File, account: Account) -> Events:
         if length % _WORD_BYTES[version]:
             raise BadData("is cut off in the middle of an event")
         with evt.Decoder(file.path, size or _LARGEST, f"evt{version[0]}") as decoder:
-            return collect(_camera_packets(decoder, account), size)
+            return gather(_camera_packets(decoder, account), size)
     if length % 8 != 2:  # two bytes give the events' type and size
         raise BadData("is cut off in the middle of an event")
     with dat.Decoder(file.path, size or _LARGEST, "dat2") as decoder:
         if decoder.event_type == "trigger":
             raise BadData("holds triggers, not a camera's events")
-        return collect(decoder, size)
+        return gather(decoder, size)
 
 
 def _camera_packets(packets: Iterable[Mapping[str, Array]], account: Account) -> Iterator[Array]:

@@ -40,12 +40,12 @@ def tasks(
     if found.rows == "samples":
         rows = np.arange(len(table))
         samples = _samples(found, list(map(str, rows)), rows, _own_targets(found, rows))
-        return dense_tasks(file, _inputs(found)[:, None], "features", samples)
+        return dense_tasks(file, inputs_of(found)[:, None], "features", samples)
     if len(table) == 0:
         context.account.silence = "the table has no rows"
     order = np.argsort(found.owner, kind="stable") if found.owner.any() else None
     if found.rows == "events":
-        events, tracks = _events(found, order), _own_targets(found, found.owner)
+        events, tracks = events_of(found, order), _own_targets(found, found.owner)
     else:
         events, tracks = _frames(found, order)
     samples = _samples(found, _names(found), found.owner, tracks) if len(table) else [Sample("")]
@@ -59,7 +59,8 @@ def split_of(cell: str) -> str | None:
     return split
 
 
-def _events(found: Assignment, order: Array | None) -> Events:
+def events_of(found: Assignment, order: Array | None) -> Events:
+    """The rows of a table of events, in that order."""
     table, context = found.table, found.context
     clock, channel, x, y, polarity, value = map(
         found.first, ("time", "channel", "x", "y", "polarity", "value")
@@ -156,7 +157,7 @@ def _on_sensor(events: Events, found: Assignment, planes: Array) -> Events:
 
 def _frames(found: Assignment, order: Array | None) -> tuple[Events, list[Track | None]]:
     """Each sample's frames, and the label or the targets on its rows."""
-    table, context, values = found.table, found.context, _inputs(found)
+    table, context, values = found.table, found.context, inputs_of(found)
     seconds = None
     if (clock := found.first("time")) is not None and len(table):
         seconds = table.times(clock).astype(np.float64)
@@ -189,7 +190,7 @@ def _own_targets(found: Assignment, owner: Array) -> list[Track | None]:
     return [replace(whole, form="vector", values=row[None]) for row in own]
 
 
-def _inputs(found: Assignment) -> Array:
+def inputs_of(found: Assignment) -> Array:
     """(rows, inputs), in the order of a model's inputs where both have names."""
     table, expected, columns = found.table, found.context.expected, found.all("value")
     positions = {tidy(table.header[n].name).casefold(): n for n in columns}

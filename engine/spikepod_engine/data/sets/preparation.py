@@ -118,9 +118,7 @@ def load(
     `settings` are keys of `Reading` that win over the model's own. Targets are read only for a
     `legend`, and `table` stands for `data.targets`.
     """
-    own = encoding.reading
-    expected = _expected(encoding.kind, encoding.shape, encoding.features, own, encoding.header)
-    reading = overridden(own.model_copy(update={"columns": None}), settings or {})
+    reading, expected = as_trained(encoding, settings)
     recordings = open_recordings(source, reading, progress, expected, table)
     if encoding.counts_from_one:
         recordings = recordings.counted_from_one()
@@ -139,6 +137,16 @@ def load(
         return chosen.labelled(chosen.found(question, "set"), legend, None, progress)
     chosen.check_lengths(0 if question.each_step else question.skip_steps)
     return chosen.unlabelled(progress)
+
+
+def as_trained(
+    encoding: Encoding, settings: Mapping[str, Any] | None
+) -> tuple[Reading, Expected | None]:
+    """What the readers are told of new recordings for a model."""
+    own = encoding.reading
+    expected = _expected(encoding.kind, encoding.shape, encoding.features, own, encoding.header)
+    reading = overridden(own.model_copy(update={"columns": None}), settings or {})
+    return reading, expected
 
 
 def _encoding(data: Data, parts: dict[str, Part], has_windows: bool) -> Encoding:
