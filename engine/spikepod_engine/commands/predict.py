@@ -21,9 +21,22 @@ def predict(
     model: ModelName,
     path: Annotated[str, typer.Argument(help="A recording, or a set of them.")],
     overrides: ReadingOverrides = None,
+    stream: Annotated[
+        bool,
+        typer.Option(
+            "--stream",
+            help="Run one recording of any length, and write each step's time and outputs as "
+            "CSV, or with --json as JSON lines.",
+        ),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Give a trained model's class or values for recordings."""
+    if stream:
+        from spikepod_engine.commands.stream_rows import write_stream
+
+        write_stream(model, path, reading_of(overrides), as_json=as_json)
+        return
     with reporting() as progress:
         results = spikepod_engine.predict(model, path, progress=progress, **reading_of(overrides))
     if as_json:

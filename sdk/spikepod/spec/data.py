@@ -70,6 +70,9 @@ class Crop(Sensor):
     """Its first row. Default: centred."""
 
 
+_NOISE_FLOOR_DB = -55.0
+
+
 class Audio(Section):
     """How sound becomes spikes, on `bands` × `levels` channels."""
 
@@ -79,6 +82,17 @@ class Audio(Section):
     """Loudness thresholds in each band."""
     max_hz: float = Field(4000.0, ge=200, le=500_000)
     """The upper edge of the highest band."""
+    causal: bool = False
+    """Look only at the past, as a stream must. Otherwise the whole recording sets the scale."""
+    noise_floor_db: float = Field(_NOISE_FLOOR_DB, ge=-150, le=0)
+    """With `causal`: sound whose RMS is below this, in dB of full scale, gives no spikes."""
+
+    @field_validator("noise_floor_db")
+    @classmethod
+    def _check_floor(cls, value: float, info: ValidationInfo) -> float:
+        if value != _NOISE_FLOOR_DB and not info.data.get("causal", True):
+            raise ValueError("only the causal encoder has a noise floor; set data.audio.causal")
+        return value
 
 
 class Reading(Section):

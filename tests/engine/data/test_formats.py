@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spikepod_engine.data.readers import sound
+from spikepod_engine.data.readers import cochlea
 from tests.engine.data import making
 from tests.engine.data.making import (
     aedat2,
@@ -223,7 +223,7 @@ def test_a_tone_excites_its_band_at_any_volume_and_sample_rate(tmp_path, hertz, 
     loud = channel_counts(tmp_path / "a.wav", tone(hertz))
     in_band = loud.sum(axis=0)
     assert in_band.argmax() in (band, band + 1)
-    assert loud[0].max() == pytest.approx(0.2 * sound.MAX_RATE_HZ, abs=2)
+    assert loud[0].max() == pytest.approx(0.2 * cochlea.MAX_RATE_HZ, abs=2)
     assert np.median(in_band) < in_band.max() / 8
     stereo = np.stack([tone(hertz, rate=44_100) / 4] * 2, axis=1)
     assert np.abs(channel_counts(tmp_path / "b.wav", stereo, 44_100) - loud).max() <= 2
