@@ -63,6 +63,9 @@ NOISES = {
         (DRAFTS, {"texts": {"seed": f"[{'a,' * 19_000}]"}, "layers": 1000}),
     ],
     "sweeps of 1,000 settings": [(SWEEPS, {"spec": LARGEST, "grid": {"train.lr": RATES}})],
+    "sweeps of 1,000 networks": [
+        (SWEEPS, {"spec": LARGEST, "grid": {"model.layers.0.size": [*range(1, MAX_RUNS + 1)]}})
+    ],
     "sweeps of 1,000 seeds": [(SWEEPS, {"spec": LARGEST, "seeds": MAX_RUNS})],
 }
 UPLOADS = "stalled uploads"

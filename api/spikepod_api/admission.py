@@ -9,6 +9,7 @@ from spikepod.spec import JobSpec
 from spikepod.spec.data import BUILT_IN
 from spikepod_api import named_data
 from spikepod_api.dependencies import DIGEST_PATTERN
+from spikepod_api.planning import Planner
 from spikepod_engine import backends
 from spikepod_engine.model import weights
 from spikepod_store.accounts.users import User
@@ -23,15 +24,21 @@ MAX_PARAMETERS = 10**9
 
 
 def admit(
-    store: Store, user: User, spec: JobSpec, *, dry_run: bool = False
+    store: Store,
+    user: User,
+    spec: JobSpec,
+    *,
+    dry_run: bool = False,
+    planner: Planner | None = None,
 ) -> tuple[Submission, backends.Plan]:
     """Check a spec and plan it. Raises `SpecError` or `Forbidden`."""
     if spec.resources.priority > 0:
         user.require_admin("set resources.priority above 0")
-    resources = spec.resources.model_copy(update={"backend": _backend(store, spec)})
+    planner = planner or Planner()
+    resources = spec.resources.model_copy(update={"backend": _backend(store, spec, planner)})
     spec = spec.model_copy(update={"resources": resources})
     spec, sized = named_data.apply(store, named_data.as_written(spec))
-    plan = backends.plan(sized)
+    plan = planner.plan(sized)
     if plan.parameters > MAX_PARAMETERS:
         message = f"has {plan.parameters:,} parameters or more; the limit is {MAX_PARAMETERS:,}"
         raise SpecError(Problem("model", message))
@@ -39,7 +46,7 @@ def admit(
     return Submission(spec.map_inputs(partial(_pin, store, dry_run)), needs), plan
 
 
-def _backend(store: Store, spec: JobSpec) -> str:
+def _backend(store: Store, spec: JobSpec, planner: Planner) -> str:
     """`auto` is left to the CPU or GPU worker that comes first, if both can run the job.
 
     Where there are only IPUs, it is theirs. A partition that the job names and that offers only
@@ -54,12 +61,11 @@ def _backend(store: Store, spec: JobSpec) -> str:
         return "ipu" if any(p.offer.backends[0] == "ipu" for p in known) else "auto"
     online = [p for p in known if p.worker.status != "offline"]
     kinds = {p.offer.backends[0] for p in online or known}
-    setup = backends.least_setup(spec)
     if "ipu" in kinds and kinds.isdisjoint(AUTOMATIC):
         no_other = all(p.offer.backends[0] not in AUTOMATIC for p in known)
-        if no_other or backends.can_run("ipu", setup):
+        if no_other or planner.can_run("ipu", spec):
             return "ipu"
-    if backends.can_run("cuda", setup):
+    if planner.can_run("cuda", spec):
         return "auto"
     only_cuda = spec.resources.partition and any(p.offer.backends == ["cuda"] for p in known)
     return "cuda" if only_cuda else "cpu"

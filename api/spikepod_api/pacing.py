@@ -78,7 +78,8 @@ class Lines:
 
 def rest_afterwards(seconds: float) -> None:
     """Make the user's next request wait so long after this one."""
-    _turn.get().line.rest += seconds
+    if turn := _turn.get(None):
+        turn.line.rest += seconds
 
 
 def step_aside() -> None:

@@ -10,8 +10,10 @@ from spikepod.spec import JobSpec
 from spikepod.spec.job import INPUT_KEYS
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod.sweeps.table import value_text
+from spikepod_api import pacing
 from spikepod_api.admission import admit
 from spikepod_api.named_data import as_written
+from spikepod_api.planning import Planner
 from spikepod_store.accounts.users import User
 from spikepod_store.files import uploads
 from spikepod_store.queue.jobs import Submission
@@ -19,23 +21,26 @@ from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
 from spikepod_store.store import Store
 from spikepod_store.sweeps.sweeps import Planned
 
-MAX_SECONDS = 15  # of the processor. Placing a deep network on IPUs takes a tenth of a second
+_LONGEST_REST = 10  # seconds: well within a client's patience
 _MAX_NAME = 200
 
 
 def admit_sweep(store: Store, user: User, sweep: SweepSpec, *, dry_run: bool = False) -> Planned:
     """Check every setting. Raises `SpecError` or `Forbidden`."""
-    settings = sweep.settings()
+    began = time.thread_time()
+    try:
+        return _admit_settings(store, user, sweep, dry_run)
+    finally:  # a few bytes can ask for much work, in a draft or a refused sweep too
+        pacing.rest_afterwards(min(time.thread_time() - began, _LONGEST_REST))
+
+
+def _admit_settings(store: Store, user: User, sweep: SweepSpec, dry_run: bool) -> Planned:
+    settings, planner = sweep.settings(), Planner()
     # Before the settings go in, so that a value which is varied counts even if it is the default.
     sweep = sweep.model_copy(update={"spec": as_written(sweep.spec)})
 
-    deadline = time.thread_time() + MAX_SECONDS
-
     @contextmanager
     def checking(setting: Setting) -> Iterator[None]:
-        if time.thread_time() > deadline:
-            message = f"takes more than {MAX_SECONDS} s to check: split it into smaller sweeps"
-            raise SpecError(Problem("the sweep", message))
         try:
             yield
         except SpecError as error:
@@ -44,7 +49,7 @@ def admit_sweep(store: Store, user: User, sweep: SweepSpec, *, dry_run: bool = F
     def plan(setting: Setting) -> tuple[JobSpec, Submission]:
         with checking(setting):
             spec = sweep.spec_for(setting)
-            return spec, admit(store, user, spec, dry_run=True)[0]
+            return spec, admit(store, user, spec, dry_run=True, planner=planner)[0]
 
     def settle(setting: Setting, spec: JobSpec, planned: Submission) -> Submission:
         """A plan stands, unless its back end was open or it has yet to copy a job's model."""
@@ -53,7 +58,7 @@ def admit_sweep(store: Store, user: User, sweep: SweepSpec, *, dry_run: bool = F
         resources = spec.resources.model_copy(update={"backend": backend})
         spec = spec.model_copy(update={"resources": resources})
         with checking(setting):
-            return admit(store, user, spec, dry_run=dry_run)[0]
+            return admit(store, user, spec, dry_run=dry_run, planner=planner)[0]
 
     plans = list(map(plan, settings))
     backend = _one_backend(store, [planned.needs for _, planned in plans])

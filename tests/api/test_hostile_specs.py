@@ -3,14 +3,16 @@
 import json
 import os
 import random
+import time
+from itertools import count
 
 import pytest
 from pydantic import ValidationError
 
-from spikepod.errors import SpecError
 from spikepod.spec import JobSpec
 from spikepod.sweeps.search import parse_sweep
 from spikepod_api import sweep_admission
+from spikepod_engine import backends
 from spikepod_store.accounts.users import User
 from spikepod_store.settings import Settings
 from spikepod_store.store import Store
@@ -175,11 +177,16 @@ def test_a_sweep_is_refused_by_name(http, search, cause):
     assert cause in send(http, "/sweeps", {"spec": SPEC, **search})
 
 
-def test_the_check_of_a_sweep_ends_when_its_time_is_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep_admission, "MAX_SECONDS", 0.01)
-    sweep = parse_sweep({"spec": SPEC, "grid": {"train.lr": RATES}})
-    with Store(Settings(home=tmp_path)) as store, pytest.raises(SpecError, match="split it"):
-        sweep_admission.admit_sweep(store, User("ann"), sweep)
+def test_a_sweep_plans_each_network_once_and_is_never_too_slow(tmp_path, monkeypatch):
+    planned, plan = [], backends.plan
+    monkeypatch.setattr(backends, "plan", lambda spec: planned.append(spec) or plan(spec))
+    monkeypatch.setattr(time, "thread_time", count(step=3600).__next__)
+    grid = {"train.lr": RATES[:10], "model.layers.0.size": [8, 800], "train.batch_size": [1, 99]}
+    sweep = parse_sweep({"spec": SPEC | {"resources": {"backend": "cpu"}}, "grid": grid})
+    with Store(Settings(home=tmp_path)) as store:
+        runs = [run for _, run in sweep_admission.admit_sweep(store, User("ann"), sweep).runs]
+    assert (len(runs), len(planned)) == (40, 4)
+    assert all(run.needs.memory_bytes == plan(run.spec).memory_bytes for run in runs)
 
 
 def test_a_crowd_of_unknown_keys_makes_few_errors():

@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from itertools import count
 
 import httpx
 import pytest
@@ -128,6 +129,16 @@ def test_a_refusal_that_took_long_is_followed_by_a_rest(http, monkeypatch):
     monkeypatch.setattr(jobs, "admit", refuse)
     began = time.monotonic()
     http.post("/jobs", json=SPEC | {"tags": ["x" * 100] * 20}, headers=token)
+    assert http.post("/jobs", json={}, headers=token).status_code == 422
+    assert time.monotonic() - began >= 1
+
+
+def test_a_small_sweep_that_took_much_work_is_followed_by_a_rest(http, monkeypatch):
+    token = sign_up(http, "flo")
+    monkeypatch.setattr(time, "thread_time", count().__next__)
+    began = time.monotonic()
+    sweep = {"spec": SPEC, "grid": {"train.lr": [-1]}}
+    assert http.post("/sweeps", json=sweep, headers=token).status_code == 422
     assert http.post("/jobs", json={}, headers=token).status_code == 422
     assert time.monotonic() - began >= 1
 
