@@ -1,13 +1,16 @@
 """Tells an outage that will pass from one that will not."""
 
+import errno
 import logging
 import re
 from collections.abc import Callable
+from typing import TypeVar
 
 from spikepod.errors import Unavailable
 from spikepod.retrying import retries
 
 log = logging.getLogger("spikepod.store")
+Result = TypeVar("Result")
 START_UP_SECONDS = 15
 _RESTARTING = re.compile("Connection refused|the database system is|closed the connection")
 _NO_ROOM = re.compile(
@@ -30,4 +33,17 @@ def at_start_up(step: Callable[[], None]) -> None:
         START_UP_SECONDS,
         unless=lambda error: not _RESTARTING.search(str(error)),
         warn=lambda error: log.warning("waiting up to %s s: %s", START_UP_SECONDS, error),
+    )(step)
+
+
+def when_there_is_room(step: Callable[[], Result]) -> Result:
+    """Wait out a full disk, however long that takes."""
+
+    def is_full(error: Exception) -> bool:
+        return isinstance(error, DiskFull) or getattr(error, "errno", None) == errno.ENOSPC
+
+    return retries(
+        on=Exception,
+        unless=lambda error: not is_full(error),
+        warn=lambda error: log.warning("waiting for room on the disk: %s", error),
     )(step)

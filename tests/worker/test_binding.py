@@ -1,5 +1,14 @@
+import errno
+from pathlib import Path
+
 import pytest
 
+from spikepod_store.db.paging import Window
+from spikepod_store.outages import DiskFull
+from spikepod_store.queue import partitions
+from spikepod_store.settings import Settings
+from spikepod_store.store import Store
+from spikepod_worker import binding
 from tests.harness.deployment import reaches, tiny_spec
 from tests.harness.processes import until
 
@@ -46,3 +55,23 @@ def test_unnamed_workers_on_one_machine_get_names_of_their_own(deployment):
     assert second.name == f"{first.name}-2"
     job = deployment.client.submit(tiny_spec(partition=second.name))
     assert reaches(job, "succeeded").worker == second.name
+
+
+def test_a_worker_that_starts_on_a_full_disk_waits_for_room(tmp_path, monkeypatch):
+    def failing_once(call, error):
+        errors = [error]
+
+        def instead(*arguments, **options):
+            if errors:
+                raise errors.pop()
+            return call(*arguments, **options)
+
+        return instead
+
+    no_space, full = OSError(errno.ENOSPC, "No space left"), DiskFull("database or disk is full")
+    with Store(Settings(home=tmp_path)) as store:
+        monkeypatch.setattr(binding, "_examine", lambda *_: {"devices": 1, "environment": {}})
+        monkeypatch.setattr(Path, "mkdir", failing_once(Path.mkdir, no_space))
+        monkeypatch.setattr(partitions, "register", failing_once(partitions.register, full))
+        with binding.bound(store, binding.Request("cpu", "w")):
+            assert [w.status for w in partitions.list_workers(store, Window()).items] == ["idle"]

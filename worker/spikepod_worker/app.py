@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from spikepod.errors import SpikepodError
 from spikepod_store import upkeep
+from spikepod_store.outages import when_there_is_room
 from spikepod_store.queue import wakeups
 from spikepod_store.settings import Settings
 from spikepod_store.store import Store
@@ -26,7 +27,7 @@ def run_worker(settings: Settings, request: Request, *, attached: bool = False) 
         threading.Thread(target=_stop_when_input_ends, daemon=True).start()
     with (
         suppress(KeyboardInterrupt),
-        Store(settings) as store,
+        when_there_is_room(lambda: Store(settings)) as store,
         bound(store, request) as binding,
         upkeep.running(store),
     ):

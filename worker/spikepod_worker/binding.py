@@ -18,7 +18,7 @@ from spikepod.records import NAME_PATTERN, NAME_RULE
 from spikepod.retrying import retries
 from spikepod_engine.system import machine
 from spikepod_store.isolation import ChildDied, call_in_child
-from spikepod_store.outages import at_start_up
+from spikepod_store.outages import at_start_up, when_there_is_room
 from spikepod_store.queue import partitions
 from spikepod_store.queue.partitions import Offer, Session
 from spikepod_store.store import Store
@@ -70,7 +70,7 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
     refusal = Conflict("there is no free name for this worker: give one with --partition")
     for name, backends, exact in _candidates(request, host, gpu):
         folder = store.settings.home / "partitions" / name
-        folder.mkdir(parents=True, exist_ok=True)
+        when_there_is_room(partial(folder.mkdir, parents=True, exist_ok=True))
         scratch, heartbeat = folder / "scratch", folder / "heartbeat"
         with (folder / "lock").open("a") as lock:
             try:
@@ -80,7 +80,9 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
                 memory = request.memory_bytes or machine.memory_bytes()
                 offer = Offer(name, backends, device["devices"], machine.cores(), memory)
                 session = Session(offer, uuid.uuid4().hex)
-                at_start_up(partial(partitions.register, store, session, host))
+                register = partial(partitions.register, store, session, host)
+                store.db.make_room()  # so that it can show as faulty
+                when_there_is_room(partial(at_start_up, register))
             except Conflict as error:
                 refusal = error
                 continue
