@@ -1,6 +1,7 @@
 """Looks inside an upload. The API's own process never parses one."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,26 +23,35 @@ _turns = Turns("datasets being read", 2)
 
 
 def inspect_upload(
-    store: Store, user: User, blob: uploads.Blob, reading: dict[str, Any]
+    store: Store,
+    user: User,
+    blob: uploads.Blob,
+    reading: dict[str, Any],
+    watch: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
-    """The report of `spikepod data inspect`. Raises `InputError` if the upload cannot be read."""
+    """The report of `spikepod data inspect`. Raises `InputError` if the upload cannot be read.
+
+    The reading stops if `watch` raises.
+    """
     with _turns.take(user):
         pacing.step_aside()
         # Waiting here without end would, in a burst, take every thread that serves requests.
         if not _running.acquire(timeout=5):
             raise Unavailable("the service is busy reading other datasets: try again shortly")
         try:
-            return _report(store, integrity.local_copy(store, blob), blob.label, reading)
+            return _report(store, integrity.local_copy(store, blob), blob.label, reading, watch)
         finally:
             _running.release()
 
 
-def _report(store: Store, path: Path, label: str, reading: dict[str, Any]) -> dict[str, Any]:
+def _report(
+    store: Store, path: Path, label: str, reading: dict[str, Any], watch: Callable[[], None]
+) -> dict[str, Any]:
     folder = store.settings.home
     arguments = str(path), label, reading, space.reserve(store.settings, folder)
     limits: dict[str, Any] = {"seconds": MAX_SECONDS, "memory_bytes": MAX_MEMORY}
     try:
-        return dict(call_in_child(_inspect, *arguments, home=folder, **limits))
+        return dict(call_in_child(_inspect, *arguments, home=folder, watch=watch, **limits))
     except ChildKilled as error:
         raise Unavailable(f"{label}: reading it {error}; try again") from None
     except ChildDied as error:

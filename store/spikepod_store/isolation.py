@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -24,6 +25,7 @@ _INHERITED = (
 )
 _SECRET = ("TOKEN", "SECRET", "PASSWORD", "_KEY", "DATABASE_URL", "BROKER_URL", "STORAGE_URL")
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_WATCH_SECONDS = 0.25
 
 
 def _inheritable(name: str) -> bool:
@@ -86,15 +88,23 @@ def call_in_child(
     home: Path,
     seconds: float,
     memory_bytes: int | None = None,
+    watch: Callable[[], None] = lambda: None,
 ) -> Any:
-    """Call a module-level function in a child, with limits. Arguments and result are JSON data."""
+    """Call a module-level function in a child, with limits. Arguments and result are JSON data.
+
+    `watch` is called a few times a second meanwhile, and ends the child if it raises.
+    """
     call = json.dumps([function.__module__, function.__name__, arguments, memory_bytes])
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with child_process(__name__, [call], {"SPIKEPOD_HOME": str(home)}, **pipes) as child:
-        try:
-            output, errors = child.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            raise ChildDied(f"took more than {seconds:.0f} seconds") from None
+        deadline = time.monotonic() + seconds
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                output, errors = child.communicate(timeout=_WATCH_SECONDS)
+                break
+            if time.monotonic() > deadline:
+                raise ChildDied(f"took more than {seconds:.0f} seconds")
+            watch()
     if not output:
         last_words = errors.decode(errors="replace").strip().rpartition("\n")[2][:500]
         kind = ChildKilled if -child.returncode in _FROM_OUTSIDE else ChildDied

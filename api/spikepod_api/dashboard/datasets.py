@@ -1,5 +1,7 @@
 """`/datasets`: the list, one dataset's preview, and uploads from a browser."""
 
+import asyncio
+
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -36,11 +38,18 @@ def check_reading(texts: dict[str, str], visit: Visitor) -> Response:
 
 @router.post("/new/dataset")
 async def add_dataset(new: NewDataset, visit: Visitor) -> Response:
-    """As in the API, but a user who gives up during the reading is left with no dataset."""
-    store, user = visit.store, visit.user
-    findings = await run_in_threadpool(read_dataset, new, store, user)
-    if await visit.request.is_disconnected():
-        raise ClientDisconnect
+    """As in the API, but a user who gives up stops the reading, and is left with no dataset."""
+    store, user, loop = visit.store, visit.user, asyncio.get_running_loop()
+
+    async def require_sender() -> None:
+        if await visit.request.is_disconnected():
+            raise ClientDisconnect
+
+    def watch() -> None:
+        asyncio.run_coroutine_threadsafe(require_sender(), loop).result()
+
+    findings = await run_in_threadpool(read_dataset, new, store, user, watch)
+    await require_sender()
     named = (store, user, new.name, new.sha256)
     dataset = await run_in_threadpool(uploads.add_dataset, *named, *findings)
     return visit.data(dataset.model_dump() | {"texts": form.reading_texts(dataset.reading)})

@@ -1,5 +1,6 @@
 """`/blobs` and `/datasets`."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import fastapi
@@ -70,14 +71,15 @@ def add_dataset(new: NewDataset, store: TheStore, user: Caller) -> Dataset:
 
 
 def read_dataset(
-    new: NewDataset, store: Store, user: User
+    new: NewDataset, store: Store, user: User, watch: Callable[[], None] = lambda: None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The report and the reading settings of a dataset that is to be added."""
     reading = {}
     try:
         reading = _reading_for(new, store, user)
         uploads.claim_blob(store, user, new.sha256)
-        return inspect_upload(store, user, uploads.find_blob(store, new.sha256), reading), reading
+        blob = uploads.find_blob(store, new.sha256)
+        return inspect_upload(store, user, blob, reading, watch), reading
     except InputError as error:
         if not reading and not any(f"data.{key}" in str(error) for key in Reading.model_fields):
             uploads.give_up_blob(store, user, new.sha256)

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.dashboard.actions import field, press, submitted, taps
-from tests.harness.processes import until
+from tests.harness.processes import is_gone, until
 
 pytestmark = pytest.mark.slow
 
@@ -89,13 +89,11 @@ def test_closing_the_dialog_stops_its_upload_and_spares_the_next(site, open_tab,
     upload(page, taps(tmp_path, ("x", "y"), "dropped.zip"))
     reader = until(lambda: reader_of(site), "the reading to start")
     reader.suspend()
-    try:
-        with page.expect_event("requestfailed"):
-            page.keyboard.press("Escape")
-        page.locator("[data-action=upload]").click()
-        page.locator("[type=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
-    finally:
-        reader.resume()
+    with page.expect_event("requestfailed"):
+        page.keyboard.press("Escape")
+    page.locator("[data-action=upload]").click()
+    page.locator("[type=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
+    until(lambda: is_gone(reader), "the reader to be killed")
     until(lambda: answered() > before, "the reading to end")
     assert site.http.get("/datasets/dropped").status_code == 404
     upload(page)
