@@ -110,6 +110,12 @@ def _failures(dataset: Dataset, spec: JobSpec) -> Iterator[Problem]:
             f"{report['unlabelled']:,} samples of {title} have no label. Put recordings in a "
             "folder for each class, or list them in a manifest; for rows, see data.label_column",
         )
+    elif by_label and len(report["classes"]) < 2 and (targets := report.get("targets")):
+        keys = ["task: regression"] * targets["regression"]
+        keys += ["model.readout.reduce: none"] * targets["each_step"]
+        yield Problem(
+            "data.source", f"{title} has {targets['description']}. Set {' and '.join(keys)}"
+        )
     elif by_label and len(report["classes"]) < 2:
         yield Problem("data.source", f"{title} has one class; it takes two classes to train")
     elif report["events"] == 0 and report["kind"] not in ("images", "features"):

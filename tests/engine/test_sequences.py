@@ -145,6 +145,9 @@ def test_the_service_takes_the_table_along(recording, service, tmp_path):
     job = service.client.submit(recording)
     job.wait()
     assert job.summary.data_checksum == local.data_checksum
+    service.client.add_dataset("measured", write(tmp_path / "set.npz", npz(x=X, y=X / 2)))
+    with pytest.raises(SpecError, match=r"Set task: regression and model\.readout\.reduce: none"):
+        service.client.check({"data": {"source": "dataset:measured"}})
 
 
 @pytest.mark.parametrize("key", [{"variable_length": True}, {"targets": "place.csv"}])

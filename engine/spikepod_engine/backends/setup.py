@@ -35,12 +35,21 @@ class Setup:
         return cls(network.lower(), network.steps, *recipe, **known)
 
     @classmethod
-    def for_job(cls, spec: JobSpec, network: Network, **known: Any) -> Self:
-        """For training that network as the spec says."""
+    def for_job(
+        cls, spec: JobSpec, network: Network, *, carries_state: bool = False, **known: Any
+    ) -> Self:
+        """For training that network as the spec says. Only its data may show that it is long."""
         lowest = None if spec.sparsity.grad_warmup else spec.sparsity.grad_threshold
-        is_long = known.pop("carries_state", False) or spec.data.targets is not None
-        known |= {"own_lengths": spec.data.variable_length or is_long, "carries_state": is_long}
-        return cls.of(network, spec.train, spec.resources, lowest_grad_threshold=lowest, **known)
+        is_long = carries_state or spec.data.targets is not None
+        return cls.of(
+            network,
+            spec.train,
+            spec.resources,
+            own_lengths=spec.data.variable_length or is_long,
+            carries_state=is_long,
+            lowest_grad_threshold=lowest,
+            **known,
+        )
 
     @cached_property
     def objective(self) -> Objective:
@@ -55,6 +64,6 @@ class Setup:
             *self.graph.features,
             Feature(f"loss: {train.loss}", "train.loss"),
             Feature(f"optimizer: {train.optimizer}", "train.optimizer"),
-            *([OWN_LENGTHS] if self.own_lengths else []),
             *([CARRIED_STATE] if self.carries_state else []),
+            *([OWN_LENGTHS] if self.own_lengths else []),
         ]

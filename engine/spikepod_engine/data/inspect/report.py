@@ -18,7 +18,7 @@ from spikepod_engine.data.inspect.rasters import Raster, rasters_of
 from spikepod_engine.data.inspect.targets import Targets, describe_targets
 from spikepod_engine.data.sets.clocks import Clocks, is_long, usual_dt
 from spikepod_engine.data.sets.defaults import TIMED, ask_for_unit, steps_of, usual_period
-from spikepod_engine.data.sets.targets import classes_of
+from spikepod_engine.data.sets.targets import are_measurements, classes_of
 
 USUAL_STEPS = 100
 STILL_STEPS = 25
@@ -83,7 +83,7 @@ def inspect_recordings(recordings: Recordings) -> Inspection:
     kind, events = recordings.kind, int(recordings.events.sum())
     classes, counts = classes_of(recordings, range(len(recordings))), Counter(recordings.labels)
     targets, tracks = describe_targets(recordings), recordings.tracks
-    classes = [] if targets and targets.regression else classes
+    classes = [] if are_measurements(classes, len(recordings)) else classes
     bare = np.array([label is None for label in recordings.labels])
     has_windows = bool(targets and targets.each_step) and is_long(recordings, LONGEST_SAMPLE)
     channels, suggested = math.prod(recordings.shape), _suggest(recordings)

@@ -75,7 +75,7 @@ def prepare(
         source.title, found["train"], question, standardize=data.standardize_targets
     )
     sets = {role: own.labelled(found[role], legend, role, progress) for role, own in chosen.items()}
-    if sets["train"].busiest_step == 0:
+    if sets["train"].entries == 0:
         raise InputError(_explain_silence(parts["train"], encoding))
 
     split, resolved = _account_of_split(data, parts, sets), resolve(data, encoding)

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +18,8 @@ from spikepod_engine.data.events import CHUNK_EVENTS, Array
 class Samples(ABC):
     """Some samples of a source, numbered from 0. `targets` are as a `Batch` holds them."""
 
-    names: list[str]
     targets: Array
     lengths: NDArray[np.int64]  # a stretch of a long recording may have more steps than a batch
-    busiest_step: int  # entries in a row
     entries: int
     dropped_entries: int  # under `max_inputs`
     late_events = 0  # at or past `steps`, so left out
@@ -33,10 +32,20 @@ class Samples(ABC):
         self.silent = [recordings.names[i] for i in distinct[recordings.events[distinct] == 0]]
         self.silence = recordings.silence  # why those have no events
         self.warnings = recordings.warnings  # of what was guessed or left out in reading
-        self._indices = indices
+        self._recordings, self._indices = recordings, indices
 
     def __len__(self) -> int:
         return len(self._indices)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """As the user knows them."""
+        return [self._recordings.names[i] for i in self._indices.tolist()]
+
+    @property
+    @abstractmethod
+    def busiest_step(self) -> int:
+        """The most entries in a row."""
 
     @property
     def usual_step(self) -> float:
@@ -70,13 +79,16 @@ class WholeSamples(Samples):
         lengths: NDArray[np.int64] | None,
     ) -> None:
         super().__init__(recordings, indices)
-        self.names, self.targets = [recordings.names[i] for i in indices.tolist()], targets
+        self.targets = targets
         self.lengths = np.full(len(self), binned.counts.shape[1]) if lengths is None else lengths
-        self.busiest_step = int(binned.busiest[indices].max(initial=0))
         self.entries = int((binned.starts[indices + 1] - binned.starts[indices]).sum())
         self.dropped_entries = int(binned.dropped[indices].sum())
         self.late_events = int(binned.late[indices].sum())
         self._binned, self._is_padded = binned, lengths is None
+
+    @property
+    def busiest_step(self) -> int:
+        return int(self._binned.busiest[self._indices].max(initial=0))
 
     @property
     def checksum(self) -> str:

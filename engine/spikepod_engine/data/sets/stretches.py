@@ -1,12 +1,16 @@
 """Unbroken runs of a long recording's steps: windows to train on, and held-out stretches."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from spikepod.errors import InputError
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.timelines import Timeline
-from spikepod_engine.data.events import Array
+from spikepod_engine.data.events import MAX_SAMPLES, Array
 from spikepod_engine.data.sets.clocks import Clocks
 from spikepod_engine.data.sets.legend import are_present, no_targets
 from spikepod_engine.data.sets.samples import Samples, copied_rows, digest_of
@@ -35,19 +39,29 @@ class Stretches(Samples):
         self._clocks, self._timeline = clocks, timeline
         self._places = np.cumsum(self.lengths) - self.lengths if places is None else places
         self._rows = (np.cumsum(clocks.steps) - clocks.steps)[indices] + firsts
-        self.cuts = [clocks.place(*span) for span in spans.tolist()]
-        self.names = [
-            cut["recording"]
-            + ("" if cut["steps"] == whole else f"[{cut['start']:.16g}-{cut['end']:.16g}]")
-            for cut, whole in zip(self.cuts, clocks.steps[indices].tolist(), strict=True)
-        ]
         offsets, ends = timeline.offsets, self._rows + self.lengths
         self.entries = int((offsets[ends] - offsets[self._rows]).sum())
         self.dropped_entries = round(self.entries * timeline.dropped / max(1, offsets[-1]))
-        self.busiest_step = max(
-            (int(np.diff(offsets[a : b + 1]).max()) for a, b in zip(self._rows, ends, strict=True)),
-            default=0,
-        )
+
+    @property
+    def cuts(self) -> list[dict[str, Any]]:
+        """Where each lies in its recording."""
+        return [self._clocks.place(*span) for span in self._spans.tolist()]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A part of a recording is named as a manifest's segment is."""
+        are_whole = self.lengths == self._clocks.steps[self._indices]
+        return [
+            cut["recording"] + ("" if is_whole else f"[{cut['start']:.16g}-{cut['end']:.16g}]")
+            for cut, is_whole in zip(self.cuts, are_whole.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def busiest_step(self) -> int:
+        """Of the steps from the first stretch to the last, which may be more than its own."""
+        first, end = self._rows.min(), (self._rows + self.lengths).max()
+        return int(np.diff(self._timeline.offsets[first : end + 1]).max())
 
     @property
     def checksum(self) -> str:
@@ -60,6 +74,8 @@ class Stretches(Samples):
 
     def windows(self, stride: int, skip_steps: int) -> "Stretches":
         """A window every `stride` steps, and one at each end. Those with no target are left out."""
+        if (count := int(self.lengths.sum()) // stride) > MAX_SAMPLES:
+            raise InputError(f"data.stride: gives {count:,} windows; the limit is {MAX_SAMPLES:,}")
         present = are_present(self.targets).reshape(len(self.targets), -1).any(axis=1)
         before = np.concatenate([[0], np.cumsum(present)])
         spans, places = [], []

@@ -113,8 +113,7 @@ def _values_of(recordings: Recordings, sample: int) -> Floats:
         values = _as_numbers(recordings, track.values)
         if track.form == "vector":
             return values.ravel()
-        is_steady = np.array_equal(values.min(0), values.max(0), equal_nan=True)
-        if track.form == "rows" and is_steady:
+        if track.form == "rows" and len(np.unique(np.nan_to_num(values, nan=np.inf), axis=0)) == 1:
             return np.asarray(values[0])
         raise InputError(
             f"{recordings.title}: {_shape_of(recordings, track)}, but this readout gives one "
@@ -157,6 +156,7 @@ def rows_as_steps(
             f"{title}: sample {recordings.names[sample]} has {has}, but model.readout.reduce: none "
             f"takes one for each step: an array of {shapes}, a label on each row, or a table in "
             "data.targets"
+            + (". If its rows are steps, set data.sample_rate" * (recordings.kind == "features"))
         )
     if recordings.kind != "frames":
         raise InputError(
