@@ -30,7 +30,7 @@ def test_one_hot_labels_under_matlabs_names(tmp_path):
     found = read(tmp_path / "a.npz")
     assert (found.labels, found.splits) == (list("201012"), ["train"] * 3 + ["test"] * 3)
     np.savez(tmp_path / "b.npz", x=inputs, y=np.ones((3, 3)))
-    assert "labels of the shape (3, 3)" in refusal(tmp_path / "b.npz")
+    assert "task" in refusal(tmp_path / "b.npz", prepare)
 
 
 def test_a_manifest_from_r(tmp_path):

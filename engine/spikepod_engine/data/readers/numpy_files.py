@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz`. Arrays are mapped, not loaded, and pickles are never read."""
+"""NumPy's `.npy` and `.npz`. Large arrays are mapped, not loaded, and pickles are never read."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.readers.variables import Variable
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.unpacking import is_zip
+
+_WORTH_MAPPING = 1 << 20  # bytes
 
 
 def tasks(file: File, context: Context) -> Iterator[Task]:
@@ -39,4 +41,7 @@ def mapped(file: File) -> Array:
         raise BadData(f"is cut off: {missing:,} bytes of the array are missing")
     if 0 in shape:
         return np.empty(shape, dtype)
+    if file.size < _WORTH_MAPPING:
+        flat = np.frombuffer(file.path.read_bytes(), dtype, math.prod(shape), start)
+        return flat.reshape(shape, order="F" if fortran else "C")
     return np.asarray(np.memmap(file.path, dtype, "r", start, shape, "F" if fortran else "C"))
