@@ -104,6 +104,8 @@ def _failures(dataset: Dataset, spec: JobSpec) -> Iterator[Problem]:
     by_label = spec.task == "classification" and spec.model.readout.reduce != "none"
     if "train" not in report["splits"]:
         yield Problem("data.source", f"{title} has no training samples, only held-out ones")
+    elif report["samples"] == report["unlabelled"] == 1 and not data.targets:
+        yield Problem("data.targets", f"{title} is one recording with no labels: add a table")
     elif by_label and report["unlabelled"] > report["samples"] - report["splits"]["train"]:
         yield Problem(
             "data.source",

@@ -55,6 +55,12 @@ def score_text(score: float | None, metric: Metric) -> str:
     return percent(score) if score is None or metric == "accuracy" else f"{score:.3f}"
 
 
+def listed_score(score: float | None, metric: Metric) -> str:
+    """For a column that may hold both kinds of score."""
+    name = "" if score is None or metric == "accuracy" else f"{metric_name(metric)} "
+    return name + score_text(score, metric)
+
+
 def describe_epoch(metrics: EpochMetrics, epochs: int) -> str:
     """One line of a run's log."""
     name = "" if metrics.metric == "accuracy" else f" {metric_name(metrics.metric)}"

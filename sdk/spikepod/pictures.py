@@ -33,6 +33,29 @@ class Spikes(BaseModel):
     maps: Maps | None = Field(None, exclude_if=lambda maps: maps is None)
 
 
+class Output(BaseModel):
+    """Targets of one of a regression's outputs, and its predictions, in the user's units."""
+
+    name: str
+    true: list[float | None]  # None where there is none
+    predicted: list[float | None]
+
+
+class Values(BaseModel):
+    """A regression's first outputs, at each column of a raster."""
+
+    all_outputs: int
+    outputs: list[Output]
+
+
+class Labels(BaseModel):
+    """A class at each column of a raster: a position in `classes`, or one past them for others."""
+
+    classes: list[str]
+    true: list[int | None]
+    predicted: list[int]
+
+
 class Raster(BaseModel):
     """One sample on its way through the network, after `epoch` epochs."""
 
@@ -41,11 +64,13 @@ class Raster(BaseModel):
     epoch: int
     kept: bool  # if not, the next raster replaces it
     sample: str
-    label: str
+    label: str  # this and the next are empty for targets at each step
     predicted: str
     steps: int
     columns: int  # fewer than the steps if each stands for several
     layers: list[Spikes]  # the input first
+    values: Values | None = None
+    labels: Labels | None = None
 
 
 class Confusion(BaseModel):
@@ -57,8 +82,19 @@ class Confusion(BaseModel):
     split: Literal["validation", "test"]
     all_classes: int
     classes: list[str]
-    samples: list[int]  # of each class
+    samples: list[int]  # of each class; steps, where each has a label
     counts: list[list[int]]  # [true][predicted]
 
 
-Picture = Annotated[Raster | Confusion, Field(discriminator="kind")]
+class Scatter(BaseModel):
+    """Predicted against true, for a regression's first outputs at evenly spaced targets."""
+
+    kind: Literal["scatter"] = "scatter"
+    version: int = 1
+    epoch: int
+    split: Literal["validation", "test"]
+    all_outputs: int
+    outputs: list[Output]
+
+
+Picture = Annotated[Raster | Confusion | Scatter, Field(discriminator="kind")]

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from spikepod.results import EpochMetrics, Summary
+from spikepod.results import EpochMetrics, Metric, Summary, metric_of
 
 Item = TypeVar("Item")
 
@@ -81,6 +81,22 @@ class JobRecord(Record):
     finished_at: datetime | None
     spec: dict[str, Any]
     """Every default filled in, and each uploaded input pinned by its SHA-256."""
+
+    @property
+    def metric(self) -> Metric:
+        """The name of its score."""
+        return metric_of(self.spec.get("task"))
+
+    @property
+    def val_score(self) -> float | None:
+        """The saved model's accuracy or R² on the validation set; until then, the last epoch's."""
+        figures = self.summary or self.latest
+        return figures.val_score if figures else None
+
+    @property
+    def test_score(self) -> float | None:
+        """The saved model's accuracy or R² on the test set."""
+        return self.summary.test_score if self.summary else None
 
 
 class DryRun(Record):

@@ -9,6 +9,11 @@ from pydantic import BaseModel, field_serializer, model_validator
 Metric = Literal["accuracy", "r2"]
 
 
+def metric_of(task: str | None) -> Metric:
+    """The score of a spec's `task`. The jobs of 0.1.0 have no such key."""
+    return "r2" if task == "regression" else "accuracy"
+
+
 class EpochMetrics(BaseModel, Mapping[str, Any]):
     """One epoch. Accuracies and rates run from 0 to 1; lists have an entry per hidden layer.
 

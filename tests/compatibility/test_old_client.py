@@ -17,9 +17,18 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("part", ["methods", "commands"])
 def test_the_old_client_works(sample, service, part, tmp_path):
+    run_released(sample, service, tmp_path, "use_client.py", sample / "dataset.zip", part)
+
+
+def test_the_old_client_follows_a_regression(sample, service, regression_sweep, tmp_path):
+    shown = run_released(sample, service, tmp_path, "follow_sweep.py", str(regression_sweep.id))
+    assert "stopped early, ranked at epoch 2" in shown
+
+
+def run_released(sample, service, tmp_path, name, *arguments):
     archive = git("archive", "--format=zip", RELEASES[sample.name], "sdk")
     zipfile.ZipFile(io.BytesIO(archive)).extractall(tmp_path)
-    sdk, program = tmp_path / "sdk", Path(__file__).with_name("use_client.py")
+    sdk, program = tmp_path / "sdk", Path(__file__).with_name(name)
     assert f'version = "{sample.name}"' in (sdk / "pyproject.toml").read_text()
     # -S leaves out the installed packages; these links bring back all but today's spikepod.
     (libraries := tmp_path / "libraries").mkdir()
@@ -29,10 +38,11 @@ def test_the_old_client_works(sample, service, part, tmp_path):
     path = os.pathsep.join(map(str, (sdk, libraries)))
     access = {"SPIKEPOD_URL": service.url, "SPIKEPOD_TOKEN": service.token}
     result = subprocess.run(
-        [sys.executable, "-S", "-P", program, sdk, sample / "dataset.zip", part],
+        [sys.executable, "-S", "-P", program, sdk, *arguments],
         env=os.environ | access | {"PYTHONPATH": path, "COLUMNS": "200"},
         cwd=tmp_path,
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stderr[-4000:]
+    return result.stdout

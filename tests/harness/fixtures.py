@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness import servers
 from tests.harness.deployment import Deployment
+from tests.harness.tracking import tracking_spec
 
 BOTH = ["embedded", pytest.param("clustered", marks=pytest.mark.slow)]
 
@@ -46,3 +47,11 @@ def idle_service(tmp_path_factory):
     """An embedded service with no worker, shared likewise."""
     with Deployment(tmp_path_factory.mktemp("idle"), max_upload="8MiB") as deployment:
         yield deployment.serve()
+
+
+@pytest.fixture(scope="session")
+def regression_sweep(service, tmp_path_factory):
+    """A run that learns, and one that cannot and would go on for ever, but for halving."""
+    spec = tracking_spec(tmp_path_factory.mktemp("tracking"), epochs=4)
+    grid = {"train": [spec["train"], {"lr": 0, "epochs": 1_000_000}]}
+    return service.client.submit_sweep(spec, grid=grid, halving=2).wait(timeout=300)

@@ -36,6 +36,12 @@ def test_an_override_is_read_as_yaml(load):
     assert (spec.name, spec.tags) == ("a=b", ["1", "x"])
 
 
+def test_a_label_keeps_its_spelling(load):
+    spec = load("name=1e-3", "tags=[1.10, 1_000, x]", "tags.2=2e5")
+    assert (spec.name, spec.tags) == ("1e-3", ["1.10", "1_000", "2e5"])
+    assert load("name=x", "name=null").name is None
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

@@ -54,6 +54,7 @@ def test_a_grid_prints_its_table_and_its_failures(service, cli, spec_file):
         ({"grid": {"model.layers.*.size": [1], "model.layers.0.size": [2]}}, "overlaps"),
         ({"grid": {"resources.backend": ["cpu", "cuda"]}}, "one kind of back end"),
         ({"grid": {"seed": [1, 2]}}, "several seeds"),
+        ({"grid": {"task": ["classification", "regression"]}}, "a sweep for each task"),
         ({"grid": {"train.epochs": range(1, 1000)}, "seeds": 1000}, "999,000 runs"),
         ({"random": {"train.lr": {"low": 0, "high": 1, "log": True}}}, "start above 0"),
         ({"random": {"train.lr": "small"}}, "a list of values"),
@@ -96,6 +97,8 @@ def test_a_waiting_sweep_is_listed_cancelled_and_removed(idle_service, cli, tmp_
     with pytest.raises(TimeoutError):
         sweep.wait(timeout=0)
     assert "waiting: no CPU worker is running" in run("show", sweep.id).stdout
+    for shown in (run("show", sweep.id).stdout, run("show", sweep.id, "--csv").stdout):
+        assert ("rows.csv" in shown, "sha256:" in shown) == (True, False)
     run("cancel", sweep.id)
     assert re.search(r"idle +admin +cancelled .* 4 cancelled", run("list").stdout)
     run("rm", sweep.id)

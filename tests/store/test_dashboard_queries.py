@@ -62,6 +62,18 @@ def test_jobs_are_searched_sorted_and_paged(store, lab):
     assert queries.mean_curves(store, [1, 2], 10)["val_accuracy"] == [pytest.approx(0.55)]
 
 
+def test_a_regression_is_sorted_and_drawn_by_r2_and_not_by_its_placeholder(store, lab):
+    for name, figures in (("one", {"val_r2": -3.0}), ("two", {"val_r2": -0.5}), ("three", {})):
+        lab.submit()
+        epoch = lab.epochs(1)[0].model_copy(
+            update={"train_accuracy": 0, "train_r2": -2.0} | figures
+        )
+        leases.report(store, leases.claim(store, lab.worker(name)), epochs=[epoch])
+    found = queries.find_jobs(store, Search(order="validation"), 0, 10)
+    assert [job.id for job in found] == [2, 1, 3]
+    assert queries.sparklines(store, found) == {1: [(1, -3)], 2: [(1, -0.5)], 3: [(1, -2)]}
+
+
 def test_search_ignores_case_in_any_script_and_reads_tags_as_text(store):
     named = [
         ("ÄRGER İzmir", ["one", "two"]),

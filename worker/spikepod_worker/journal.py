@@ -3,7 +3,7 @@
 import time
 
 from spikepod.display import printable
-from spikepod.pictures import Confusion, Picture, Raster
+from spikepod.pictures import Confusion, Picture, Raster, Scatter
 from spikepod.results import EpochMetrics
 from spikepod_store.queue import leases
 from spikepod_store.store import Store
@@ -38,7 +38,7 @@ class Journal:
                 self._progress = self.clean(message.activity), message.share
             case messages.Epoch():
                 self._epochs.append(message.metrics)
-            case Raster() | Confusion():
+            case Raster() | Confusion() | Scatter():
                 self._pictures.append(message)
             case messages.Line():
                 for line in message.text.splitlines():

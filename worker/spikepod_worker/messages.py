@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from spikepod.pictures import Confusion, Raster
+from spikepod.pictures import Confusion, Raster, Scatter
 from spikepod.results import EpochMetrics, Summary
 from spikepod.spec import JobSpec
 
@@ -91,5 +91,5 @@ class NeedsMemory(BaseModel):
 
 
 Outcome = Finished | Stopped | Failed | DeviceFailed | NeedsMemory
-Message = Progress | Line | Epoch | Raster | Confusion | Checkpoint | Outcome
+Message = Progress | Line | Epoch | Raster | Confusion | Scatter | Checkpoint | Outcome
 parse_message = TypeAdapter[Message](Annotated[Message, Field(discriminator="kind")]).validate_json

@@ -9,12 +9,14 @@ from pydantic import Field
 
 from spikepod.errors import NotFound
 from spikepod.records import JobRecord
+from spikepod.spec import JobSpec, parse_spec
 from spikepod.sweeps.table import value_text
 from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.form import flatten
-from spikepod_api.dashboard.job import curves_of, distinct_names
+from spikepod_api.dashboard.job import curves_of
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_store.db.paging import MAX_ID
+from spikepod_store.files.names import distinct_names
 from spikepod_store.queue import jobs
 from spikepod_store.store import Store
 
@@ -32,9 +34,10 @@ def _existing(store: Store, ids: list[int]) -> Iterator[JobRecord]:
 
 def _differences(store: Store, records: list[JobRecord]) -> dict[str, list[str | None]]:
     """For each key on which the specs disagree, each job's value; None if it has no such key."""
-    specs = [flatten(job.spec) for job in records]
+    # A job of an earlier release lacks the newer keys, and ran as their defaults do.
+    specs = [flatten(parse_spec(job.spec).model_dump(mode="json")) for job in records]
     names = distinct_names(store, *(value for spec in specs for value in spec.values()))
-    sections = list(records[0].spec) if records else []
+    sections = list(JobSpec.model_fields)
     keys = dict.fromkeys(key for spec in specs for key in spec if key != "name")
     rows = {}
     for key in sorted(keys, key=lambda key: sections.index(key.partition(".")[0])):

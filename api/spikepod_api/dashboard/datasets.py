@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect
 
 from spikepod_api.dashboard import form
 from spikepod_api.dashboard.pages import Visitor, page_router
+from spikepod_api.dashboard.suggestion import suggested_spec
 from spikepod_api.dependencies import Name, Paging
 from spikepod_api.receiving import receive_blob
 from spikepod_api.routes.uploads import FileName, NewDataset, read_dataset
@@ -52,7 +53,8 @@ async def add_dataset(new: NewDataset, visit: Visitor) -> Response:
     await require_sender()
     named = (store, user, new.name, new.sha256)
     dataset = await run_in_threadpool(uploads.add_dataset, *named, *findings)
-    return visit.data(dataset.model_dump() | {"texts": form.reading_texts(dataset.reading)})
+    texts, suggested = form.reading_texts(dataset.reading), form.flatten(suggested_spec(dataset))
+    return visit.data(dataset.model_dump() | {"texts": texts, "suggested": suggested})
 
 
 @router.put("/uploads")

@@ -5,16 +5,13 @@ from typing import Any
 
 from markupsafe import Markup
 
-from spikepod.display import ago, size_text
+from spikepod.display import ago, listed_score, metric_name, score_text, size_text
 from spikepod.records import JobRecord, State
 from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepRecord
+from spikepod_api.dashboard.scatter import square
 
 _STOPPING = {"pause": "pausing", "cancel": "cancelling", "preempt": "giving way"}
-
-
-def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
 
 
 def _duration(seconds: float | None) -> str:
@@ -48,9 +45,9 @@ def _share_done(job: JobRecord) -> float:
 
 
 def _sparkline(points: list[tuple[int, float]], epochs: int) -> str:
-    """Points for a polyline 100 wide and 24 high, from 0 to 100 %. It grows with the job."""
+    """Points for a polyline 100 wide and 24 high, for scores of 0 to 1. It grows with the job."""
     return " ".join(
-        f"{100 * (e - 1) / max(epochs - 1, 1):.1f},{23 - 22 * a:.1f}" for e, a in points
+        f"{100 * (e - 1) / max(epochs - 1, 1):.1f},{23 - 22 * max(a, 0):.1f}" for e, a in points
     )
 
 
@@ -85,13 +82,16 @@ ALL: dict[str, Callable[..., Any]] = {
     "code": _code,
     "count": _count,
     "duration": _duration,
+    "listed_score": lambda score, metric: "–" if score is None else listed_score(score, metric),
+    "metric_name": metric_name,
     "network": _network,
     "outcome": _outcome,
-    "percent": _percent,
+    "score": lambda score, metric: "–" if score is None else score_text(score, metric),
     "sentence": _sentence,
     "share_done": _share_done,
     "size": size_text,
     "sparkline": _sparkline,
-    "spread": lambda spread: table.spread_text(spread) if spread else "–",
+    "spread": lambda spread, metric: table.spread_text(spread, metric) if spread else "–",
+    "square": square,
     "status": lambda job: _STOPPING.get(job.stop_request, job.state),
 }

@@ -1,7 +1,6 @@
 """`/jobs/{id}`: one job's page, and the data of its charts."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id
 from spikepod_store.db.paging import MAX_ID, Window
+from spikepod_store.files.names import source_names
 from spikepod_store.queue import history, jobs, pictures
 from spikepod_store.store import Store
 from spikepod_store.sweeps import sweeps
@@ -22,23 +22,6 @@ from spikepod_store.sweeps import sweeps
 router = page_router()
 CURVE_POINTS = 1000
 LOG_LINES = 200
-_PLAIN = ("epoch", "train_loss", "train_accuracy", "val_loss", "val_accuracy")
-
-
-def source_names(store: Store, *values: object) -> dict[str, str]:
-    """What to call those of a spec's values that name an upload."""
-    pinned = (v for v in values if isinstance(v, str) and v.startswith("sha256:"))
-    return queries.input_names(store, {value.removeprefix("sha256:") for value in pinned})
-
-
-def distinct_names(store: Store, *values: object) -> dict[str, str]:
-    """As `source_names`, with the start of the digest where files have the same name."""
-    names = source_names(store, *values)
-    uses = Counter(names.values())
-    return {
-        source: name if uses[name] == 1 else f"{name} ({source.removeprefix('sha256:'):.8})"
-        for source, name in names.items()
-    }
 
 
 @router.get("/jobs/{id}")
@@ -46,17 +29,20 @@ def job_page(id: Id, visit: Visitor) -> Response:
     """Its size does not depend on the number of epochs."""
     store = visit.store
     job = jobs.get(store, id)
-    source = job.spec["data"]["source"]
+    source, targets = job.spec["data"]["source"], job.spec["data"].get("targets")
+    names = source_names(store, source, targets)
     return visit.page(
         "job.html",
         job=job,
-        source=source_names(store, source).get(source, source),
+        source=names.get(source, source),
+        targets=names.get(targets, targets),
         sweep=sweeps.sweep_of(store, id),
         too_large=_too_large_for_a_raster(store, job),
         stride=queries.stride(job.epoch, CURVE_POINTS),
         warnings=queries.warnings(store, job),
         max_warnings=queries.MAX_WARNINGS,
         confusion=pictures.confusion(store, id),
+        scatter=pictures.scatter(store, id),
         log=queries.last_lines(store, id, LOG_LINES),
         files=history.list_artifacts(store, id),
         spec=_spec_lines(job.spec),
@@ -96,7 +82,8 @@ def _one_line(value: object) -> str:
 def curves_of(store: Store, job: JobRecord, points: int) -> dict[str, Any]:
     """A job's metrics as columns. Those of layers have a column for each layer."""
     rows = queries.curves(store, job, points)
-    columns = {name: [row[name] for row in rows] for name in _PLAIN}
+    plain = "epoch", "train_loss", "val_loss", f"train_{job.metric}", f"val_{job.metric}"
+    columns = {name: [row[name] for row in rows] for name in plain}
     for name in ("firing_rate", "dropped_spikes"):
         columns[name] = list(zip(*(row[name] for row in rows), strict=True))
     best = job.summary.best_epoch if job.summary else None

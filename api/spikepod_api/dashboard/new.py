@@ -18,14 +18,15 @@ from spikepod.sweeps.search import parse_axes, parse_sweep
 from spikepod_api import named_data
 from spikepod_api.admission import admit
 from spikepod_api.dashboard import form
-from spikepod_api.dashboard.job import source_names
 from spikepod_api.dashboard.pages import Visit, Visitor, fragment, page_router
+from spikepod_api.dashboard.suggestion import suggested_spec
 from spikepod_api.dependencies import MAX_PAGE
 from spikepod_api.sweep_admission import admit_sweep
 from spikepod_engine.model.graph import Graph
 from spikepod_engine.model.network import Network
 from spikepod_store.db.paging import MAX_ID, Window
 from spikepod_store.files import uploads
+from spikepod_store.files.names import source_names
 from spikepod_store.queue import jobs, scheduling
 from spikepod_store.queue.partitions import read_partitions
 from spikepod_store.store import Store
@@ -90,9 +91,7 @@ def new_page(
         example, (text, read_otherwise) = "", _clone(store, clone)
     elif dataset:
         chosen = uploads.find_dataset(store, dataset)
-        suggested = {k: v for k, v in (chosen.report["suggested"] or {}).items() if v}
-        data = {"source": f"dataset:{dataset}", **suggested}
-        example, text = "", _yaml({"name": dataset, "data": data})
+        example, text = "", _yaml({"name": dataset, **suggested_spec(chosen)})
     else:
         if (example := example or next(iter(examples()))) not in examples():
             raise NotFound("there is no such example")
@@ -169,6 +168,8 @@ def _plan(visit: Visit, spec: JobSpec, search: dict[str, str] | None) -> tuple[o
 
 def _network(store: Store, spec: JobSpec) -> Graph | None:
     """The whole network, where a dataset's report tells its inputs and classes."""
+    if spec.task == "regression" or spec.model.readout.reduce == "none":
+        return None
     data = spec.data
     if not data.source.startswith("dataset:") or data.pool > 1 or data.crop or data.sensor:
         return None

@@ -13,25 +13,24 @@ from sqlalchemy import ColumnElement, Text, case, cast, func, or_, select
 
 from spikepod.records import JobRecord, LogLine, State
 from spikepod_store.db.database import now
-from spikepod_store.db.tables import blobs, datasets, jobs, logs, metrics, sweep_runs
+from spikepod_store.db.scores import score
+from spikepod_store.db.tables import jobs, logs, metrics, sweep_runs
 from spikepod_store.queue.jobs import to_records
 from spikepod_store.store import Store
 
 Order = Literal["id", "name", "owner", "state", "validation", "test", "queue"]
 _SPARK_POINTS = 20
-_AVERAGED = ("val_accuracy", "val_loss", "train_loss")
+_AVERAGED = ("val_accuracy", "val_r2", "val_loss", "train_loss")
 MAX_WARNINGS = 20
 _WARNING = "warning: "
-_VALIDATION = func.coalesce(
-    jobs.c.summary["val_accuracy"].as_float(), jobs.c.latest["val_accuracy"].as_float()
-)
+_VALIDATION = func.coalesce(score(jobs.c.summary, "val"), score(jobs.c.latest, "val"))
 _ORDERS: dict[Order, ColumnElement[Any]] = {
     "id": jobs.c.id,
     "name": func.lower(jobs.c.name),
     "owner": jobs.c.owner,
     "state": jobs.c.state,
     "validation": _VALIDATION,
-    "test": jobs.c.summary["test_accuracy"].as_float(),
+    "test": score(jobs.c.summary, "test"),
     "queue": -jobs.c.priority,
 }
 
@@ -137,7 +136,7 @@ def owners(store: Store) -> Sequence[str]:
 
 
 def sparklines(store: Store, records: Sequence[JobRecord]) -> dict[int, list[tuple[int, float]]]:
-    """For each job, its accuracy at a few evenly spaced epochs."""
+    """For each job, its score at a few evenly spaced epochs."""
     wanted = [
         (metrics.c.job_id == job.id)
         & metrics.c.epoch.in_([1, *range(job.epoch, 1, -math.ceil(job.epoch / _SPARK_POINTS))])
@@ -146,13 +145,11 @@ def sparklines(store: Store, records: Sequence[JobRecord]) -> dict[int, list[tup
     ]
     lines: dict[int, list[tuple[int, float]]] = defaultdict(list)
     if wanted:
-        accuracies = (
-            metrics.c.figures[f"{split}_accuracy"].as_float() for split in ("val", "train")
-        )
-        query = select(metrics.c.job_id, metrics.c.epoch, func.coalesce(*accuracies))
+        scores = score(metrics.c.figures, "val"), score(metrics.c.figures, "train")
+        query = select(metrics.c.job_id, metrics.c.epoch, func.coalesce(*scores))
         with store.db.read() as connection:
-            for job_id, epoch, accuracy in sorted(connection.execute(query.where(or_(*wanted)))):
-                lines[job_id].append((epoch, accuracy))
+            for job_id, epoch, value in sorted(connection.execute(query.where(or_(*wanted)))):
+                lines[job_id].append((epoch, value))
     return lines
 
 
@@ -202,18 +199,3 @@ def warnings(store: Store, job: JobRecord) -> list[str]:
     with store.db.read() as connection:
         lines = connection.scalars(query.order_by(logs.c.number).limit(MAX_WARNINGS))
         return [line.removeprefix(_WARNING) for line in dict.fromkeys(lines)]
-
-
-def _as_file(label: str) -> str:
-    """A file may be called `dataset:other`, and must not pass for that dataset."""
-    return f"./{label}" if label.startswith("dataset:") else label
-
-
-def input_names(store: Store, digests: set[str]) -> dict[str, str]:
-    """For each `sha256:` source, `dataset:<name>` if it has a name, or else its file's."""
-    query = select(blobs.c.sha256, blobs.c.label, datasets.c.name).outerjoin(datasets)
-    with store.db.read() as connection:
-        return {
-            f"sha256:{row.sha256}": f"dataset:{row.name}" if row.name else _as_file(row.label)
-            for row in connection.execute(query.where(blobs.c.sha256.in_(digests)))
-        }

@@ -1,5 +1,6 @@
 """`/sweeps`: the list, and one sweep's table."""
 
+import math
 import time
 
 from fastapi import Response
@@ -8,10 +9,8 @@ from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepReport
 from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.compare import MAX_JOBS
-from spikepod_api.dashboard.job import distinct_names
 from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id, Paging
-from spikepod_store.store import Store
 from spikepod_store.sweeps import sweeps
 
 router = page_router()
@@ -34,24 +33,23 @@ def sweep_page(id: Id, visit: Visitor) -> Response:
         sweep=sweep,
         best=table.best(sweep),
         note=table.note,
+        unit=table.unit(sweep.metric),
         failures=table.failures(sweep),
-        texts=_texts(visit.store, sweep),
+        texts=_texts(sweep),
         drawn=_drawn(sweep),
         revision=time.time() // _CURVE_SECONDS if sweep.state == "running" else 0,
         axis=_axis(sweep),
     )
 
 
-def _texts(store: Store, sweep: SweepReport) -> list[list[str]]:
-    """Each setting's values, with uploads by their names."""
-    rows = [[table.value_text(s.values[key]) for key in sweep.keys] for s in sweep.settings]
-    names = distinct_names(store, *(text for row in rows for text in row))
-    return [[names.get(text, text) for text in row] for row in rows]
+def _texts(sweep: SweepReport) -> list[list[str]]:
+    rows = (table.named_values(sweep, setting) for setting in sweep.settings)
+    return [list(map(table.value_text, row.values())) for row in rows]
 
 
 def _drawn(sweep: SweepReport) -> list[int]:
     """The positions of the settings that get a curve: all of a few, or else the best."""
-    means = [s.val_accuracy.mean if s.val_accuracy else -1 for s in sweep.settings]
+    means = [s.val_score.mean if s.val_score else -math.inf for s in sweep.settings]
     return sorted(sorted(range(len(means)), key=lambda at: -means[at])[:MAX_JOBS])
 
 
@@ -59,7 +57,7 @@ def _drawn(sweep: SweepReport) -> list[int]:
 def sweep_curves(id: Id, visit: Visitor) -> Response:
     """For the charts: each setting's mean over its seeds."""
     sweep = sweeps.report(visit.store, id)
-    texts = _texts(visit.store, sweep)
+    texts = _texts(sweep)
     return visit.data(
         [
             queries.mean_curves(visit.store, [run.job for run in sweep.settings[at].runs], _POINTS)
@@ -70,7 +68,7 @@ def sweep_curves(id: Id, visit: Visitor) -> Response:
 
 
 def _axis(sweep: SweepReport) -> tuple[float, float]:
-    """The accuracies at the ends of the scale on which each mean ± sd is drawn."""
-    spreads = [s.val_accuracy or s.test_accuracy for s in sweep.settings]
+    """The scores at the ends of the scale on which each mean ± sd is drawn."""
+    spreads = [s.val_score or s.test_score for s in sweep.settings]
     ends = [s.mean + side * (s.sd or 0) for s in spreads if s for side in (-1, 1)]
     return min(ends, default=0) - 0.005, max(ends, default=1) + 0.005

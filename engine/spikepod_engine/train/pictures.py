@@ -1,4 +1,4 @@
-"""Rasters and confusion matrices of a run, within a bound on their size and on their time."""
+"""A run's rasters and its errors on a set, within a bound on their size and on their time."""
 
 import base64
 import math
@@ -9,20 +9,22 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spikepod.pictures import Confusion, Maps, Picture, Raster, Spikes, has_raster
+from spikepod.pictures import Confusion, Maps, Picture, Raster, Scatter, Spikes, has_raster
 from spikepod_engine.backends import Backend
 from spikepod_engine.data import TrainingData
+from spikepod_engine.train import answers
+from spikepod_engine.train.answers import MAX_NAME
 from spikepod_engine.train.confusion import confusion_matrix
 from spikepod_engine.train.tally import Guesses
 
 MAX_ROWS, MAX_ROWS_IN_ALL, MAX_COLUMNS = 128, 1024, 250
 MAX_MAPS, MAX_MAP_SIDE, MAX_CELLS_IN_ALL = 8, 48, 2**16
 MAX_CLASSES = 40
-MAX_NAME = 100
 FIRST_KEPT, LATER_KEPT = 10, 50
 LIVE_SECONDS = 1  # between pictures of epochs that are not kept
 # Pictures wait while they have taken more than this allowance plus this share of the run's time.
 FREE_SECONDS, TIME_SHARE = 0.5, 0.02
+Split = Literal["validation", "test"]
 
 
 def is_kept(epoch: int, epochs: int) -> bool:
@@ -49,15 +51,21 @@ class PictureMaker:
             return
         if has_raster(setup.steps, setup.graph.hidden_sizes):
             self._show(self._raster(epoch, kept))
-        self.confusion(epoch, "validation", validation)
+        self.errors(epoch, "validation", validation)
         self._shown_at = time.monotonic()
         self._spent += self._shown_at - now
 
-    def confusion(self, epoch: int, split: Literal["validation", "test"], guesses: Guesses) -> None:
+    def errors(self, epoch: int, split: Split, guesses: Guesses) -> None:
         """Show how the weights of an epoch did on a set, if there is such a set."""
+        legend = self._sets.legend
+        if guesses and legend.question.regression:
+            outputs, count = answers.of_set(legend, guesses), len(legend.names)
+            self._show(Scatter(epoch=epoch, split=split, all_outputs=count, outputs=outputs))
+        elif guesses:
+            self._confusion(epoch, split, guesses)
+
+    def _confusion(self, epoch: int, split: Split, guesses: Guesses) -> None:
         names = self._sets.classes
-        if not guesses:
-            return
         labels, predicted = np.concatenate(guesses, axis=1)
         errors = np.bincount(labels[labels != predicted], minlength=len(names))
         shown = np.sort(np.argsort(-errors, kind="stable")[:MAX_CLASSES])
@@ -77,15 +85,18 @@ class PictureMaker:
 
     def _raster(self, epoch: int, kept: bool) -> Raster:
         sets, graph = self._sets, self._backend.setup.graph
-        samples, has_class = sets.validation or sets.train, sets.legend.question.wants_a_class
+        samples = sets.validation or sets.train
         batch = samples.batch(np.zeros(1, np.int64))
         outputs = self._backend.forward(batch, raster=True)
-        steps, columns = batch.steps, min(batch.steps, MAX_COLUMNS)
+        steps = int(batch.own_lengths[0])
+        columns = min(steps, MAX_COLUMNS)
+        middles = (2 * np.arange(columns) + 1) * steps // (2 * columns)
         rows = min(MAX_ROWS, MAX_ROWS_IN_ALL // len(graph.layers))
-        events = [(np.repeat(np.arange(steps), np.diff(batch.offsets)), batch.channels)]
+        times = np.repeat(np.arange(steps), np.diff(batch.offsets[: steps + 1]))
+        events = [(times, batch.channels[: len(times)])]
         sizes = [graph.inputs, *graph.hidden_sizes]
         for size, spikes in zip(sizes[1:], outputs.raster or [], strict=True):
-            events.append(np.divmod(np.flatnonzero(spikes), size))
+            events.append(np.divmod(np.flatnonzero(spikes[0, :steps]), size))
         layers = [
             _spikes(times, neurons, (size, steps), (min(size, rows), columns))
             for size, (times, neurons) in zip(sizes, events, strict=True)
@@ -98,8 +109,7 @@ class PictureMaker:
             epoch=epoch,
             kept=kept,
             sample=samples.names[0][-MAX_NAME:],
-            label=sets.classes[batch.targets[0]][:MAX_NAME] if has_class else "",
-            predicted=sets.classes[int(outputs.values[0].argmax())][:MAX_NAME] if has_class else "",
+            **answers.of_sample(sets.legend, batch.targets[0], outputs.values[0], middles),
             steps=steps,
             columns=columns,
             layers=layers,

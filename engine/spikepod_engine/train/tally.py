@@ -1,7 +1,7 @@
 """Running sums over the batches of an epoch, and evaluation of a whole set."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,9 @@ from spikepod_engine.backends.base import rest_state
 from spikepod_engine.data import Samples
 from spikepod_engine.data.batch import Batch
 
-Guesses = list[NDArray[np.intp]]  # for each batch, (2, targets): true and predicted classes
+# For each batch, the true and the predicted: classes as (2, targets), or numbers as
+# (2, rows, outputs), with NaN for the targets that do not count.
+Guesses = list[NDArray[Any]]
 Number = TypeVar("Number", int, float)
 
 
@@ -86,11 +88,16 @@ def forward_all(backend: Backend, samples: Samples, *, raster: bool = False) -> 
 
 
 def evaluate(backend: Backend, samples: Samples, guesses: Guesses | None = None) -> Tally:
-    """The loss, score and spike counts of a labelled set. A classifier's go to `guesses` too."""
+    """The loss, score and spike counts of a labelled set. Its answers go to `guesses` too."""
     tally, objective = Tally(), backend.setup.objective
     for _, batch, outputs in forward_all(backend, samples):
         tally.add(backend.setup, batch, outputs)
-        if guesses is not None and objective.metric == "accuracy":
-            counted = objective.goal(batch).counted
-            guesses.append(np.stack([batch.targets[counted], outputs.values.argmax(-1)[counted]]))
+        if guesses is not None:
+            guesses.append(_guesses(batch.targets, outputs.values, objective.goal(batch).counted))
     return tally
+
+
+def _guesses(true: NDArray[Any], values: NDArray[Any], counted: NDArray[np.bool_]) -> NDArray[Any]:
+    if true.dtype.kind == "f":
+        return np.stack([np.where(counted, true, np.nan), values]).reshape(2, -1, values.shape[-1])
+    return np.stack([true[counted], values.argmax(-1)[counted]])

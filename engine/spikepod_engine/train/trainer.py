@@ -59,7 +59,7 @@ class Observer:
         """An epoch has ended. After a resume, those past the checkpoint come again."""
 
     def picture(self, picture: Picture) -> None:
-        """A raster or a confusion matrix. None is made unless `wants_pictures` is set."""
+        """A raster, or the errors on a set. None is made unless `wants_pictures` is set."""
 
     def checkpoint(self, path: Path, epoch: int) -> None:
         """The checkpoint has been replaced by one that holds `epoch` whole epochs."""
@@ -324,7 +324,7 @@ class _Run:
             self.backend.load(weights, {})
             evaluate(self.backend, sets.validation, guesses)
         if self.pictures:
-            self.pictures.confusion(state.best_epoch, "test" if test else "validation", guesses)
+            self.pictures.errors(state.best_epoch, "test" if test else "validation", guesses)
         best = state.history[state.best_epoch - 1]
         summary = Summary(
             backend=self.backend.name,

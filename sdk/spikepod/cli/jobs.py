@@ -11,7 +11,15 @@ from rich.table import Table
 from spikepod.cli.options import AsJson, Overrides, SpecFile
 from spikepod.cli.output import cell, coloured, print_json, print_table, print_wide
 from spikepod.client import Client, Job
-from spikepod.display import ago, percent, printable, size_text, summary_table
+from spikepod.display import (
+    ago,
+    listed_score,
+    metric_name,
+    printable,
+    score_text,
+    size_text,
+    summary_table,
+)
 from spikepod.errors import InputError, JobFailed
 from spikepod.records import JobRecord, LogLine, State
 from spikepod.spec import load_spec
@@ -89,7 +97,7 @@ def jobs(
     rows = [
         (
             *(job.id, job.name, job.owner, coloured(job.state), f"{job.epoch}/{job.epochs}"),
-            *map(percent, _accuracies(job)),
+            *(listed_score(score, job.metric) for score in (job.val_score, job.test_score)),
             ago(job.created_at),
         )
         for job in records
@@ -110,12 +118,6 @@ def _print_notes(records: list[JobRecord]) -> None:
     for note, numbers in ids.items():
         more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
         print(f"{', '.join(numbers[:5])}{more}: {_shortened(cell(note).plain)}")
-
-
-def _accuracies(job: JobRecord) -> tuple[float | None, float | None]:
-    if job.summary:
-        return job.summary.val_accuracy, job.summary.test_accuracy
-    return job.latest.val_accuracy if job.latest else None, None
 
 
 def _note(job: JobRecord) -> str:
@@ -143,11 +145,12 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
         "worker": f"{job.worker}, attempt {job.attempt}" if job.worker else "",
         "submitted": f"{job.created_at.astimezone():%F %T} ({ago(job.created_at)})",
     }
+    validation = f"validation {metric_name(job.metric)}"
     if job.latest and not job.summary:
         facts["training loss"] = f"{job.latest.train_loss:.4f}"
-        facts["validation accuracy"] = percent(job.latest.val_accuracy)
+        facts[validation] = score_text(job.val_score, job.metric)
     table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True, min_width=len("validation accuracy"))
+    table.add_column(style="dim", no_wrap=True, min_width=len(validation))
     table.add_column(overflow="fold")
     for name, value in facts.items():
         if value:

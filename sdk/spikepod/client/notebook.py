@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from spikepod.display import percent
+from spikepod.display import metric_name, percent, score_text
 from spikepod.records import JobRecord
 from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepReport
@@ -12,18 +12,19 @@ from spikepod.sweeps.records import SweepReport
 def job_html(job: JobRecord, url: str) -> str:
     """A job's state and results, under a link to its page."""
     facts = [("state", job.state.value), ("epoch", f"{job.epoch} of {job.epochs}")]
+    score = metric_name(job.metric)
+    validation = f"validation {score}", score_text(job.val_score, job.metric)
     if summary := job.summary:
         facts += [
-            ("test accuracy", percent(summary.test_accuracy)),
-            ("validation accuracy", percent(summary.val_accuracy)),
+            (f"test {score}", score_text(job.test_score, job.metric)),
+            validation,
             ("best epoch", str(summary.best_epoch)),
             ("firing rates", " ".join(map(percent, summary.firing_rate))),
             ("training time", f"{summary.seconds:.1f} s on {summary.backend}"),
             *(("warning", warning) for warning in summary.warnings),
         ]
     elif job.latest:
-        facts.append(("training loss", f"{job.latest.train_loss:.4f}"))
-        facts.append(("validation accuracy", percent(job.latest.val_accuracy)))
+        facts += [("training loss", f"{job.latest.train_loss:.4f}"), validation]
     facts += [(k, text) for k, text in (("waiting", job.waiting), ("error", job.error)) if text]
     rows = (f"<tr><th>{name}</th>{_cells('td', [text])}</tr>" for name, text in facts)
     return _table(f"{url}/jobs/{job.id}", f"Job {job.id} {job.name or ''}", rows)

@@ -13,6 +13,7 @@ from spikepod.sources.text import UNREADABLE
 MAX_VALUES = 20_000
 MAX_DEPTH = 20
 MAX_COPIED = 64 * 2**10  # what aliases may add, in characters
+LABELS = ("name", "tags")  # these stay as they are spelt: 1e-3 is not 0.001
 _VALUE_SIZE = 8  # what a value counts as, beside its text
 _MAX_DIGITS = 40
 
@@ -94,7 +95,7 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_mapping_node(anchor)
         check_unique(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         for key, value in node.value:
-            if key.value in ("name", "tags"):  # labels stay as they are spelt: 1e-3 is not 0.001
+            if key.value in LABELS:
                 for label in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if label.tag in (_CORE + "int", _CORE + "float"):
                         label.tag = _CORE + "str"

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from textwrap import indent
+from typing import Any, cast
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -13,7 +14,7 @@ from pydantic_core import ErrorDetails
 from spikepod.errors import Problem, SpecError
 from spikepod.sources.faults import BadData, quoted, refusal
 from spikepod.spec.data import names_a_path
-from spikepod.spec.dialect import MAX_DEPTH, MAX_VALUES
+from spikepod.spec.dialect import LABELS, MAX_DEPTH, MAX_VALUES
 from spikepod.spec.document import dump_document, parse_value, parts, read_document
 from spikepod.spec.job import JobSpec
 from spikepod.spec.model import Model
@@ -59,10 +60,18 @@ def apply_override(document: dict[str, Any], override: str) -> str:
         raise refusal(title, "write it as KEY=VALUE, such as train.lr=0.01")
     key = re.sub(r"\[(\d+|\*)\]", r".\1", key).strip()  # layers[0] is layers.0
     try:
-        assign(document, key, parse_value(text, f"--set {key:.200}"))
+        assign(document, key, parse_setting(key, text, f"--set {key:.200}"))
     except BadData as error:
         raise refusal(title, str(error)) from None
     return key
+
+
+def parse_setting(key: str, text: str, origin: str) -> object:
+    """The value that `text` spells for a dotted key, as it would in a file."""
+    value = parse_value(text, origin)
+    if (label := key.partition(".")[0]) not in LABELS:
+        return value
+    return cast(dict[str, object], parse_value(f"{label}:\n{indent(text, ' ')}", origin))[label]
 
 
 def assign(document: dict[str, Any], key: str, value: object) -> None:

@@ -14,7 +14,7 @@ from spikepod.errors import Problem, SpecError
 from spikepod.sources.faults import BadData
 from spikepod.spec import JobSpec, parse_spec
 from spikepod.spec.document import parse_value
-from spikepod.spec.loading import assign, explain
+from spikepod.spec.loading import assign, explain, parse_setting
 from spikepod.spec.section import MAX_PROBLEMS, Section
 
 MAX_RUNS = 1000
@@ -22,6 +22,7 @@ MAX_KEYS = 20
 MAX_SETTINGS_BYTES = 2**20  # of all values of all settings, which every report repeats
 _FIXED = {
     "seed": "ask for several seeds instead",
+    "task": "accuracy and R² cannot be ranked together, so start a sweep for each task",
     "resources": "name a key inside it",
     "resources.backend": "a sweep's runs are all on one kind of back end, so that they compare",
 }
@@ -76,7 +77,7 @@ class SweepSpec(Section):
     seeds: int = Field(1, ge=1, le=MAX_RUNS)
     """Runs of each setting, with seeds counting up from the spec's."""
     halving: Halving | None = None
-    """Stop poor settings early, by their validation accuracy."""
+    """Stop poor settings early, by their validation accuracy or R²."""
 
     @field_validator("random", mode="before")
     @classmethod
@@ -168,7 +169,7 @@ class SweepSpec(Section):
                 raise SpecError(Problem(key, str(error))) from None
         spec = parse_spec(document)
         if self.halving and not spec.data.validation:
-            raise SpecError(Problem("halving", "ranks by validation accuracy: set data.validation"))
+            raise SpecError(Problem("halving", "ranks by the validation set: set data.validation"))
         if self.halving and self.halving.epoch >= spec.train.epochs:
             message = f"should be less than train.epochs ({spec.train.epochs})"
             raise SpecError(Problem("halving.epoch", message))
@@ -209,5 +210,5 @@ def parse_axes(lines: Iterable[str], field: str) -> dict[str, Any]:
             ends = {"low": parse_value(low, key), "high": parse_value(high, key)}
             axes[key] = ends | {"log": text.startswith("log:")}
         else:
-            axes[key] = parse_value(f"[{text}]", f"{field}.{key}")
+            axes[key] = parse_setting(key, f"[{text}]", f"{field}.{key}")
     return axes

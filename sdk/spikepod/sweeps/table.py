@@ -6,10 +6,11 @@ import json
 from collections import Counter
 from typing import Any
 
+from spikepod.display import metric_name
 from spikepod.records import State
+from spikepod.results import Metric
 from spikepod.sweeps.records import SettingResult, Spread, SweepReport
 
-_FIGURES = ("val_accuracy", "test_accuracy", "seconds")
 _UNFINISHED = (State.QUEUED, State.RUNNING, State.PAUSED)
 
 
@@ -18,11 +19,23 @@ def value_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def spread_text(spread: Spread | None) -> str:
-    """An accuracy in per cent, as `91.2 ± 0.4`."""
+def spread_text(spread: Spread | None, metric: Metric) -> str:
+    """An accuracy in per cent, as `91.2 ± 0.4`, or an R², as `0.771 ± 0.012`."""
     if spread is None:
         return "-"
-    return f"{100 * spread.mean:.1f}" + ("" if spread.sd is None else f" ± {100 * spread.sd:.1f}")
+    scale, digits = (100, 1) if metric == "accuracy" else (1, 3)
+    return " ± ".join(f"{scale * x:.{digits}f}" for x in (spread.mean, spread.sd) if x is not None)
+
+
+def unit(metric: Metric) -> str:
+    """What a heading says of the figures of `spread_text`."""
+    return "%" if metric == "accuracy" else metric_name(metric)
+
+
+def named_values(sweep: SweepReport, setting: SettingResult) -> dict[str, Any]:
+    """A setting's values, with uploads by their names."""
+    values = ((key, setting.values[key]) for key in sweep.keys)
+    return {k: sweep.input_names.get(v, v) if isinstance(v, str) else v for k, v in values}
 
 
 def note(setting: SettingResult) -> str:
@@ -36,8 +49,8 @@ def note(setting: SettingResult) -> str:
 
 
 def best(sweep: SweepReport) -> SettingResult | None:
-    """The setting of the highest mean validation accuracy. The test set never picks."""
-    scored = [(s.val_accuracy.mean, s) for s in sweep.settings if s.val_accuracy]
+    """The setting of the highest mean validation score. The test set never picks."""
+    scored = [(s.val_score.mean, s) for s in sweep.settings if s.val_score]
     going = [pair for pair in scored if not pair[1].stopped_at]
     return max(going, key=lambda pair: pair[0])[1] if going and len(sweep.settings) > 1 else None
 
@@ -57,22 +70,23 @@ def text_rows(sweep: SweepReport) -> tuple[list[str], list[list[str]]]:
     chosen = best(sweep)
     rows = [
         [
-            *(value_text(setting.values[key]) for key in sweep.keys),
-            *map(spread_text, (setting.val_accuracy, setting.test_accuracy)),
+            *map(value_text, named_values(sweep, setting).values()),
+            *(spread_text(s, sweep.metric) for s in (setting.val_score, setting.test_score)),
             str(setting.n),
             ", ".join(filter(None, ("best on validation" * (setting is chosen), note(setting)))),
         ]
         for setting in sweep.settings
     ]
-    return [*sweep.keys, "validation %", "test %", "n", "note"], rows
+    scores = (f"{split} {unit(sweep.metric)}" for split in ("validation", "test"))
+    return [*sweep.keys, *scores, "n", "note"], rows
 
 
 def flat_rows(sweep: SweepReport) -> list[dict[str, Any]]:
-    """A mapping for each setting, with accuracies from 0 to 1."""
+    """A mapping for each setting, with accuracies from 0 to 1, or with R²."""
     rows = []
     for setting in sweep.settings:
-        row = {key: setting.values[key] for key in sweep.keys} | {"n": setting.n}
-        for name in _FIGURES:
+        row = named_values(sweep, setting) | {"n": setting.n}
+        for name in (f"val_{sweep.metric}", f"test_{sweep.metric}", "seconds"):
             spread = getattr(setting, name)
             row[f"{name}_mean"], row[f"{name}_sd"] = (
                 (spread.mean, spread.sd) if spread else (None, None)

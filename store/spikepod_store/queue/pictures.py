@@ -1,10 +1,10 @@
-"""A job's rasters and confusion matrix. However long it runs, only some dozens are stored."""
+"""A job's pictures. However long it runs, only some dozens are stored."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, insert, select
 
-from spikepod.pictures import Confusion, Picture, Raster
+from spikepod.pictures import Confusion, Picture, Raster, Scatter
 from spikepod_store.db.tables import pictures
 from spikepod_store.store import Store
 
@@ -50,6 +50,11 @@ def has_rasters(store: Store, job_id: int) -> bool:
 def confusion(store: Store, job_id: int) -> Confusion | None:
     """The finished model's matrix, or else a recent epoch's."""
     return next(map(Confusion.model_validate, _read(store, job_id, "confusion", 0)), None)
+
+
+def scatter(store: Store, job_id: int) -> Scatter | None:
+    """What a regression has in place of that matrix."""
+    return next(map(Scatter.model_validate, _read(store, job_id, "scatter", 0)), None)
 
 
 def _read(store: Store, job_id: int, kind: str, first_epoch: int) -> Sequence[object]:

@@ -10,11 +10,12 @@ from collections import defaultdict
 from sqlalchemy import Connection, RowMapping, select, update
 
 from spikepod.sweeps.search import Halving
+from spikepod_store.db.scores import score
 from spikepod_store.db.tables import jobs, metrics, sweep_runs, sweeps
 from spikepod_store.store import Store
 from spikepod_store.sweeps.sweeps import UNFINISHED, cancel_runs, read_sweep
 
-Scores = dict[int, dict[int, float]]  # [epoch][setting]: the mean validation accuracy
+Scores = dict[int, dict[int, float]]  # [epoch][setting]: the mean validation score
 _LAST_EPOCH = 1_000_000
 
 
@@ -64,15 +65,15 @@ def _to_stop(connection: Connection, sweep: RowMapping) -> dict[int, int]:
     runs = sweep_runs.join(jobs)
     ours = sweep_runs.c.sweep_id == sweep["id"]
     query = (
-        select(metrics.c.epoch, sweep_runs.c.setting, metrics.c.figures["val_accuracy"].as_float())
+        select(metrics.c.epoch, sweep_runs.c.setting, score(metrics.c.figures, "val"))
         .select_from(runs.join(metrics))
         .where(ours, metrics.c.epoch.in_(rungs), metrics.c.epoch < jobs.c.epochs)
         .where(jobs.c.state != "failed")
     )
     seen: dict[int, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for epoch, setting, accuracy in connection.execute(query):
-        if accuracy is not None:
-            seen[epoch][setting].append(accuracy)
+    for epoch, setting, value in connection.execute(query):
+        if value is not None:
+            seen[epoch][setting].append(value)
     scores = {e: {s: statistics.fmean(a) for s, a in of.items()} for e, of in seen.items()}
     stopped = {int(setting): epoch for setting, epoch in sweep["stopped"].items()}
     going = select(sweep_runs.c.setting).select_from(runs).where(ours, jobs.c.state.in_(UNFINISHED))

@@ -5,12 +5,14 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import Connection, RowMapping, delete, func, insert, select, update
 
 from spikepod.errors import Conflict, NotFound
 from spikepod.records import Page, State
+from spikepod.results import metric_of
 from spikepod.sweeps.records import Run, SettingResult, Spread, SweepRecord, SweepReport
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod_store.accounts import quotas
@@ -19,6 +21,7 @@ from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.paging import Window, read_page
 from spikepod_store.db.tables import jobs, sweep_runs, sweeps
 from spikepod_store.files import garbage
+from spikepod_store.files.names import distinct_names
 from spikepod_store.queue import scheduling
 from spikepod_store.queue.jobs import (
     RequestKey,
@@ -129,8 +132,8 @@ def list_sweeps(store: Store, window: Window) -> Page[SweepRecord]:
 def report(store: Store, sweep_id: int) -> SweepReport:
     """A sweep with its table. A run that has been removed no longer counts."""
     columns = (jobs.c[name] for name in ("state", "error", "summary", *Needs._fields))
-    seed = jobs.c.spec["seed"].label("seed")
-    query = select(sweep_runs.c.setting, jobs.c.id.label("job"), seed, *columns)
+    of_spec = (jobs.c.spec[key].label(key) for key in ("seed", "task"))
+    query = select(sweep_runs.c.setting, jobs.c.id.label("job"), *of_spec, *columns)
     query = query.join_from(sweep_runs, jobs).where(sweep_runs.c.sweep_id == sweep_id)
     with store.db.read() as connection:
         row = read_sweep(connection, sweep_id)
@@ -145,6 +148,8 @@ def report(store: Store, sweep_id: int) -> SweepReport:
             waiting = scheduling.why_waiting(needs, read_partitions(connection))
     settings = [_result(row, index, by_setting[index]) for index in range(len(row["settings"]))]
     record = _record(row, {state: len(those) for state, those in by_state.items()})
+    record["metric"] = metric_of(runs[0]["task"] if runs else None)
+    record["input_names"] = distinct_names(store, *chain.from_iterable(row["settings"]))
     return SweepReport.model_validate(record | {"settings": settings, "waiting": waiting})
 
 
@@ -152,7 +157,7 @@ def _result(sweep: RowMapping, index: int, runs: list[RowMapping]) -> SettingRes
     summaries = [run["summary"] for run in runs if run["state"] == State.SUCCEEDED]
 
     def spread(figure: str) -> Spread | None:
-        if not (values := [each[figure] for each in summaries if each[figure] is not None]):
+        if not (values := [each[figure] for each in summaries if each.get(figure) is not None]):
             return None
         sd = statistics.stdev(values) if len(values) > 1 else None
         return Spread(mean=statistics.fmean(values), sd=sd)
@@ -162,6 +167,8 @@ def _result(sweep: RowMapping, index: int, runs: list[RowMapping]) -> SettingRes
         n=len(summaries),
         val_accuracy=spread("val_accuracy"),
         test_accuracy=spread("test_accuracy"),
+        val_r2=spread("val_r2"),
+        test_r2=spread("test_r2"),
         seconds=spread("seconds"),
         stopped_at=sweep["stopped"].get(str(index)),
         runs=[Run.model_validate(run) for run in runs],

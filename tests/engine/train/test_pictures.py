@@ -2,7 +2,7 @@ import base64
 
 import numpy as np
 
-from spikepod.pictures import Confusion, Raster
+from spikepod.pictures import Confusion, Raster, Scatter
 from spikepod.spec import parse_spec
 from spikepod_engine import data
 from spikepod_engine.backends import backend_class
@@ -71,7 +71,7 @@ def test_of_many_classes_the_matrix_keeps_those_with_the_most_errors(tmp_path):
     sets, viewer = data.prepare(spec.data, lambda *_: None), Viewer()
     sets.classes[:] = map(str, range(100))
     guesses = [np.array([[99, 99, 99], [99, 98, 70]]), np.array([[98, 98, 50], [99, 98, 50]])]
-    pictures.PictureMaker(None, sets, viewer.picture).confusion(1, "test", guesses)
+    pictures.PictureMaker(None, sets, viewer.picture).errors(1, "test", guesses)
     matrix = viewer.last(Confusion)
     assert (len(matrix.classes), matrix.all_classes) == (pictures.MAX_CLASSES, 100)
     assert (matrix.classes[-2:], matrix.samples[-2:]) == (["98", "99"], [2, 3])
@@ -83,3 +83,36 @@ def test_the_number_of_kept_rasters_has_a_bound():
         kept = [epoch for epoch in range(epochs + 1) if pictures.is_kept(epoch, epochs)]
         assert (kept[0], kept[-1]) == (0, epochs)
         assert min(epochs + 1, 26) <= len(kept) <= 61
+
+
+def viewed(tmp_path, y, *, reduce="none", task="classification", **arrays):
+    """Trains on 20 samples of 300 steps, which all have the targets `y`."""
+    x = np.random.default_rng(0).random((20, 300, 4)) < 0.3
+    np.savez(tmp_path / "set.npz", x=x, y=np.broadcast_to(y, (20, *np.shape(y))), **arrays)
+    source = {"source": str(tmp_path / "set.npz"), "steps": 300, "variable_length": bool(arrays)}
+    model = {"layers": [{"size": 8}], "readout": {"reduce": reduce}}
+    spec = parse_spec(tiny_spec(epochs=1) | {"task": task, "data": source, "model": model})
+    trainer.train(spec, tmp_path / "run", viewer := Viewer())
+    return viewer
+
+
+def test_labels_at_each_step_are_shown_to_the_samples_end_and_counted_by_step(tmp_path):
+    y = np.repeat([0, -1, 1], 100)
+    viewer = viewed(tmp_path, y, lengths=np.full(20, 240))
+    raster = viewer.last(Raster)
+    assert (raster.steps, raster.labels.true) == (240, [0] * 100 + [None] * 100 + [1] * 40)
+    assert viewer.last(Confusion).samples == [2 * 100, 2 * 40]
+
+
+def test_of_many_classes_the_targets_commonest_have_a_colour(tmp_path):
+    labels = viewed(tmp_path, np.minimum(np.arange(300) // 6, 14)).last(Raster).labels
+    assert labels.classes == ["14", *map(str, range(8))]
+    assert (len(labels.true), labels.true[0], labels.true[50], labels.true[-1]) == (250, 1, 9, 0)
+
+
+def test_values_for_each_sample_are_drawn_against_their_targets(tmp_path):
+    y = [1000.5, 2.5, 3.5, 4.5, 5.5]
+    viewer = viewed(tmp_path, y, reduce="mean", task="regression")
+    scatter = viewer.last(Scatter)
+    assert (scatter.all_outputs, [o.true for o in scatter.outputs]) == (5, [[v] * 2 for v in y[:4]])
+    assert viewer.last(Raster).label == "1000, 2.5, 3.5, 4.5, …"

@@ -7,6 +7,7 @@ import { drawLines, loadPlotly } from "./plot.js";
 
 const SHARE = { ticks: "~%", format: (value) => `${(100 * value).toFixed(1)}%` };
 const NUMBER = { mayDiverge: true, ticks: ".3~g", format: (value) => value.toPrecision(4) };
+const R2 = { floor: -1, ticks: ".3~g", format: (value) => value.toFixed(3) };
 const COUNT = { ticks: ".3~s", format: (value) => value.toLocaleString("en") };
 
 const sum = (layers) => layers[0]?.map((_, at) => layers.reduce((all, y) => all + y[at], 0)) ?? [];
@@ -24,11 +25,14 @@ const each = (pick) => (jobs) =>
 
 const METRICS = {
   accuracy: { ...SHARE, pick: splits("accuracy"), marksBest: true },
+  r2: { ...R2, pick: splits("r2"), marksBest: true },
   loss: { ...NUMBER, pick: splits("loss"), marksBest: true },
   firing_rate: { ...SHARE, pick: layers("firing_rate") },
   dropped_spikes: { ...COUNT, pick: layers("dropped_spikes"), ifZero: "None dropped" },
-  val_accuracy: { ...SHARE, pick: each((job) => job.val_accuracy) },
-  train_accuracy: { ...SHARE, pick: each((job) => job.train_accuracy) },
+  val_accuracy: { ...SHARE, pick: each((job) => job.val_accuracy ?? []) },
+  train_accuracy: { ...SHARE, pick: each((job) => job.train_accuracy ?? []) },
+  val_r2: { ...R2, pick: each((job) => job.val_r2 ?? []) },
+  train_r2: { ...R2, pick: each((job) => job.train_r2 ?? []) },
   val_loss: { ...NUMBER, pick: each((job) => job.val_loss) },
   train_loss: { ...NUMBER, pick: each((job) => job.train_loss) },
   mean_rate: { ...SHARE, pick: each((job) => mean(job.firing_rate)) },

@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { debounced, element, onClick, sentence, toast } from "./dom.js";
 import * as drafts from "./drafts.js";
 import * as specForm from "./spec_form.js";
+import { showTask } from "./task_form.js";
 import { offerUpload } from "./upload.js";
 
 const byId = (id) => document.getElementById(id);
@@ -80,6 +81,7 @@ function showInherited() {
     input.dataset.default ??= input.placeholder;
     input.placeholder = inherited[input.name] ?? input.dataset.default;
   }
+  showTask();
 }
 
 async function check() {
@@ -164,13 +166,12 @@ editor.addEventListener("submit", async (event) => {
 
 onClick("[data-mode]", (tab) => switchTo(tab.dataset.mode));
 
-offerUpload(({ name, report, texts }) => {
-  const { steps, dt } = report.suggested ?? {};
-  const source = `dataset:${name}`;
-  readings[source] = texts;
+offerUpload(({ texts, suggested }) => {
+  readings[suggested["data.source"]] = texts;
   for (const input of readingInputs) input.value = ""; // they were for other data
-  for (const [key, text] of Object.entries({ source, steps, dt })) {
-    specForm.set(editor.elements[`data.${key}`], String(text ?? ""));
+  for (const [key, value] of Object.entries({ "data.steps": "", "data.dt": "", ...suggested })) {
+    specForm.set(editor.elements[key], String(value));
+    editor.elements[key].dispatchEvent(new Event("input"));
   }
   yamlIsCurrent = false;
   changed();

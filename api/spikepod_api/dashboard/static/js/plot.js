@@ -30,10 +30,11 @@ function trace({ x, y, series }) {
   return { x, y, mode, line, marker: line, hoverinfo: "none" };
 }
 
-function layout(plot, { ticks, epochs, best, log }) {
+function layout(plot, { lines, ticks, epochs, best, log, floor }) {
   const [grid, muted] = [colour("grid"), colour("muted")];
   const axis = { gridcolor: grid, zeroline: false, automargin: false, ticklabelstandoff: 4 };
   const mark = { type: "line", x0: best, x1: best, yref: "paper", y0: 0, y1: 1, layer: "below" };
+  const clipmin = lines.some(({ y }) => y.some((v) => v !== null && v > floor)) ? floor : undefined;
   return {
     width: plot.clientWidth,
     height: plot.clientHeight,
@@ -56,6 +57,7 @@ function layout(plot, { ticks, epochs, best, log }) {
     yaxis: {
       ...axis,
       ...{ tickformat: ticks, nticks: 6, rangemode: "tozero", type: log ? "log" : "linear" },
+      autorangeoptions: { clipmin },
     },
   };
 }
@@ -78,7 +80,10 @@ function showValues(plot, { points, event }) {
   tip.hidden = false;
 }
 
-/** Options: `lines` of {name, series, x, y}, `format`, `ticks`, `epochs`, `best` and `log`. */
+/**
+ * Options: `lines` of {name, series, x, y}, `format`, `ticks`, `epochs`, `best` and `log`; and a
+ * `floor`, below which values would only flatten those above it.
+ */
 export async function drawLines(plot, options) {
   const first = !plot.shown;
   plot.shown = options;

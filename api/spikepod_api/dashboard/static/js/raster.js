@@ -3,6 +3,7 @@
 import { call } from "./api.js";
 import { element } from "./dom.js";
 import { Feed } from "./feed.js";
+import { drawPrediction } from "./prediction.js";
 import { colour } from "./theme.js";
 
 const FRAME_MILLISECONDS = 280;
@@ -111,12 +112,15 @@ class SpikeRaster extends Feed {
     Object.assign(this.slider, { max: frames.length - 1, value: position });
     this.#describe(frame);
     this.#paintLayers(frame);
+    drawPrediction(this.querySelector(".layers"), frame);
   }
 
-  #describe({ sample, label, predicted }) {
+  #describe({ sample, label, predicted, values, labels }) {
     const verdict = this.querySelector(".verdict");
-    const className = predicted === label ? "good" : "error";
     verdict.title = sample;
+    if (values || labels) return verdict.replaceChildren("one sample, from its start");
+    const judged = this.dataset.metric === "accuracy";
+    const className = judged ? (predicted === label ? "good" : "error") : "";
     verdict.replaceChildren(
       ...["one sample of ", element("bdi", {}, label), ", predicted "],
       element("bdi", { className }, predicted),
