@@ -86,3 +86,15 @@ def test_a_lone_recording_asks_for_its_targets(service, tmp_path):
     with pytest.raises(InputError, match=r"data\.targets: .* one recording with no labels"):
         service.client.check({"data": {"source": "dataset:untracked"}})
     service.client.remove_dataset("untracked")
+
+
+def test_train_on_a_dataset_takes_the_task_from_its_targets(idle_service, tmp_path):
+    draw = np.random.default_rng(0).random
+    np.savez(tmp_path / "set.npz", x=draw((20, 30, 4)) < 0.3, y=draw((20, 30, 2)))
+    idle_service.client.add_dataset("valued", tmp_path / "set.npz")
+    shown, form = (
+        page(idle_service, path).text for path in ("/datasets/valued", "/new?dataset=valued")
+    )
+    idle_service.client.remove_dataset("valued")
+    assert "Numbers at each step; 2 outputs" in shown
+    assert ("task: regression\n" in form, "reduce: none\n" in form) == (True, True)
