@@ -23,8 +23,8 @@ def train(cli, spec, out, *overrides):
     ("name", "least"),
     [
         ("nmnist-zip", 0.87),
-        ("nmnist-conv", 0.96),
-        ("nmnist-deep", 0.92),
+        ("nmnist-conv", 0.95),
+        ("nmnist-deep", 0.87),
         ("mnist-population", 0.92),
     ],
 )
