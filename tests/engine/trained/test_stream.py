@@ -4,7 +4,10 @@ import csv
 import gzip
 import io
 import json
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -220,3 +223,19 @@ def test_what_cannot_stream_says_why(streamed, tmp_path, capsys, encoding, last_
 def test_a_set_is_no_stream(streamed, tmp_path):
     with pytest.raises(InputError, match="holds 12 samples; --stream takes one"):
         streamed(model_for(), write_recordings(tmp_path / "set.h5", random_counts()), whole=True)
+
+
+@pytest.mark.slow
+def test_the_keywords_example_streams_its_held_out_recording(shared, cli, tmp_path):
+    examples, archive = (
+        Path(__file__).parents[3] / "examples",
+        shared / "data/spoken-digits-wav.zip",
+    )
+    script = [sys.executable, examples / "keywords_recording.py", archive, tmp_path / "keywords"]
+    subprocess.run([*script, "--words", "80"], check=True)
+    spec = making.write(tmp_path / "spec.yaml", (examples / "keywords.yaml").read_bytes())
+    cli("train", spec, "--out", tmp_path / "run", "--set", "train.epochs=1")
+    sound = tmp_path / "keywords/test.wav"
+    rows = cli("predict", tmp_path / "run", sound, "--stream", "--json").stdout.splitlines()
+    (answer,) = predict(tmp_path / "run", sound)
+    np.testing.assert_allclose([json.loads(r)["logits"] for r in rows], answer.logits, atol=1e-4)
