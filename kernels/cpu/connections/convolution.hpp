@@ -142,15 +142,16 @@ class Convolution {
   void for_each_row(float* tile, float* dweights, const MapSignal& x, Strip strip, int t,
                     uint32_t Run::* end, Visit visit) const {
     const ConvAxis axis = conv_.y;
+    const Divider by_stride(axis.stride);
     const Run* runs = x.samples[strip.sample].runs[t - lag_];
     Stamps stamps = {columns_.data(), x.shift,       length_,
                      source_size(),   strips_.pitch, axis.stride * length_};
     for (int y = axis.first_heard(strip.first), last = axis.end_heard(strip.end); y < last; ++y) {
       if (runs[y].begin == runs[y].*end) continue;
-      const int lowest = std::min(strip.end - 1, (y + axis.padding) / axis.stride);
+      const int lowest = std::min<int>(strip.end - 1, by_stride(y + axis.padding));
       const int ky = y + axis.padding - lowest * axis.stride;
       if (ky >= axis.kernel) continue;
-      stamps.rows = 1 + std::min(lowest - strip.first, (axis.kernel - 1 - ky) / axis.stride);
+      stamps.rows = 1 + std::min<int>(lowest - strip.first, by_stride(axis.kernel - 1 - ky));
       stamps.tile = tile + (lowest - strip.first) * strips_.pitch;
       stamps.weights = &weights_[ky * length_];
       if (dweights) stamps.dweights = dweights + ky * length_;

@@ -31,8 +31,8 @@ struct Stamps {
 
 enum Product { kCurrents = 1, kWeightGradient = 2, kValueGradient = 4 };
 
-// `kCount` vectors must divide a stamp's run.
-template <int kProducts, int kCount>
+// A stamp's run is `kCount` vectors, or if not `kWhole`, a multiple of that.
+template <int kProducts, int kCount, bool kWhole>
 void stamp(const Stamps& stamps, const MapLists& x, uint32_t begin, uint32_t end) {
   const Stamps s = stamps;
   const uint32_t *places = x.places.data(), channels = (1u << s.shift) - 1;
@@ -43,7 +43,7 @@ void stamp(const Stamps& stamps, const MapLists& x, uint32_t begin, uint32_t end
     size_t first = column.weight + (places[k] & channels) * s.channel_stride;
     ptrdiff_t cell = column.cell;
     const Vec value = kProducts == kValueGradient ? Vec{} : splat(values[k]);
-    Vec dots[kCount] = {};
+    Vec dots[3] = {};
     for (int row = s.rows; row > 0; --row, cell -= s.tile_step, first += s.weight_step) {
       float *tile = s.tile + cell, *const stop = tile + s.length;
       const float* w = s.weights + first;
@@ -53,30 +53,38 @@ void stamp(const Stamps& stamps, const MapLists& x, uint32_t begin, uint32_t end
           const int i = q * kLanes;
           const Vec here = load_once(tile + i);
           if (kProducts & kCurrents) store(tile + i, here + value * load(w + i));
-          if (kProducts & kValueGradient) dots[q] += here * load(w + i);
+          if (kProducts & kValueGradient) dots[q % 3] += here * load(w + i);
           if (kProducts & kWeightGradient) store(dw + i, load(dw + i) + value * here);
         }
         tile += kCount * kLanes, w += kCount * kLanes;
         if (kProducts & kWeightGradient) dw += kCount * kLanes;
-      } while (tile < stop);
+      } while (!kWhole && tile < stop);
     }
-    if (!(kProducts & kValueGradient)) continue;
-    SPIKEPOD_UNROLL for (int q = 1; q < kCount; ++q) dots[0] += dots[q];
-    gradients[k] += sum(dots[0]);
+    if (kProducts & kValueGradient) gradients[k] += sum(dots[0] + dots[1] + dots[2]);
   }
 }
 
 // The products, unrolled to suit the length of a run.
 struct StampKernels {
-  decltype(&stamp<kCurrents, 1>) currents, weight_gradient, value_gradient, both_gradients;
+  decltype(&stamp<kCurrents, 1, false>) currents, weight_gradient, value_gradient, both_gradients;
 
-  template <int kCount = 6>
+  // The commonest runs need no loop of their own.
   static StampKernels for_length(size_t length) {
-    if constexpr (kCount > 1) {
-      if (length % (kCount * kLanes)) return for_length<kCount - 1>(length);
-    }
-    return {stamp<kCurrents, kCount>, stamp<kWeightGradient, kCount>, stamp<kValueGradient, kCount>,
-            stamp<kWeightGradient | kValueGradient, kCount>};
+    const size_t vectors = length / kLanes;
+    if (vectors == 12) return of<12, true>();
+    if (vectors == 10) return of<10, true>();
+    if (vectors % 12 == 0) return of<12, false>();
+    if (vectors % 5 == 0) return of<5, false>();
+    if (vectors % 3 == 0) return of<3, false>();
+    return vectors % 2 == 0 ? of<2, false>() : of<1, false>();
+  }
+
+ private:
+  template <int kCount, bool kWhole>
+  static StampKernels of() {
+    return {stamp<kCurrents, kCount, kWhole>, stamp<kWeightGradient, kCount, kWhole>,
+            stamp<kValueGradient, kCount, kWhole>,
+            stamp<kWeightGradient | kValueGradient, kCount, kWhole>};
   }
 };
 

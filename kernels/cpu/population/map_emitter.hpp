@@ -215,10 +215,10 @@ class MapEmitter {
       const uint32_t fresh = latest[place] < begin;
       const uint32_t entry = latest[place] = std::max(latest[place], end & -fresh);
       places[end] = place;
+      values[end] = 0;
       end += fresh;
       return entry & -(fresh | !max);
     };
-    std::fill_n(values + begin, run.spikes_end - run.begin, 0);
     values[0] = 0;
     for (uint32_t k = run.begin; k < run.spikes_end; ++k) {
       const Vector vector = vectors[cells[k] / kLanes];

@@ -28,7 +28,7 @@ struct MapStepBack {
   float* carry;         // in and out: ∂L/∂state; then out: the feedback's share of ∂L/∂s
   float* tile;          // out: ∂L/∂I
   Bits* fired;          // in: at the step before; out: zeros
-  const uint8_t* live;  // for each word; the others have no gradient, and are left alone
+  const bool* live;     // for each word; the others have no gradient, and are left alone
   const float* before;  // the states before the step and after it; null unless learning dynamics
   float* dparameters;   // added to
   const Bits* present;  // for each word, its lanes that hold neurons
@@ -42,7 +42,7 @@ void step_maps(const MapNeurons& layer, const MapStep& step) {
   const MapStep s = step;
   const Vec threshold = splat(n.threshold), floor = splat(s.floor);
   for (size_t first = 0, phase = 0; first < s.size; first += kSlab) {
-    Bits near = 0;
+    Mask near[kVectors];
     SPIKEPOD_UNROLL for (int lane = 0; lane < kSlab; lane += kLanes) {
       const float* own = n.parameters + phase + lane;
       const size_t at = first + lane;
@@ -53,9 +53,9 @@ void step_maps(const MapNeurons& layer, const MapStep& step) {
                       load(s.tile + at) + load(own));
       store(s.tile + at, Vec{});
       for (int k = 0; k < Neuron::kStates; ++k) store(s.after + k * n.stride + at, state[k]);
-      near |= bits_of(above(state[0], floor)) << lane;
+      near[lane / kLanes] = above(state[0], floor);
     }
-    s.near[first / kSlab] = near;
+    s.near[first / kSlab] = word_of(near);
     phase = phase + kSlab == n.period ? 0 : phase + kSlab;
   }
 }
@@ -77,14 +77,14 @@ void step_maps_back(const MapNeurons& layer, const MapStepBack& step) {
           p[k] = load(n.parameters + (k + 1) * n.period + phase + lane);
         }
         for (int k = 0; k < kStates; ++k) dstate[k] = load(s.carry + k * n.stride + at);
-        const Mask spiked = mask_of(fired >> lane);
+        const Mask spiked = mask_at(fired, lane);
         if (!kPlain && s.before) {
           Vec states[2 * kStates];
           for (int k = 0; k < 2 * kStates; ++k) states[k] = load(s.before + k * n.stride + at);
           Neuron::learn(dp[q], dstate, states, states + kStates, p, spiked);
         }
         Vec dcurrent = Neuron::backward(dstate, feedback, p, spiked);
-        if (!kPlain) dcurrent += when(mask_of(s.present[first / kSlab] >> lane), splat(s.wake));
+        if (!kPlain) dcurrent += when(mask_at(s.present[first / kSlab], lane), splat(s.wake));
         dbias[q] += dcurrent;
         store(s.tile + at, dcurrent);
         for (int k = 0; k < kStates; ++k) store(s.carry + k * n.stride + at, dstate[k]);

@@ -138,9 +138,14 @@ class Maps {
     const size_t feedback = kernel_.spike_feeds_back ? state_size() : 0;
     out.for_each_shelf(strip, [&](int shelf, size_t first, size_t) {
       float* dv = &scratch.states[first];
-      uint8_t* live = &scratch.live[first / kSlab];
+      bool* live = &scratch.live[first / kSlab];
       Bits* fired = &scratch.bits[first / kSlab];
       const Run now = listed.runs[t][shelf], before = listed.runs[t - 1][shelf];
+      // Time runs backwards through the lists, which the processor does not foresee.
+      for (const void* list : std::initializer_list<const void*>{
+               cells + before.begin, entries + before.begin, slopes + before.begin}) {
+        __builtin_prefetch(list);
+      }
       for (uint32_t k = now.begin; k < now.end; ++k) {
         const uint32_t cell = cells[k];
         float dspike = scale * gradients[entries[k]] + pull.dspike;

@@ -109,6 +109,34 @@ SPIKEPOD_SIMD Vec select(Mask mask, Vec yes, Vec no) {
   return (Vec)((IntVec)when(mask, yes) | (IntVec)unless(mask, no));
 }
 
+// The flags of 64 lanes as a word, and those from `lane` on as a mask again. With constant lanes,
+// these take fewer instructions than a `bits_of` or a `mask_of` for each vector.
+SPIKEPOD_SIMD Bits word_of(const Mask* masks) {
+  Bits word = 0;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; q += 4) {
+    const auto pair = [=](int i) {
+      return _mm256_packs_epi32((__m256i)masks[i], (__m256i)masks[i + 1]);
+    };
+    const __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(pair(q), pair(q + 2)),
+                                                      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    word |= Bits{unsigned(_mm256_movemask_epi8(bytes))} << q * kLanes;
+  }
+#else
+  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) word |= bits_of(masks[q]) << q * kLanes;
+#endif
+  return word;
+}
+SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {
+#if defined(__AVX512F__)
+  return mask_of(word >> lane);
+#else
+  IntVec own = {};
+  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) own[i] = 1u << (lane % 32 + i);
+  return (own & static_cast<int32_t>(word >> lane / 32 * 32)) == own;
+#endif
+}
+
 // to[i] += the sum of the i-th of four vectors.
 SPIKEPOD_SIMD void add_four_sums(float* to, const float* vectors) {
   typedef float Quad __attribute__((vector_size(16), aligned(4)));

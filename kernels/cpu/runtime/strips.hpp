@@ -64,7 +64,7 @@ struct alignas(64) StripScratch {
   Buffer<float> history;          // the states at every step, to learn dynamics
   Buffer<float> picture;          // a busy input, or its gradient
   Buffer<Bits> bits;              // a word for each 64 neurons
-  Buffer<uint8_t> live;           // for each word, whether any gradient has reached it
+  Buffer<bool> live;              // for each word, whether any gradient has reached it
   Buffer<uint32_t> words, cells;  // those that are listed
   Buffer<uint32_t> latest;        // entry of each place in a row
 };
