@@ -51,11 +51,11 @@ def timed_enough(run: Run) -> bool:
 class Runner:
     """Starts trainers by name: spikepod, jax, snntorch or spikingjelly."""
 
-    def __init__(self, peers_environment: Path) -> None:
-        self._python = peers_environment / "bin/python"
-        if not self._python.exists():
+    def __init__(self, peers_environment: Path, script: Path = PEERS / "train.py") -> None:
+        self.python, self._script = peers_environment / "bin/python", script
+        if not self.python.exists():
             subprocess.run([sys.executable, "-m", "venv", peers_environment], check=True)
-            pip = [self._python, "-m", "pip", "install", "--quiet"]
+            pip = [self.python, "-m", "pip", "install", "--quiet"]
             subprocess.run([*pip, "-r", PEERS / "requirements.txt"], check=True)
             # Its dependencies would bring in torchvision, and with it a CUDA build of PyTorch.
             subprocess.run([*pip, "--no-deps", "spikingjelly==2.0.0"], check=True)
@@ -76,7 +76,7 @@ class Runner:
             "--out",
             home / "run",
         ]
-        command = ours if name == "spikepod" else [self._python, PEERS / "train.py", name, job.file]
+        command = ours if name == "spikepod" else [self.python, self._script, name, job.file]
         allowed = sorted(os.sched_getaffinity(0))[:cores]
         run, log, started = Run(job.batches), [], time.perf_counter()
         with subprocess.Popen(
@@ -84,7 +84,7 @@ class Runner:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
-            env=_unlimited_environment() | {"SPIKEPOD_HOME": str(home)},
+            env=unlimited_environment() | {"SPIKEPOD_HOME": str(home)},
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         ) as process:
             for line in process.stderr or ():
@@ -94,7 +94,7 @@ class Runner:
                     if accuracy := re.search(r"val +([\d.]+)%", line):
                         run.accuracy = float(accuracy[1]) / 100
                     if until(run):
-                        run.peak_bytes = _peak_bytes(process.pid)
+                        run.peak_bytes = peak_bytes(process.pid)
                         process.kill()
                         break
         if not run.ends:
@@ -128,7 +128,7 @@ class Runner:
         worst = 0.0
         for peer in peers:
             file = job.file.with_name(f"{peer}.safetensors")
-            subprocess.run([self._python, PEERS / "train.py", peer, job.file, file], check=True)
+            subprocess.run([self.python, self._script, peer, job.file, file], check=True)
             theirs = load_file(file)
             for key, tensor in ours.items():
                 gap = float(np.linalg.norm(theirs[key] - tensor) / np.linalg.norm(tensor))
@@ -138,11 +138,11 @@ class Runner:
         return worst
 
 
-def _unlimited_environment() -> dict[str, str]:
+def unlimited_environment() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
 
 
-def _peak_bytes(pid: int) -> int:
+def peak_bytes(pid: int) -> int:
     """The high-water mark of the resident set. `ru_maxrss` would include this process's own."""
     status = Path(f"/proc/{pid}/status").read_text()
     return 1024 * sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status)))

@@ -1,0 +1,1 @@
+"""Convolutions against dense trainers: the figures of docs/conv.md."""
