@@ -62,7 +62,7 @@ class ConvLayer {
       if (maps_.learns(pass)) replay(pass, strip, scratch);
       maps_.begin_strip_back(pull, scratch);
       for (int t = pass.wave.steps(sample) - 1; t >= 0; --t) {
-        maps_.retreat(pass, strip, t, pull, copy, scratch);
+        maps_.step_back(pass, strip, t, pull, copy, scratch);
         connection_.backward(maps_.tile(scratch), x_, strip, t, copy, scratch);
       }
     });

@@ -63,12 +63,14 @@ def _draw(layer: Layer, param: Param, rng: np.random.Generator) -> Array:
     loop, neuron = layer.recurrence, layer.population.neuron
     if param.dynamics:
         value = param.dynamics.draw(rng, param.size)
+    elif param.role == "bias":
+        value = np.zeros(param.shape)
     elif param is layer.connection.weight:
         value = (2 * rng.random(param.shape, np.float32) - 1) / math.sqrt(layer.connection.fan_in)
-    elif loop and param is loop.weight and loop.op == "dense":
+    elif loop and loop.op == "dense":
         q, r = np.linalg.qr(rng.standard_normal(param.shape))
         value = q * np.sign(r.diagonal()) * neuron.recurrent_gain * neuron.threshold
-    else:
+    else:  # a neuron's weight on itself
         value = np.zeros(param.shape)
     return np.ascontiguousarray(value, np.float32)
 

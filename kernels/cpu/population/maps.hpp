@@ -129,8 +129,8 @@ class Maps {
   }
 
   // Fills the tile with step t's ∂L/∂I, and adds to one copy of the tensors' gradients.
-  void retreat(const Pass& pass, Strip strip, int t, RatePull pull, int copy,
-               StripScratch& scratch) const {
+  void step_back(const Pass& pass, Strip strip, int t, RatePull pull, int copy,
+                 StripScratch& scratch) const {
     const ListedNeurons& listed = out.listed[strip.sample];
     const uint32_t *cells = listed.cells.data(), *entries = listed.entries.data();
     const float *slopes = listed.slopes.data(), scale = out.scale(pass);

@@ -109,7 +109,7 @@ def test_no_input_is_dropped_silently():
 
 @pytest.mark.parametrize("kind", [IpuBackend, SimulatedIpuBackend])
 def test_own_lengths_and_streams_are_refused_by_name(kind):
-    with pytest.raises(SpecError, match=r"(?s)`variable_length`.*`streams`"):
+    with pytest.raises(SpecError, match=r"(?s)`streams`.*`variable_length`"):
         kind(small_case(own_lengths=True, carries_state=True).setup)
 
 
