@@ -9,19 +9,22 @@ UNREADABLE = "\ufffd"
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
 _PLAIN = re.compile(rb"[\t\n\r -~]*")
-# Bytes that did not decode, or a word of another script as Windows-1252 shows it: êîøêà.
-_GARBLED = re.compile(r"\ufffd|\b(?![äöüåæøéèàßÄÖÜÅÆØÉ]+\b)[À-ÿ]{3,}\b")
+# A word of another script, as Windows-1252 shows it: êîøêà.
+_GARBLED = re.compile(r"\b(?![äöüåæøéèàßÄÖÜÅÆØÉ]+\b)[À-ÿ]{3,}\b")
 
 
 def decode(content: bytes) -> str:
     """Text with plain line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252.
 
-    Any other encoding garbles what is not ASCII, which matters only if that is used.
+    Words of any other encoding become `UNREADABLE`, which matters only if they are used.
     """
     import chardet
 
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    text = content.decode(found["encoding"] or "utf-8", "replace").removeprefix("\ufeff")
+    encoding = found["encoding"] or "utf-8"
+    if encoding == "Windows-1252" and _GARBLED.search(content.decode(encoding, "replace")):
+        encoding = "utf-8"  # a wrong label must be refused, and not trained on
+    text = content.decode(encoding, "replace").removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.rstrip("\x1a")
@@ -40,5 +43,5 @@ def is_text(head: bytes) -> bool:
 
 def check_readable(text: str) -> None:
     """Refuse text that `decode` could not read."""
-    if not text.isascii() and _GARBLED.search(text):
+    if UNREADABLE in text:
         raise BadData(f"{quoted(text)} is in an unknown text encoding; save the file as UTF-8")

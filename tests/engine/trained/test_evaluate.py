@@ -194,7 +194,7 @@ def test_a_threshold_survives_saving(tmp_path):
     ("model", "source", "message"),
     [
         ("missing", "set.h5", "missing: no such file"),
-        ("set.h5", "set.h5", "not a readable safetensors file"),
+        ("set.h5", "set.h5", "is an HDF5 file"),
         ("model.safetensors", "missing", "missing"),
         ("model.safetensors", "dataset:x", "lives in the service"),
         ("model.safetensors", "wide.h5", "channel"),
