@@ -14,7 +14,7 @@ from spikepod_engine.model import shapes
 from spikepod_store.files import uploads
 from spikepod_store.store import Store
 
-_ROLES = ("source", "validation", "test")
+_ROLES = ("source", "validation", "test", "targets")
 # Nobody writes all of these by hand, and every release's dump of a whole spec has them.
 _SIGNS_OF_A_DUMP = {"time_unit", "time_zero", "columns", "label_column", "audio", "crop", "augment"}
 _TIMING = {"time_unit", "time_zero"}  # these change neither the samples, nor their classes or size
@@ -84,7 +84,7 @@ def _misreadings(
                 "for data.source. A job reads all its data alike: set it in the spec",
             )
     lacks_unit = dataset.report["kind"] == "unitless" and data.time_unit is None
-    if lacks_unit and _reads_alike(dataset, data):
+    if lacks_unit and role != "targets" and _reads_alike(dataset, data):  # targets are in seconds
         yield Problem(
             "data.time_unit",
             f"nothing says what unit the times of the dataset '{dataset.name}' are in: "
