@@ -151,6 +151,11 @@ def test_a_shift_moves_targets_and_ends_with_the_input(tmp_path):
             LABELS._replace(skip_steps=2),
             "sample 1 has 2 steps, and",
         ),
+        (
+            {"y": np.where(np.arange(5) < 2, Y, -1)},
+            LABELS._replace(skip_steps=2),
+            "skip_steps leaves out every target of the training set",
+        ),
     ],
 )
 def test_targets_that_do_not_suit_the_job_are_refused(tmp_path, arrays, question, cause):

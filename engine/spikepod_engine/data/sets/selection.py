@@ -14,7 +14,7 @@ from spikepod_engine.data.events import Array
 from spikepod_engine.data.names import some
 from spikepod_engine.data.sets import targets
 from spikepod_engine.data.sets.clocks import Clocks, steps_in
-from spikepod_engine.data.sets.legend import Legend, Question
+from spikepod_engine.data.sets.legend import Legend, Question, are_present
 from spikepod_engine.data.sets.samples import Samples, WholeSamples
 from spikepod_engine.data.sets.splits import Indices
 from spikepod_engine.data.sets.stretches import Stretches
@@ -80,6 +80,11 @@ class Selection(NamedTuple):
         else:
             found = targets.class_of_each(recordings, indices)
         targets.require_some(recordings.title, role, found)
+        if question.each_step and not are_present(self._unskipped(found.values, question)).any():
+            raise InputError(
+                f"{recordings.title}: model.readout.skip_steps leaves out every target of the "
+                f"{role}"
+            )
         return found
 
     def labelled(
@@ -110,6 +115,12 @@ class Selection(NamedTuple):
         """The set with no targets."""
         rows = int(self.lengths.sum()) if self.clocks else len(self.indices)
         return self._binned(np.broadcast_to(np.int32(-1), rows), progress)
+
+    def _unskipped(self, values: Array, question: Question) -> Array:
+        if not self.clocks:
+            return values[:, question.skip_steps :]
+        stretches = np.split(values, np.cumsum(self.lengths)[:-1])
+        return np.concatenate([own[question.skip_steps :] for own in stretches])
 
     def _spans(self) -> Indices:
         return np.stack([self.indices, self.firsts, self.lengths], axis=1)
