@@ -143,4 +143,4 @@ def test_flags_in_words_return_to_the_form_and_what_it_cannot_hold_stays_yaml(si
     expect(editor).to_be_visible()
     press(page, "Form")
     expect(page.locator("#toast")).to_contain_text("cannot hold")
-    expect(editor).to_have_value(re.compile(r"two\s+lines"))
+    expect(editor).to_have_value(re.compile(r"two\\nlines"))
