@@ -43,7 +43,7 @@ class Columns {
  public:
   // A `cell` is row · 64 + sender: an entry's place in a tile.
   const uint32_t* cells() const { return cells_.data(); }
-  // The surrogate at a hidden neuron's entry, or the value of an input's.
+  // The surrogate at a hidden neuron's entry, or the value of an input's if it is `valued`.
   float* data() const { return data_.data(); }
   size_t size() const { return start_[keys()]; }
   int lists() const { return bands_ * kSlab; }
@@ -82,9 +82,13 @@ class Columns {
     reserve(memory, bands_, size, shares);
     std::fill_n(data() + size, padded(size) - size, 0);
   }
-  uint32_t place(uint32_t cell, int kind, float datum) {
+  uint32_t place(uint32_t cell, int kind) {
     const uint32_t at = start_[key(cell, kind) + 1]++;
     cells_[at] = cell;
+    return at;
+  }
+  uint32_t place(uint32_t cell, int kind, float datum) {
+    const uint32_t at = place(cell, kind);
     data_[at] = datum;
     return at;
   }
@@ -143,23 +147,26 @@ struct Signal {
       return 0u;
     });
     for (int slab = 0; slab < slabs(); ++slab) own[slab].allocate(shares);
-    each([own](uint32_t row, uint32_t sender, Entry kind, float datum) {
-      return own[sender / kSlab].place(row * kSlab + sender % kSlab, kind, datum);
+    each([own, valued = valued](uint32_t row, uint32_t sender, Entry kind, float datum) {
+      Columns& columns = own[sender / kSlab];
+      const uint32_t cell = row * kSlab + sender % kSlab;
+      return valued ? columns.place(cell, kind, datum) : columns.place(cell, kind);
     });
   }
 };
 
-// Appends base + i for each set bit i, and returns the new end. It writes in fours, and so up to
-// three items past that end: a loop of one pass for each bit would mispredict on most words.
+// Appends base + i for each set bit i, and returns the new end. It writes two and then fours, and
+// so up to three items past that end: a test for each bit would mispredict on most words.
 template <class Index>
 inline Index* append_bits(Bits bits, uint32_t base, Index* out) {
   Index* const end = out + __builtin_popcountll(bits);
-  for (; bits; out += 4) {
-    SPIKEPOD_UNROLL for (int i = 0; i < 4; ++i) {
-      out[i] = base + __builtin_ctzll(bits | Bits{1} << 63);
+  const auto append = [&](int count) {
+    SPIKEPOD_UNROLL for (int i = 0; i < count; ++i) {
+      *out++ = base + __builtin_ctzll(bits | Bits{1} << 63);
       bits &= bits - 1;
     }
-  }
+  };
+  for (append(2); bits;) append(4);
   return end;
 }
 

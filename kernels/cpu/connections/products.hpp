@@ -161,6 +161,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, DotQueue dots, co
     prefetch_row<kCount>(dw + kRowsAhead * kSlab);
     size_t k = x.begin(list, kSpike);
     const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kMaskedNear);
+    if (x.begin(list, kMaskedSpike) == x.begin(list + 1, kMaskedSpike)) continue;
     dots.skip(k - x.begin(list, kMaskedSpike));
     Vec w[kCount], total[kCount] = {};
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) w[q] =

@@ -6,7 +6,13 @@
 #include <cstring>
 
 #if defined(__x86_64__)
+#pragma GCC diagnostic push
+#if !defined(__clang__)  // GCC 12 warns of its own AVX-512 intrinsics
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
@@ -137,24 +143,29 @@ SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {
 #endif
 }
 
+// In each four lanes: a₀ + a₁, a₂ + a₃, b₀ + b₁ and b₂ + b₃.
+SPIKEPOD_SIMD Vec add_pairs(Vec a, Vec b) {
+#if defined(__AVX512F__)
+  return _mm512_shuffle_ps(a, b, 0x88) + _mm512_shuffle_ps(a, b, 0xdd);
+#elif defined(__AVX2__)
+  return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+#else
+  return Vec{a[0], a[2], b[0], b[2]} + Vec{a[1], a[3], b[1], b[3]};
+#endif
+}
+
 // to[i] += the sum of the i-th of four vectors.
 SPIKEPOD_SIMD void add_four_sums(float* to, const float* vectors) {
   typedef float Quad __attribute__((vector_size(16), aligned(4)));
-  const auto pair_up = [](Quad a, Quad b) {
-#if defined(__clang__)
-    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
-#else
-    typedef int32_t Order __attribute__((vector_size(16)));
-    return __builtin_shuffle(a, b, Order{0, 2, 4, 6}) + __builtin_shuffle(a, b, Order{1, 3, 5, 7});
-#endif
+  const auto pair = [=](int i) {
+    return add_pairs(load(vectors + i * kLanes), load(vectors + (i + 1) * kLanes));
   };
-  Quad x[4];
-  SPIKEPOD_UNROLL for (int i = 0; i < 4; ++i) {
-    const Quad* quarters = reinterpret_cast<const Quad*>(vectors + i * kLanes);
-    x[i] = quarters[0];
-    SPIKEPOD_UNROLL for (int k = 1; k < kLanes / 4; ++k) x[i] += quarters[k];
+  const Vec x = add_pairs(pair(0), pair(2));
+  Quad total = *reinterpret_cast<Quad*>(to);
+  SPIKEPOD_UNROLL for (int k = 0; k < kLanes; k += 4) {
+    total += Quad{x[k], x[k + 1], x[k + 2], x[k + 3]};
   }
-  *reinterpret_cast<Quad*>(to) += pair_up(pair_up(x[0], x[1]), pair_up(x[2], x[3]));
+  *reinterpret_cast<Quad*>(to) = total;
 }
 
 // exp(−x) for x ≥ 0, to about one part in 10⁷: 2ⁿ times a Taylor series in the remainder.
