@@ -44,24 +44,30 @@ struct Update {
   float mean_correction, spread_correction;
   float scale;  // of the gradient: 1 until `clip_to` is called
 
+  // A gradient that has overflowed has no direction left, so a clip takes it as zero.
   SPIKEPOD_INLINE void clip_to(double norm) {
     const double allowed = clip / (norm + 1e-6);
-    scale = allowed < 1 ? float(allowed) : 1.0f;
+    scale = allowed >= 1 ? 1.0f : allowed > 0 ? float(allowed) : 0.0f;
   }
 
   // The new value of a weight or a bias. Adam's moments `m` and `v` move too.
   template <class V>
   SPIKEPOD_INLINE V step(V w, V gradient, V& m, V& v) const {
-    return w - (shrink * w + lr * direction(scale * gradient + pull * w, m, v));
+    return w - (shrink * w + lr * direction(clipped(gradient) + pull * w, m, v));
   }
 
   // The dy of `Dynamics::move`, from a gradient that has been stretched.
   template <class V>
   SPIKEPOD_INLINE V displacement(V gradient, V& m, V& v) const {
-    return -lr * direction(scale * gradient, m, v);
+    return -lr * direction(clipped(gradient), m, v);
   }
 
  private:
+  template <class V>
+  SPIKEPOD_INLINE V clipped(V gradient) const {
+    return scale > 0 ? scale * gradient : V{};
+  }
+
   template <class V>
   SPIKEPOD_INLINE V direction(V gradient, V& m, V& v) const {
     if (!adam) return gradient;

@@ -8,6 +8,7 @@ from spikepod_engine.train.tally import Tally
 SILENT_RATE = 1e-4
 SATURATED_RATE = 0.5
 MANY_DROPPED = 0.1  # of a layer's spikes
+MOST_OVERFLOWS = 10  # of the gradient, in a row
 
 # What a warning is about, so that each is given once, and its text.
 Finding = tuple[str, str]
@@ -28,6 +29,14 @@ def check_first_batch(fired: list[int]) -> Iterator[Finding]:
                     "events, and that any weights from train.init suit this data."
                 ),
             )
+
+
+def overflowed(update: int) -> Finding:
+    """The first batch whose gradient was not finite."""
+    return "overflow", (
+        f"The gradient overflowed at update {update} and was taken as zero, as any later one will "
+        "be. If the run learns badly, raise model.surrogate.slope or lower data.steps."
+    )
 
 
 def check_epoch(setup: Setup, tally: Tally, epoch: int) -> Iterator[Finding]:

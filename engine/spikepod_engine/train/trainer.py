@@ -146,6 +146,7 @@ class _Run:
         self.schedule = Schedule(spec, len(sets.train))
         self.state = RunState(spec=spec, data_checksum=sets.checksum)
         self.best: Tensors = {}
+        self._overflows = 0  # of the gradient, in a row
         self.pictures = (
             PictureMaker(backend, sets, observer.picture) if observer.wants_pictures else None
         )
@@ -227,12 +228,20 @@ class _Run:
         outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)
         self._check_finite("loss", tally.loss_sum, update + 1)
-        self._check_finite("gradient", outputs.gradient_norm or 0, update + 1)
+        self._check_gradient(outputs.gradient_norm or 0, update + 1)
         if update == 0:
             self._warn(*diagnosis.check_first_batch(outputs.fired))
         self.state.batch += 1
         self.observer.progress("training", update + 1, self.schedule.updates)
         tally.seconds += time.perf_counter() - started
+
+    def _check_gradient(self, norm: float, update: int) -> None:
+        """A clip has taken an overflow as zero, which a run survives if it is rare."""
+        self._overflows = 0 if math.isfinite(norm) else self._overflows + 1
+        if not self.spec.train.clip or self._overflows == diagnosis.MOST_OVERFLOWS:
+            self._check_finite("gradient", norm, update)
+        if self._overflows:
+            self._warn(diagnosis.overflowed(update))
 
     def _check_finite(self, what: str, value: float, update: int) -> None:
         if not math.isfinite(value):

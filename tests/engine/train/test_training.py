@@ -85,6 +85,31 @@ def test_a_loss_that_is_not_finite_fails_at_once(tmp_path, backend):
     assert not (tmp_path / "run/model.safetensors").exists()
 
 
+def train_to_overflow(folder, backend, **recipe):
+    """Each step back multiplies the gradient by about 10⁸, since every neuron fires at each."""
+    layer = {"size": 32, "recurrent": "full", "dropout": 0}
+    model = {"layers": [layer], "surrogate": {"kind": "straight_through"}}
+    init = {"layers.0.bias": np.full(32, 2), "layers.0.recurrent": np.full((32, 32), 1e12)}
+    recipe = {"batch_size": 64, "weight_decay": 0} | recipe
+    train(folder, model=model, train=recipe, init=init, resources={"backend": backend})
+    return init
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_a_clip_takes_an_overflow_as_zero(tmp_path, backend):
+    init = train_to_overflow(tmp_path, backend, epochs=2)
+    warnings = json.loads((tmp_path / "run/summary.json").read_text())["warnings"]
+    assert sum("overflowed at update 1 " in text for text in warnings) == 1
+    saved = load_file(tmp_path / "run/model.safetensors")
+    assert all((saved[name] == np.float32(init[name])).all() for name in init)
+
+
+@pytest.mark.parametrize(("recipe", "update"), [({"epochs": 20}, 10), ({"clip": None}, 1)])
+def test_overflows_that_go_on_end_the_run(tmp_path, recipe, update):
+    with pytest.raises(SpikepodError, match=f"gradient is no longer finite at update {update} "):
+        train_to_overflow(tmp_path, "cpu", **recipe)
+
+
 @pytest.mark.parametrize(
     ("init", "fault"),
     [

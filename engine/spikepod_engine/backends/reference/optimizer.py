@@ -40,6 +40,8 @@ class Optimizer:
         }
         norm = float(np.sqrt(sum((g**2).sum() for g in gradients.values())))
         scale = 1 if train.clip is None else min(1, train.clip / (norm + 1e-6))
+        if train.clip is not None and not np.isfinite(norm):  # it has no direction left
+            gradients, scale = {name: np.zeros_like(g) for name, g in gradients.items()}, 0
         self._updates += 1
         for name, param in self._trained.items():
             w, g = weights[name], scale * gradients[name]
