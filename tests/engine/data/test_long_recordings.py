@@ -93,6 +93,8 @@ def test_a_label_on_each_row_is_the_same_as_a_table_of_intervals(tmp_path):
     ]
     assert len({sets.checksum for sets in found}) == 1
     assert found[0].split["test"] == ["one.csv[5.9-6.2]"]
+    with pytest.raises(InputError, match="say how long a step is"):
+        prepare(one, LABELS, steps=30, resample=True)
     halved = prepare(one, LABELS, steps=30, resample=True, dt=0.04)
     assert halved.train.targets.tolist() == [1] * 13 + [0] * 17
     assert "set model.readout.reduce: none" in refusal(one, prepare)

@@ -45,10 +45,10 @@ def with_dt(data: Data, recordings: Recordings) -> Data:
     """No step that covers a long recording would be of use, so another default takes its place."""
     if data.dt:
         return data
-    if recordings.kind in TIMED and not usual_dt(recordings):
+    if data.resample or (recordings.kind in TIMED and not usual_dt(recordings)):
         raise InputError(f"data.dt: {recordings.title} is a long recording; say how long a step is")
     dt = usual_dt(recordings) if recordings.kind in TIMED else None
-    return data.model_copy(update={"dt": dt, "resample": False})
+    return data.model_copy(update={"dt": dt})
 
 
 class Clocks:
