@@ -99,6 +99,7 @@ def generate_kinds(folder: Path, samples: int) -> dict[str, Path]:
     trials = np.repeat(np.arange(files), 1000)
     spikes = np.c_[trials, trials % 2, events(len(trials))[:, :2]]
     pixels = np.c_[random.integers(0, 256, (samples, 784)), np.arange(samples) % 2]
+    pixels[:, 0] = 0  # a blank corner, as in MNIST: with all 256 values it could be the label
     sources["one table of trials"] = table(folder / "trials.csv", "trial,label,t_us,unit", spikes)
     sources["rows of features"] = table(folder / "rows.csv", "", pixels)
     return sources
