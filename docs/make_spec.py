@@ -70,6 +70,8 @@ def _values(schema: dict[str, Any]) -> str:
         return ", ".join(map(_literal, choices))
     if "prefixItems" in schema:
         return f"[{', '.join(map(_values, schema['prefixItems']))}]"
+    if schema.get("type") == "object":
+        return "a mapping"
     if "items" in schema:
         return f"a list of {_values(schema['items'])}"
     if (kind := schema.get("type", "section")) in _TYPES:

@@ -122,9 +122,13 @@ def _failures(dataset: Dataset, spec: JobSpec) -> Iterator[Problem]:
         yield Problem("data.source", f"{title} has one class; it takes two classes to train")
     elif report["events"] == 0 and report["kind"] not in ("images", "features"):
         yield Problem("data.source", f"{title} has no events at all")
-    if data.group_by and data.group_by.casefold() not in report["groups"]:
-        known = ", ".join(report["groups"]) or "no such columns"
-        yield Problem("data.group_by", f"{title} has no '{data.group_by}'; it has {known}")
+    columns = [("group_by", data.group_by)] if data.group_by else []
+    for role, held in (("test", data.test), ("validation", data.validation)):
+        columns += [(role, name) for name in held] if isinstance(held, dict) else []
+    for key, name in columns:
+        if name.casefold() not in report["groups"]:
+            known = ", ".join(report["groups"]) or "no such columns"
+            yield Problem(f"data.{key}", f"{title} has no '{name}'; it has {known}")
     holds = f"{title} holds {report['description']}"
     if picture := report["picture"]:
         yield from _picture_failures(data, picture, holds)

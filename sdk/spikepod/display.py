@@ -123,6 +123,14 @@ def _device_fact(key: str, value: float | str) -> str:
     return f"{key} {value}"
 
 
+def held_out_text(summary: Summary, role: str, most: int = 8) -> str:
+    """The groups of the "test" or "validation" set, as in "speaker george, theo"."""
+    return "; ".join(
+        f"{key} {', '.join(names[:most])}{' and more' * (len(names) > most)}"
+        for key, names in summary.held_out.get(role, {}).items()
+    )
+
+
 def summary_table(summary: Summary) -> Table:
     """A finished run's results, in two columns that a caller may add rows to."""
     table = Table.grid(padding=(0, 2))
@@ -133,6 +141,8 @@ def summary_table(summary: Summary) -> Table:
         table.add_row(f"test {name}", score_text(summary.test_score, metric), style="bold")
     if summary.val_score is not None:
         table.add_row(f"validation {name}", score_text(summary.val_score, metric))
+    for role in summary.held_out:
+        table.add_row(f"held out for {role}", printable(held_out_text(summary, role)))
     table.add_row("best epoch", f"{summary.best_epoch} of {summary.epochs}")
     table.add_row("firing rates", _rates(summary.firing_rate))
     table.add_row("training time", f"{summary.seconds:.1f} s")

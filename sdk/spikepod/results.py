@@ -7,6 +7,7 @@ from pydantic import BaseModel, field_serializer, model_validator
 
 # A run's score: accuracy in classification, and in regression the mean of the outputs' R².
 Metric = Literal["accuracy", "r2"]
+MAX_HELD_OUT = 100
 
 
 def metric_of(task: str | None) -> Metric:
@@ -92,6 +93,8 @@ class Summary(BaseModel):
     device: dict[str, int | float | str]
     versions: dict[str, str]
     data_checksum: str
+    # The first `MAX_HELD_OUT` of each column, as in {"test": {"speaker": ["george"]}}.
+    held_out: dict[str, dict[str, list[str]]] = {}
 
     @property
     def val_score(self) -> float | None:

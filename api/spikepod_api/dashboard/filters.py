@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from spikepod.display import ago, listed_score, metric_name, score_text, size_text
+from spikepod.display import ago, held_out_text, listed_score, metric_name, score_text, size_text
 from spikepod.records import JobRecord, State
 from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepRecord
@@ -82,6 +82,7 @@ ALL: dict[str, Callable[..., Any]] = {
     "code": _code,
     "count": _count,
     "duration": _duration,
+    "held_out": held_out_text,
     "listed_score": lambda score, metric: "–" if score is None else listed_score(score, metric),
     "metric_name": metric_name,
     "network": _network,

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from spikepod.display import describe_epoch
 from spikepod.errors import InputError, SpikepodError
 from spikepod.pictures import Picture
-from spikepod.results import EpochMetrics, Summary
+from spikepod.results import MAX_HELD_OUT, EpochMetrics, Summary
 from spikepod.spec import JobSpec, dump_spec
 from spikepod_engine import data
 from spikepod_engine.backends import (
@@ -351,6 +351,10 @@ class _Run:
                 "numpy": np.__version__,
             },
             data_checksum=sets.checksum,
+            held_out={
+                role: {key: names[:MAX_HELD_OUT] for key, names in groups.items()}
+                for role, groups in sets.split["held_out"].items()
+            },
             **self._scores(val=best.val_score, test=self._score(test)),
         )
         model = TrainedModel(

@@ -12,6 +12,8 @@ from spikepod.spec.section import Section, is_none
 BUILT_IN = ("randman", "shd", "ssc", "nmnist", "dvs_gesture")
 MAX_CHANNELS = 2**24
 MAX_SIDE = 2**15
+MAX_FOLDS = 1000
+MAX_NAMED_GROUPS = 1000
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 PATTERN_FIELD = re.compile(r"(\{\w+(?::d)?\}|\*)")
@@ -30,6 +32,7 @@ Column = Literal[
     "group",
     "skip",
 ]
+Groups = dict[str, list[str]]  # such as {"speaker": ["george", "theo"]}
 Extent = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
 Axis = Literal["sample", "time", "channel", "polarity", "y", "x"]
 
@@ -179,10 +182,13 @@ class Data(Reading):
     targets: str | None = Field(None, min_length=1, max_length=4096)
     """A table on the clock of a long recording: a time and a column for each output, or
     `start, end, label`."""
-    test: float | str | None = None
-    """A dataset, or a share to hold out. Default: the source's own test split, if it has one."""
-    validation: float | str = 0.1
-    """A share to hold out, or a dataset. It picks the best epoch; 0 keeps the last."""
+    test: float | str | Groups | None = None
+    """A dataset, a share to hold out, or groups such as {speaker: [george, theo]}. Default: the
+    source's own test split, if it has one."""
+    validation: float | str | Groups = 0.1
+    """A share to hold out, a dataset, or groups. It picks the best epoch; 0 keeps the last."""
+    fold: str | None = Field(None, exclude_if=is_none)
+    """In place of `test`: 2/5 tests on the second of five equal parts of the training samples."""
     group_by: str | None = Field(None, min_length=1, max_length=200)
     """Hold out whole groups, such as `speaker`, so that none is on both sides of a split."""
     split_seed: int = Field(0, ge=0, lt=2**32)
@@ -220,15 +226,33 @@ class Data(Reading):
 
     @field_validator("test", "validation", mode="before")
     @classmethod
-    def _check_share_or_dataset(cls, value: Any, info: ValidationInfo) -> Any:
+    def _check_held_out(cls, value: Any, info: ValidationInfo) -> Any:
         if value is None and info.field_name == "test":
             return None
+        if isinstance(value, dict):
+            return _groups(value)
         share = _number(value)
         if share is not None and 0 <= share < 1:
             return share
         if share is None and isinstance(value, str) and 0 < len(value.strip()) <= 4096:
             return value
-        raise ValueError("should be a dataset, or a share from 0 to below 1, such as 0.1")
+        raise ValueError(
+            "should be a dataset, groups such as {speaker: theo}, or a share from 0 to below 1, "
+            "such as 0.1"
+        )
+
+    @field_validator("fold", mode="before")
+    @classmethod
+    def _check_fold(cls, fold: Any, info: ValidationInfo) -> Any:
+        if fold is None:
+            return None
+        found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", str(fold))
+        part, parts = map(int, found.groups()) if found else (0, 0)
+        if not (1 <= part <= parts and 2 <= parts <= MAX_FOLDS):
+            raise ValueError(f"should be one of 2 to {MAX_FOLDS:,} parts, such as 2/5")
+        if info.data.get("test") is not None:
+            raise ValueError("is the test set, so leave out data.test")
+        return f"{part}/{parts}"
 
     @field_validator("shape", mode="before")
     @classmethod
@@ -263,6 +287,18 @@ class Data(Reading):
                 planes = max(1, self.channels // (self.sensor.width * self.sensor.height))
             return planes * -(-view.height // self.pool) * -(-view.width // self.pool)
         return None if self.channels is None else -(-self.channels // self.pool)
+
+
+def _groups(given: dict[Any, Any]) -> Groups:
+    """Each key with a list of names, of which one may have been given bare, or as a number."""
+    lists = {key: of if isinstance(of, list | tuple) else [of] for key, of in given.items()}
+    if sum(map(len, lists.values())) > MAX_NAMED_GROUPS:
+        raise ValueError(f"names more than the limit of {MAX_NAMED_GROUPS:,} groups")
+    words = [word for key, names in lists.items() for word in (key, *names)]
+    are_names = all(type(w) in (str, int, float) and 0 < len(str(w).strip()) <= 200 for w in words)
+    if not (lists and all(lists.values()) and are_names):
+        raise ValueError("should name groups, as in {speaker: theo} or {speaker: [george, theo]}")
+    return {str(key): list(map(str, names)) for key, names in lists.items()}
 
 
 def _number(value: object) -> float | None:

@@ -85,3 +85,60 @@ def test_randman_differs_only_in_timing_and_never_changes():
     x = sets.test.batch(np.arange(50)).dense(100)
     assert (x.sum(axis=1) == 1).all()
     assert x[0, :, :4].argmax(axis=0).tolist() == [55, 61, 83, 73]
+
+
+def speakers(samples):
+    return sorted(set(samples.groups["speaker"]))
+
+
+def test_groups_are_held_out_by_name(uneven):
+    sets = prepare(uneven, test={"Speaker": 3}, validation={"speaker": ["7", 1]})
+    assert (speakers(sets.test), speakers(sets.validation)) == (["3"], ["1", "7"])
+    assert (len(sets.train), len(sets.validation), len(sets.test)) == (70, 20, 10)
+    held = {"test": {"speaker": ["3"]}, "validation": {"speaker": ["1", "7"]}}
+    assert (sets.split["held_out"], sets.warnings) == (held, [])
+
+
+def test_a_share_leaves_a_named_group_whole(uneven):
+    sets = prepare(uneven, test=0.5, validation={"speaker": 1})
+    assert len(sets.validation) == 10
+    assert "1" not in speakers(sets.test) + speakers(sets.train)
+
+
+def test_a_named_group_leaves_the_sources_own_splits(tmp_path):
+    rows = ["path,label,speaker,split"]
+    for n in range(18):
+        (tmp_path / f"{n}.csv").write_text(f"time_ms,channel\n1,{n}\n")
+        rows.append(f"{n}.csv,{n % 2},{'abc'[n // 6]},{('train', 'val', 'test')[n // 2 % 3]}")
+    (manifest := tmp_path / "manifest.csv").write_text("\n".join(rows))
+    sets = prepare(manifest, test={"speaker": "a"}, validation=0.1)
+    assert (len(sets.test), len(sets.train)) == (6, 4)
+    assert speakers(sets.validation) == ["b", "c"]
+    assert "4 of that split's samples are not used" in sets.warnings[-1]
+    validation = prepare(manifest, validation={"speaker": "a"}).validation
+    assert set(validation.splits) == {"train", "validation"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"test": {"speaker": "theo"}}, "has no speaker 'theo'; it has 0, 1, 2"),
+        ({"validation": {"person": 1}}, "has no 'person'; it has speaker"),
+        ({"test": {"speaker": list(range(10))}}, "nothing to train on"),
+        ({"test": {"speaker": 1}, "validation": {"speaker": 1}}, "is for testing"),
+        ({"fold": "1/11", "group_by": "speaker"}, "too few groups for 11 folds: 10"),
+    ],
+)
+def test_groups_that_cannot_be_held_out(uneven, keys, message):
+    assert message in refusal(uneven, prepare, **keys)
+
+
+@pytest.mark.parametrize("group_by", [None, "speaker"])
+def test_folds_test_each_sample_once(uneven, group_by):
+    folds = [prepare(uneven, fold=f"{n}/5", group_by=group_by) for n in range(1, 6)]
+    assert sorted(int(name) for sets in folds for name in sets.test.names) == list(range(100))
+    for sets in folds:
+        assert Counter(sets.test.targets.tolist()) == {0: 12, 1: 6, 2: 2}
+        assert set(sets.test.names).isdisjoint(sets.train.names)
+        if group_by:
+            assert sets.split["held_out"]["test"] == {"speaker": speakers(sets.test)}

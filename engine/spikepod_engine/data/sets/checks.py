@@ -138,6 +138,15 @@ def _split_warnings(data: Data, parts: dict[str, Part]) -> Iterator[str]:
     if isinstance(data.test, float) and "test" in parts and parts["test"].origin == "source":
         yield "The source has a test split of its own, so the share in data.test is not used."
     for role, setting in (("validation", data.validation), ("test", data.test)):
+        if isinstance(setting, dict) or (role == "test" and data.fold):
+            source = parts["train"].recordings
+            used = [part.indices for part in parts.values() if part.recordings is source]
+            if unused := len(np.setdiff1d(source.indices(role), np.concatenate(used))):
+                key = f"data.{role}" if setting else "data.fold"
+                yield (
+                    f"{key} takes the place of the source's own {role} split, so {unused:,} of "
+                    "that split's samples are not used."
+                )
         if setting and role not in parts:
             yield f"No class has a sample to spare, so there is no {role} set. Add samples."
         if data.group_by and role in parts:

@@ -8,13 +8,14 @@ import numpy as np
 
 from spikepod.errors import InputError
 from spikepod.spec import Data
-from spikepod.spec.data import Reading
+from spikepod.spec.data import Groups, Reading
 from spikepod_engine.data.account import in_one_line
 from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.cache.recordings import Recordings, open_recordings
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Expected, Kind, Shape
+from spikepod_engine.data.names import naturally
 from spikepod_engine.data.sets import targets
 from spikepod_engine.data.sets.checks import warnings_for
 from spikepod_engine.data.sets.clocks import Clocks, is_long, with_dt
@@ -30,7 +31,15 @@ from spikepod_engine.data.sets.defaults import (
 from spikepod_engine.data.sets.legend import A_CLASS, Legend, Question
 from spikepod_engine.data.sets.samples import Samples
 from spikepod_engine.data.sets.selection import Selection
-from spikepod_engine.data.sets.splits import END, Indices, Part, groups_of, hold_out
+from spikepod_engine.data.sets.splits import (
+    END,
+    Indices,
+    Part,
+    groups_of,
+    hold_out,
+    hold_out_fold,
+    in_groups,
+)
 from spikepod_engine.data.sets.stretches import Stretches
 
 SPLIT_VERSION = 1
@@ -182,10 +191,27 @@ def _account_of_split(
         "version": SPLIT_VERSION,
         "seed": data.split_seed,
         "group_by": data.group_by,
+        "held_out": _held_out_groups(data, parts),
         "origin": {role: part.origin for role, part in parts.items()},
         **{role: samples.names for role, samples in sets.items()},
         **({"stretches": cuts} if cuts else {}),
     }
+
+
+def _held_out_groups(data: Data, parts: dict[str, Part]) -> dict[str, Groups]:
+    """Of the columns that the spec splits by, the values that a set has and training has not."""
+    source, training, _ = parts["train"]
+    found: dict[str, Groups] = {}
+    for role in [role for role in ("test", "validation") if role in parts]:
+        whole, indices, _ = parts[role]
+        named = setting if isinstance(setting := getattr(data, role), dict) else {}
+        for key in dict.fromkeys(key.casefold() for key in (*named, data.group_by) if key):
+            values = {whole.groups[key][i] for i in indices} if key in whole.groups else set()
+            if len(named) < 2:  # several columns hold out their combination
+                values -= {source.groups[key][i] for i in training}
+            if values := values - {""}:
+                found.setdefault(role, {})[key] = sorted(values, key=naturally)
+    return found
 
 
 def _expected(
@@ -211,10 +237,22 @@ def _split(
     if data.group_by:
         groups_of(source, data.group_by, training)
 
+    named = _named(data, source)
+    taken = np.concatenate([np.zeros(0, np.int64), *named.values()])
+    if len(training := np.setdiff1d(training, taken)) == 0:
+        raise InputError(f"{source.title}: the groups that are held out leave nothing to train on")
+    how = data.group_by, data.split_seed
     parts = {}
     for role, setting in (("test", data.test), ("validation", data.validation)):
-        own = source.indices(role)
-        if isinstance(setting, str):
+        own = np.setdiff1d(source.indices(role), taken)
+        if isinstance(setting, dict):
+            parts[role] = Part(source, named[role], "held out")
+        elif role == "test" and data.fold:
+            training, held = hold_out_fold(
+                source, training, data.fold, *how, by_class=question.wants_a_class
+            )
+            parts[role] = Part(source, held, "held out")
+        elif isinstance(setting, str):
             reading, names = reading_as(data, source), source.layout.get("features")
             expected = _expected(source.kind, source.shape, names, reading, source.header)
             reading = reading.model_copy(update={"columns": data.columns})  # a guess is no order
@@ -227,16 +265,29 @@ def _split(
             parts[role] = Part(source, training, END)
         elif setting:
             training, held = hold_out(
-                source,
-                training,
-                setting,
-                data.group_by,
-                data.split_seed,
-                by_class=question.wants_a_class,
+                source, training, setting, *how, by_class=question.wants_a_class
             )
             if len(held):
                 parts[role] = Part(source, held, "held out")
     return {"train": Part(source, training, "source"), **dict(reversed(parts.items()))}
+
+
+def _named(data: Data, source: Recordings) -> dict[str, Indices]:
+    """The sets that are given as groups. Validation takes nothing that is meant for testing."""
+    named: dict[str, Indices] = {}
+    for role, setting in (("test", data.test), ("validation", data.validation)):
+        if isinstance(setting, dict):
+            members = in_groups(source, setting, f"data.{role}")
+            if len(members) == 0:
+                raise InputError(f"data.{role}: no sample of {source.title} is in all those groups")
+            if role == "validation":
+                members = np.setdiff1d(members, [*source.indices("test"), *named.get("test", [])])
+            if len(members) == 0:
+                raise InputError(
+                    f"data.validation: all that {source.title} has of it is for testing"
+                )
+            named[role] = members
+    return named
 
 
 def _split_for(recordings: Recordings, role: str) -> Indices:
