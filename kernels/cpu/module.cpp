@@ -185,17 +185,27 @@ void read_tensor(Kernels& k, const std::string& name, const std::string& field, 
   k.read(k.checked(name, to.size()), field_of(field), to.data());
 }
 
-void evaluate(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
-              const StateArrays& state, const std::vector<Array<bool>>& rasters) {
-  const Batch batch = k.checked(arrays, output);
-  require(rasters.size() < k.settings.layers.size(), "there are too many rasters");
-  std::vector<bool*> targets;
-  for (const Array<bool>& raster : rasters) {
+// None, or an array of the shape (samples, steps, size) for each hidden layer.
+template <class T>
+std::vector<T*> by_layer(const Kernels& k, const Batch& batch,
+                         const std::vector<Array<T>>& arrays) {
+  require(arrays.empty() || arrays.size() + 1 == k.settings.layers.size(),
+          "a recording needs an array for each hidden layer");
+  std::vector<T*> targets;
+  for (const Array<T>& array : arrays) {
     const size_t size = k.settings.layers[targets.size()].population.size;
-    require(raster.size() == size * batch.samples * batch.steps, "a raster has the wrong size");
-    targets.push_back(raster.data());
+    require(array.size() == size * batch.samples * batch.steps, "a recording has the wrong size");
+    targets.push_back(array.data());
   }
-  k.evaluate(batch, output.data(), k.checked(state, batch), targets);
+  return targets;
+}
+
+void evaluate(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
+              const StateArrays& state, const std::vector<Array<bool>>& rasters,
+              const std::vector<Array<float>>& membranes) {
+  const Batch batch = k.checked(arrays, output);
+  k.evaluate(batch, output.data(), k.checked(state, batch), by_layer(k, batch, rasters),
+             by_layer(k, batch, membranes));
 }
 
 void record(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
@@ -264,7 +274,7 @@ NB_MODULE(SPIKEPOD_MODULE, module) {
       .def("write", own::write_tensor, unlocked)
       .def("read", own::read_tensor, "name"_a, "field"_a, "to"_a.noconvert(), unlocked)
       .def("evaluate", own::evaluate, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
-           "rasters"_a.noconvert(), unlocked)
+           "rasters"_a.noconvert(), "membranes"_a.noconvert(), unlocked)
       .def("record", own::record, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
            "grad_threshold"_a, "seed"_a, "input_gradient"_a, unlocked)
       .def("backward", own::backward, "doutput"_a, "dinput"_a.noconvert().none(), unlocked)

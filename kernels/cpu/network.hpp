@@ -5,6 +5,7 @@
 
 #include "conv_stack.hpp"
 #include "layer.hpp"
+#include "outlet.hpp"
 #include "population/input.hpp"
 #include "population/readout.hpp"
 #include "population/spiking.hpp"
@@ -70,10 +71,12 @@ class Network {
     return all;
   }
 
-  // Keeps no history. `rasters` is empty, or has a cleared array for each hidden layer.
+  // Keeps no history. `rasters` and `membranes` are empty, or have a cleared array for each hidden
+  // layer.
   void evaluate(const Batch& batch, float* output, std::vector<Carried> carried,
-                const std::vector<bool*>& rasters) {
+                const std::vector<bool*>& rasters, std::vector<float*> membranes = {}) {
     begin(batch, output, std::move(carried), std::nullopt);
+    pass_.membranes = std::move(membranes);
     const int steps = settings.tuning.wave_steps;
     const std::vector<int> cuts = Wave::cuts(batch, steps, settings.tuning);
     for (size_t i = 1; i < cuts.size(); ++i) {
@@ -167,6 +170,10 @@ class Network {
     source_->list_tensors(tensors_);
     Signal* x = &source_->signal;
     for (size_t i = settings.convolutions(); i < settings.layers.size(); ++i) {
+      if (settings.layers[i].connection.op == "identity") {
+        outlet_.emplace(*x);
+        break;
+      }
       Spiking* hidden =
           i + 1 < settings.layers.size() ? &hidden_.emplace_back(settings, i) : nullptr;
       Population& population = hidden ? static_cast<Population&>(*hidden) : readout_;
@@ -183,6 +190,7 @@ class Network {
     pass_.batch = batch;
     pass_.output = output;
     pass_.carried = std::move(carried);
+    pass_.membranes.clear();
     pass_.training = training.has_value();
     pass_.input_gradient = false;
     pass_.grad_threshold = training ? training->grad_threshold : 1;
@@ -221,11 +229,13 @@ class Network {
   void forward_wave() {
     source_->forward(pass_);
     for (Layer& layer : layers_) layer.forward(pass_);
+    if (outlet_) outlet_->forward(pass_);
   }
 
   void backward_wave(const float* doutput) {
     pass_.doutput = doutput;
     holds_gradient_ = true;
+    if (outlet_) outlet_->backward(pass_);
     std::for_each(layers_.rbegin(), layers_.rend(), [&](Layer& layer) { layer.backward(pass_); });
     source_->backward(pass_);
   }
@@ -248,6 +258,7 @@ class Network {
   std::unique_ptr<Source> source_;
   std::deque<Spiking> hidden_;
   Readout readout_;
+  std::optional<Outlet> outlet_;
   std::vector<Layer> layers_;
   Tensors tensors_;
   bool recorded_ = false, holds_gradient_ = false;

@@ -76,7 +76,7 @@ class Reader(ExitStack):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "pages",
-    [["README.md"], ["docs/tutorial.md", "docs/export.md", "docs/snntorch.md"]],
+    [["README.md", "docs/python.md"], ["docs/tutorial.md", "docs/export.md", "docs/snntorch.md"]],
     ids=["readme", "tutorial"],
 )
 def test_the_pages_run(tmp_path, pages):

@@ -49,6 +49,7 @@ class Outputs:
     state: State | None = None  # after each sample's last step, if the pass began from one
     loss: float | None = None  # after `step`: the sum over the targets that count
     gradient_norm: float | None = None  # after `step`, if the device tells: before clipping
+    membranes: list[NDArray[np.float32]] | None = None  # as `raster`, before the reset; `cpu` only
 
 
 class Backend(ABC):

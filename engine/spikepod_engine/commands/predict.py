@@ -2,6 +2,7 @@
 
 import json
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,6 +10,7 @@ import typer
 import spikepod_engine
 from spikepod.cli.options import AsJson
 from spikepod.cli.output import cell
+from spikepod.errors import InputError
 from spikepod_engine.commands.trained import ModelName, ReadingOverrides, reading_of, reporting
 
 if TYPE_CHECKING:
@@ -30,15 +32,25 @@ def predict(
         ),
     ] = False,
     as_json: AsJson = False,
+    record: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.npz",
+            help="Also save the outputs, and every layer's spikes and membranes.",
+        ),
+    ] = None,
 ) -> None:
     """Give a trained model's class or values for recordings."""
+    if stream and record:
+        raise InputError("--record keeps every step in memory, so it cannot go with --stream")
     if stream:
         from spikepod_engine.commands.stream_rows import write_stream
 
         write_stream(model, path, reading_of(overrides), as_json=as_json)
         return
     with reporting() as progress:
-        results = spikepod_engine.predict(model, path, progress=progress, **reading_of(overrides))
+        reading = reading_of(overrides)
+        results = spikepod_engine.predict(model, path, record=record, progress=progress, **reading)
     if as_json:
         print(json.dumps(list(map(_row, results))))
         return

@@ -119,7 +119,7 @@ class Connection:
 
     source: str
     target: str
-    op: Literal["dense", "diagonal", "conv"]
+    op: Literal["dense", "diagonal", "conv", "identity"]
     weight: Param
     lag: int = 0  # steps between a spike and its arrival
     # Only for `conv`:
@@ -290,6 +290,15 @@ class Graph:
         weight = Param("probe.weight", (1, top.population.shape[0]), "weight")
         probe = Layer(Connection(top.population.name, unit.name, "dense", weight), unit)
         return replace(self, layers=(*below, top, probe), output=Output(1, "last"))
+
+    def without_readout(self) -> Self:
+        """A copy whose output, at every step, is what the last hidden layer sends."""
+        top = self.hidden[-1].population
+        size = math.prod(top.sent_shape)
+        units = Population("outlet", (size,), Integrator(), bias=None)
+        ones = Param("outlet.weight", (size,), "weight", trained=False)  # which nothing stores
+        outlet = Layer(Connection(top.name, units.name, "identity", ones), units)
+        return replace(self, layers=(*self.hidden, outlet), output=Output(size, "none"))
 
     def with_hidden(self, **changes: object) -> Self:
         """A copy in which each hidden population has these fields changed."""

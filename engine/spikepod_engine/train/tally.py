@@ -71,8 +71,11 @@ class Piece(NamedTuple):
     outputs: Outputs
 
 
-def forward_all(backend: Backend, samples: Samples, *, raster: bool = False) -> Iterator[Piece]:
-    """Run every sample, in order. One that outlasts a batch goes on in the next, from its state."""
+def forward_all(backend: Backend, samples: Samples, **wanted: Any) -> Iterator[Piece]:
+    """Run every sample, in order. One that outlasts a batch goes on in the next, from its state.
+
+    `wanted` are keywords of the back end's `forward`, such as `raster`.
+    """
     size, steps = backend.setup.train.batch_size, backend.setup.steps
     for start in range(0, len(samples), size):
         indices = np.arange(start, min(start + size, len(samples)))
@@ -80,7 +83,7 @@ def forward_all(backend: Backend, samples: Samples, *, raster: bool = False) -> 
         state = rest_state(backend.setup.graph, len(indices)) if longest > steps else None
         for elapsed in range(0, longest, steps):
             batch = samples.batch(indices, elapsed)
-            outputs = backend.forward(batch, raster=raster, state=state)
+            outputs = backend.forward(batch, state=state, **wanted)
             yield Piece(indices, batch, outputs)
             go_on = samples.lengths[indices] > elapsed + steps
             indices = indices[go_on]

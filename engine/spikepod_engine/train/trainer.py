@@ -64,6 +64,10 @@ class Observer:
     def checkpoint(self, path: Path, epoch: int) -> None:
         """The checkpoint has been replaced by one that holds `epoch` whole epochs."""
 
+    def should_finish(self) -> bool:
+        """Asked after each epoch. If so, the run ends as if that had been its last."""
+        return False
+
     def should_stop(self) -> bool:
         """Asked before each batch."""
         return False
@@ -213,6 +217,8 @@ class _Run:
                     return False
                 self._update(epoch * self.schedule.batches + state.batch, indices)
             self._end_epoch()
+            if self.observer.should_finish():
+                break
         self._save_checkpoint()
         return True
 

@@ -109,7 +109,7 @@ def _fan_out(connection: Connection, present: NDArray[np.bool_]) -> NDArray[np.i
     match connection.op:
         case "dense":
             return np.asarray(np.count_nonzero(present, axis=0))
-        case "diagonal":
+        case "diagonal" | "identity":
             return np.asarray(present, np.intp)
         case "conv":
             rows, columns = _seen(connection, 0), _seen(connection, 1)

@@ -88,23 +88,28 @@ def _warnings(samples: data.Samples, encoding: data.Encoding) -> Iterator[str]:
         )
 
 
+def batch_size_for(graph: Graph, steps: int, most: int = _BATCH_SIZE, *, recording: bool) -> int:
+    """Fewer samples run at a time when every neuron's steps are kept."""
+    fitting = _RASTER_BYTES // (steps * sum(graph.hidden_sizes))
+    return max(1, min(most, fitting)) if recording else most
+
+
 def run(
     model: TrainedModel,
     samples: data.Samples,
     progress: data.Progress,
     *,
     raster: bool = False,
+    membranes: bool = False,
     batch_size: int = _BATCH_SIZE,
     graph: Graph | None = None,
 ) -> Iterator[Piece]:
     """Run the samples in order, a batch at a time. `graph` stands in for the model's own."""
     graph, steps = graph or model.graph, model.encoding.steps
-    if raster:
-        sample_bytes = steps * sum(graph.hidden_sizes)
-        batch_size = max(1, min(batch_size, _RASTER_BYTES // sample_bytes))
+    batch_size = batch_size_for(graph, steps, batch_size, recording=raster or membranes)
     with CpuBackend(Setup(graph, steps, Train(batch_size=batch_size))) as backend:
         backend.set_weights(model.weights)
         done, total = 0, int(samples.lengths.sum())
-        for piece in forward_all(backend, samples, raster=raster):
+        for piece in forward_all(backend, samples, raster=raster, membranes=membranes):
             yield piece
             progress("running", done := done + int(piece.batch.own_lengths.sum()), total)

@@ -11,8 +11,7 @@ from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
-
-_NO_TARGET = np.full(1, -1, np.int32)
+from spikepod_engine.trained.recording import input_batch
 
 
 class Stream:
@@ -52,11 +51,9 @@ class Stream:
                 f"a chunk should have the shape [time, {inputs}], not {list(x.shape)}; "
                 f"one step is [1, {inputs}]"
             )
-        if x.dtype.kind not in "biuf" or not (np.abs(x) <= np.finfo(np.float32).max).all():
-            raise InputError("a chunk should hold only finite numbers")
         if len(x) == 0:
             return np.empty((0, self._readout.size), np.float32)
-        return self.advance(Batch.from_dense(x.reshape(1, -1, inputs), _NO_TARGET))[0]
+        return self.advance(input_batch(self._model.encoding, x[None]))[0]
 
     def advance(self, batch: Batch) -> tuple[Array, Array]:
         """Each step's outputs for one sample, and the answers so far of the steps that count."""

@@ -87,6 +87,10 @@ class Maps {
                       {tile(scratch) + first, states, states, scratch.bits.data(), floor, size});
       out.emit(pass, strip.sample, t, shelf, states, size, scratch);
     });
+    if (pass.membranes.empty()) return;
+    float* row = pass.membranes_at(index_, population_.size, strip.sample, t);
+    for_each_neuron_of(strip,
+                       [&](size_t cell, size_t neuron) { row[neuron] = scratch.states[cell]; });
   }
 
   void end_strip(const Pass& pass, Strip strip, StripScratch& scratch) const {

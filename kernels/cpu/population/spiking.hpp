@@ -85,6 +85,7 @@ class Spiking : public Population {
          out.bits(Emitter::kFired, slab, sample), out.bits(Emitter::kListed, slab, sample),
          pass.grad_threshold * population_.threshold, pass.wave.steps(sample)});
     if (pass.training) out.collect(scratch.tile.data(), slab, block, sample, scratch);
+    if (!pass.membranes.empty()) copy_membranes(pass, scratch.tile.data(), slab, sample);
   }
 
   void end_forward(const Pass& pass) override {
@@ -175,6 +176,13 @@ class Spiking : public Population {
     }
   }
 
+  void copy_membranes(const Pass& pass, const float* tile, int slab, int sample) const {
+    for (int t = 0; t < pass.wave.steps(sample); ++t, tile += kSlab) {
+      float* row = pass.membranes_at(index_, split.neurons, sample, t);
+      std::copy_n(tile, split.width(slab), row + slab * kSlab);
+    }
+  }
+
   CoupledSample coupled_sample(const Pass& pass, int sample, Scratch& scratch) {
     const Wave& wave = pass.wave;
     return {split,
@@ -196,6 +204,9 @@ class Spiking : public Population {
       coupled_kernel_.forward(coupled_sample(pass, sample, scratch),
                               {state(0, sample), state_size()},
                               pass.grad_threshold * population_.threshold);
+      for (int slab = 0; !pass.membranes.empty() && slab < split.slabs; ++slab) {
+        copy_membranes(pass, wave_tile(wave, slab, sample), slab, sample);
+      }
     }
     for (int slab = 0; pass.training && slab < split.slabs; ++slab) {
       for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {

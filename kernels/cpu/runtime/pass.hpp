@@ -33,6 +33,7 @@ struct Pass {
   float* output = nullptr;         // for the whole batch
   const float* doutput = nullptr;  // likewise
   std::vector<Carried> carried;    // in and out, for each layer; empty to start from rest
+  std::vector<float*> membranes;   // out, for each hidden layer; empty unless they are wanted
   Wave wave;
   bool training = false;
   bool input_gradient = false;  // is wanted too
@@ -40,6 +41,12 @@ struct Pass {
   unsigned seed = 0;
   // If set, a slab of W may be updated as soon as its gradient is whole, while both are in cache.
   const Update* update = nullptr;
+
+  // Where a step of the wave goes in a layer's array of the shape (samples, steps, size).
+  float* membranes_at(int layer, size_t size, int sample, int t) const {
+    const size_t row = size_t(wave.first_sample + sample) * batch.steps + wave.first_step + t;
+    return membranes[layer] + row * size;
+  }
 
   // Calls task(index, scratch) for each index below `count`.
   template <class Task>

@@ -25,14 +25,13 @@ from spikepod.records import (
     Token,
     Worker,
 )
-from spikepod.spec import JobSpec, load_spec, parse_spec
 from spikepod.spec.data import names_a_path
 from spikepod.spec.job import INPUT_KEYS
+from spikepod.spec.loading import SpecLike, as_spec, plain
 from spikepod.sweeps.records import SweepRecord, SweepReport
 from spikepod.sweeps.search import parse_sweep
 
 Result = TypeVar("Result")
-SpecLike = str | os.PathLike[str] | Mapping[str, Any] | JobSpec
 Source = str | os.PathLike[str] | Iterable[tuple[Any, Any]]
 _INSPECTION_SECONDS = 3600
 
@@ -91,7 +90,7 @@ class Client:
 
     def _with_uploads(self, spec: SpecLike, send: Callable[[dict[str, Any]], Result]) -> Result:
         """Call `send` with the keys that the user set, each local file replaced by its digest."""
-        local = _as_spec(spec)
+        local = as_spec(spec)
         return _uploading(
             lambda: send(local.map_inputs(self._pin).model_dump(mode="json", exclude_unset=True))
         )
@@ -143,8 +142,8 @@ class Client:
         """
         rule = {"epoch": halving} if isinstance(halving, int) else halving
         asked = {"grid": grid, "random": random, "samples": samples, "halving": rule}
-        given = {key: _plain(value) for key, value in asked.items() if value is not None}
-        sweep = parse_sweep({"spec": _as_spec(spec), "seeds": seeds, **given})
+        given = {key: plain(value) for key, value in asked.items() if value is not None}
+        sweep = parse_sweep({"spec": as_spec(spec), "seeds": seeds, **given})
         search = sweep.model_dump(mode="json", exclude_unset=True, exclude={"spec"})
         for axes in (search.get("grid", {}), search.get("random", {})):
             for key in axes.keys() & map(".".join, INPUT_KEYS):
@@ -173,7 +172,7 @@ class Client:
         The service reads it through first; `reading` takes the keys of `data` that say how, such
         as `time_unit`. A spec then refers to it as `dataset:<name>`, and has those as defaults.
         """
-        body = {"name": _checked(name, "a dataset's name"), "reading": _plain(reading)}
+        body = {"name": _checked(name, "a dataset's name"), "reading": plain(reading)}
         options = {"repeatable": True, "timeout": _INSPECTION_SECONDS}
 
         def upload_and_send() -> Dataset:
@@ -188,7 +187,7 @@ class Client:
 
     def set_dataset_reading(self, name: str, **reading: Any) -> Dataset:
         """Replace all that `add_dataset` was told of how to read a dataset, and read it again."""
-        options = {"json": _plain(reading), "repeatable": True, "timeout": _INSPECTION_SECONDS}
+        options = {"json": plain(reading), "repeatable": True, "timeout": _INSPECTION_SECONDS}
         return self._connection.ask(Dataset, "POST", f"{_dataset_path(name)}/reading", **options)
 
     def datasets(self) -> list[Dataset]:
@@ -237,23 +236,6 @@ def _uploading(upload_and_send: Callable[[], Result]) -> Result:
         if not re.search("has been uploaded|upload it again", str(error)):
             raise
     return upload_and_send()
-
-
-def _as_spec(spec: SpecLike) -> JobSpec:
-    if isinstance(spec, JobSpec):
-        return spec
-    return load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(_plain(spec))
-
-
-def _plain(node: object) -> object:
-    """In a dict, a path may be a `Path`, and numbers may be NumPy's."""
-    if hasattr(node, "tolist"):
-        return node.tolist()
-    if isinstance(node, list | tuple | range):
-        return list(map(_plain, node))
-    if isinstance(node, Mapping):
-        return {key: _plain(value) for key, value in node.items()}
-    return os.fspath(node) if isinstance(node, os.PathLike) else node
 
 
 def _number(given: int | str, what: str, listing: str) -> str:

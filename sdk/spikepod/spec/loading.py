@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
 from textwrap import indent
@@ -20,6 +20,8 @@ from spikepod.spec.job import JobSpec
 from spikepod.spec.model import Model
 from spikepod.spec.section import MAX_PROBLEMS, Section
 
+SpecLike = str | os.PathLike[str] | Mapping[str, Any] | JobSpec
+
 
 def load_spec(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> JobSpec:
     """Read a spec file, apply `key.path=value` overrides, and make its local paths absolute.
@@ -29,14 +31,48 @@ def load_spec(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Jo
     file = Path(path)
     document = read_document(file)
     overridden = {apply_override(document, override) for override in overrides}
+    return locate_inputs(parse_spec(document), file.parent, overridden)
+
+
+def as_spec(spec: SpecLike) -> JobSpec:
+    """The spec that a path or a dict gives."""
+    if isinstance(spec, JobSpec):
+        return spec
+    return load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(plain(spec))
+
+
+def as_document(spec: SpecLike) -> tuple[dict[str, Any], Path]:
+    """A copy of what a spec sets, not yet checked, and the folder that its paths start from."""
+    if isinstance(spec, JobSpec):
+        return spec.model_dump(mode="json", exclude_unset=True), Path()
+    if isinstance(spec, str | os.PathLike):
+        return read_document(Path(spec)), Path(spec).parent
+    if not isinstance(document := plain(spec), dict):
+        raise SpecError(Problem("the spec", "should be a path, a dict or a JobSpec"))
+    return document, Path()
+
+
+def plain(node: object) -> object:
+    """In a dict, a path may be a `Path`, and numbers may be NumPy's."""
+    if hasattr(node, "tolist"):
+        return node.tolist()
+    if isinstance(node, list | tuple | range):
+        return list(map(plain, node))
+    if isinstance(node, Mapping):
+        return {key: plain(value) for key, value in node.items()}
+    return os.fspath(node) if isinstance(node, os.PathLike) else node
+
+
+def locate_inputs(spec: JobSpec, home: Path, from_here: set[str]) -> JobSpec:
+    """Make local paths absolute. They start from `home`, unless their key is in `from_here`."""
 
     def locate(key: str, source: str) -> str:
         if not names_a_path(source):
             return source
-        folder = Path() if overridden & {key, key.partition(".")[0]} else file.parent
+        folder = Path() if from_here & {key, key.partition(".")[0]} else home
         return os.path.normpath((folder / os.path.expanduser(source)).absolute())  # noqa: PTH111
 
-    return parse_spec(document).map_inputs(locate)
+    return spec.map_inputs(locate)
 
 
 def parse_spec(document: object) -> JobSpec:

@@ -66,8 +66,12 @@ class CpuBackend(Backend):
         raster: bool = False,
         state: State | None = None,
         input_gradient: bool = False,
+        membranes: bool = False,
     ) -> Outputs:
-        """With `input_gradient`, `backward` can also give that of the input."""
+        """With `input_gradient`, `backward` can also give that of the input.
+
+        `membranes`, like a raster, are for passes that do not train.
+        """
         graph, values = self.setup.graph, self._new_values(batch)
         state = state and {name: np.array(x, np.float32, order="C") for name, x in state.items()}
         names = [layer.population.name for layer in graph.layers]
@@ -77,10 +81,11 @@ class CpuBackend(Backend):
                 _arrays(batch), values, carried, *_controls(training), input_gradient
             )
             return self._outputs(values, state=state)
-        sizes = graph.hidden_sizes if raster else []
-        rasters = [np.zeros((len(batch), batch.steps, size), np.bool_) for size in sizes]
-        self._kernels.evaluate(_arrays(batch), values, carried, rasters)
-        return self._outputs(values, raster=rasters or None, state=state)
+        shapes = [(len(batch), batch.steps, size) for size in graph.hidden_sizes]
+        rasters = [np.zeros(shape, np.bool_) for shape in shapes if raster]
+        traces = [np.zeros(shape, np.float32) for shape in shapes if membranes]
+        self._kernels.evaluate(_arrays(batch), values, carried, rasters, traces)
+        return self._outputs(values, raster=rasters or None, membranes=traces or None, state=state)
 
     def backward(self, dvalues: Array, dinput: NDArray[np.float32] | None = None) -> None:
         """`dinput` is (samples, steps, inputs). Each sample's own steps of it are filled."""

@@ -105,7 +105,7 @@ def _bin(events: Events, encoding: Encoding) -> Rows:
     room = np.minimum(counts, encoding.max_inputs or encoding.inputs)
     dropped = (counts - room).sum(1)
     if dropped.any():
-        kept = _evenly_spaced(counts.ravel(), room.ravel())
+        kept = evenly_spaced(counts.ravel(), room.ravel())
         keys, values = keys[kept], values[kept]
     return Rows(
         counts=room.astype(np.int32),
@@ -116,7 +116,7 @@ def _bin(events: Events, encoding: Encoding) -> Rows:
     )
 
 
-def _evenly_spaced(counts: Array, room: Array) -> Array:
+def evenly_spaced(counts: Array, room: Array) -> Array:
     """The positions of `room[i]` of the `counts[i]` entries of each row i."""
     row = np.repeat(np.arange(len(counts)), room)
     slot = np.arange(len(row)) - (room.cumsum() - room)[row]
