@@ -61,8 +61,8 @@ void read_keys(nb::handle from, const char* const (&keys)[sizeof...(T)], T&... v
 
 void read(nb::handle from, ParamSettings& to) {
   int kind;
-  read_keys(from, {"name", "trained", "half", "kind", "low", "high"}, to.name, to.trained, to.half,
-            kind, to.dynamics.low, to.dynamics.high);
+  read_keys(from, {"name", "trained", "frozen", "half", "kind", "low", "high"}, to.name, to.trained,
+            to.frozen, to.half, kind, to.dynamics.low, to.dynamics.high);
   to.dynamics.kind = Dynamics::Kind(kind);
 }
 void read(nb::handle from, ConnectionSettings& to) {

@@ -178,6 +178,9 @@ class Network {
           i + 1 < settings.layers.size() ? &hidden_.emplace_back(settings, i) : nullptr;
       Population& population = hidden ? static_cast<Population&>(*hidden) : readout_;
       auto connection = connect(settings.layers[i].connection, population.split, settings.tuning);
+      frozen_below_.push_back(std::all_of(tensors_.begin(), tensors_.end(), [](Tensor* tensor) {
+        return tensor->param.frozen || !tensor->param.trained;
+      }));
       layers_.emplace_back(*x, std::move(connection), population).list_tensors(tensors_);
       if (hidden) x = &hidden->out.signal;
     }
@@ -209,7 +212,7 @@ class Network {
 
   void reserve_optimizer(const Update& update) {
     for (Tensor* tensor : tensors_) {
-      if (!update.adam || !tensor->param.trained) continue;
+      if (!update.adam || !tensor->param.trained || tensor->param.frozen) continue;
       tensor->reserve(memory_, Tensor::kMean);
       tensor->reserve(memory_, Tensor::kSquare);
     }
@@ -236,7 +239,11 @@ class Network {
     pass_.doutput = doutput;
     holds_gradient_ = true;
     if (outlet_) outlet_->backward(pass_);
-    std::for_each(layers_.rbegin(), layers_.rend(), [&](Layer& layer) { layer.backward(pass_); });
+    // The gradient goes no further down than the lowest layer that learns.
+    for (size_t i = layers_.size(); i-- > 0;) {
+      layers_[i].backward(pass_);
+      if (frozen_below_[i] && !pass_.input_gradient) return;
+    }
     source_->backward(pass_);
   }
 
@@ -260,6 +267,7 @@ class Network {
   Readout readout_;
   std::optional<Outlet> outlet_;
   std::vector<Layer> layers_;
+  std::vector<bool> frozen_below_;  // for each layer: whether no tensor below it learns
   Tensors tensors_;
   bool recorded_ = false, holds_gradient_ = false;
 };

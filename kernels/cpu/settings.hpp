@@ -17,7 +17,8 @@ namespace spikepod {
 struct ParamSettings {
   std::string name;
   bool trained = true;
-  bool half = false;  // products read it rounded to float16
+  bool frozen = false;  // a trained one whose gradient, if any is found, is thrown away
+  bool half = false;    // products read it rounded to float16
   Dynamics dynamics = {};
 };
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from spikepod.results import EpochMetrics, Metric, Summary
+from spikepod.results import BALANCED_SCORES, EpochMetrics, Metric, Summary
 from spikepod.sources import faults
 
 
@@ -45,9 +45,9 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def metric_name(metric: Metric) -> str:
+def metric_name(metric: str) -> str:
     """What people call a run's score."""
-    return "R²" if metric == "r2" else metric
+    return {"r2": "R²", "macro_f1": "macro F1"}.get(metric, metric.replace("_", " "))
 
 
 def score_text(score: float | None, metric: Metric) -> str:
@@ -69,6 +69,9 @@ def describe_epoch(metrics: EpochMetrics, epochs: int) -> str:
         for split, score in (("train", metrics.train_score), ("val", metrics.val_score))
         if score is not None
     )
+    if metrics.val_balanced_accuracy is not None:
+        scores += f"  balanced {percent(metrics.val_balanced_accuracy):>6}"
+        scores += f"  F1 {percent(metrics.val_macro_f1):>6}"
     return (
         f"epoch {metrics.epoch:>{len(str(epochs))}}/{epochs}  loss {metrics.train_loss:.4f}"
         f"{scores}  firing {_rates(metrics.firing_rate)}  {metrics.seconds:.2f} s"
@@ -131,6 +134,14 @@ def held_out_text(summary: Summary, role: str, most: int = 8) -> str:
     )
 
 
+def balanced_text(summary: Summary, split: str) -> str:
+    """To follow the accuracy of "val" or "test", where classes of unequal size tell otherwise."""
+    plain, balanced, f1 = (getattr(summary, f"{split}_{x}") for x in ("accuracy", *BALANCED_SCORES))
+    if balanced is None or abs(balanced - plain) < 0.005:
+        return ""
+    return f" (balanced {percent(balanced)}, macro F1 {percent(f1)})"
+
+
 def summary_table(summary: Summary) -> Table:
     """A finished run's results, in two columns that a caller may add rows to."""
     table = Table.grid(padding=(0, 2))
@@ -138,9 +149,11 @@ def summary_table(summary: Summary) -> Table:
     table.add_column(overflow="fold")
     metric, name = summary.metric, metric_name(summary.metric)
     if summary.test_score is not None:
-        table.add_row(f"test {name}", score_text(summary.test_score, metric), style="bold")
+        score = score_text(summary.test_score, metric) + balanced_text(summary, "test")
+        table.add_row(f"test {name}", score, style="bold")
     if summary.val_score is not None:
-        table.add_row(f"validation {name}", score_text(summary.val_score, metric))
+        score = score_text(summary.val_score, metric) + balanced_text(summary, "val")
+        table.add_row(f"validation {name}", score)
     for role in summary.held_out:
         table.add_row(f"held out for {role}", printable(held_out_text(summary, role)))
     table.add_row("best epoch", f"{summary.best_epoch} of {summary.epochs}")

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, field_serializer, model_validator
+from pydantic import BaseModel, Field, field_serializer, model_validator
 
 # A run's score: accuracy in classification, and in regression the mean of the outputs' R².
 Metric = Literal["accuracy", "r2"]
+# These weigh every class alike. An epoch has them if `train.select` or `train.class_weights` asks.
+BALANCED_SCORES = ("balanced_accuracy", "macro_f1")
 MAX_HELD_OUT = 100
 
 
@@ -28,6 +30,8 @@ class EpochMetrics(BaseModel, Mapping[str, Any]):
     val_loss: float | None = None
     val_accuracy: float | None = None
     val_r2: float | None = None
+    val_balanced_accuracy: float | None = Field(None, exclude_if=lambda score: score is None)
+    val_macro_f1: float | None = Field(None, exclude_if=lambda score: score is None)
     seconds: float
     samples_per_s: float
     firing_rate: list[float]
@@ -62,13 +66,14 @@ class EpochMetrics(BaseModel, Mapping[str, Any]):
         return given | {"train_accuracy": None} if regression else given
 
     # As a mapping, an epoch is a row to pandas, to csv.DictWriter and to loggers. Its keys leave
-    # out the other task's score.
+    # out the other task's score, and the balanced ones unless the run asked for them.
     def __getitem__(self, key: str) -> Any:
         return self.__dict__[key]
 
     def __iter__(self) -> Iterator[str]:  # type: ignore[override]
         other = "_r2" if self.train_r2 is None else "_accuracy"
-        return (key for key in self.__dict__ if not key.endswith(other))
+        absent = [f"val_{name}" for name in BALANCED_SCORES if self[f"val_{name}"] is None]
+        return (key for key in self.__dict__ if not (key.endswith(other) or key in absent))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -86,6 +91,10 @@ class Summary(BaseModel):
     test_accuracy: float | None = None
     val_r2: float | None = None
     test_r2: float | None = None
+    val_balanced_accuracy: float | None = None
+    test_balanced_accuracy: float | None = None
+    val_macro_f1: float | None = None
+    test_macro_f1: float | None = None
     test_loss: float | None = None
     firing_rate: list[float]
     seconds: float

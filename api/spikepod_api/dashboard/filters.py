@@ -5,7 +5,15 @@ from typing import Any
 
 from markupsafe import Markup
 
-from spikepod.display import ago, held_out_text, listed_score, metric_name, score_text, size_text
+from spikepod.display import (
+    ago,
+    balanced_text,
+    held_out_text,
+    listed_score,
+    metric_name,
+    score_text,
+    size_text,
+)
 from spikepod.records import JobRecord, State
 from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepRecord
@@ -79,6 +87,7 @@ def _convolution(conv: dict[str, Any]) -> str:
 
 ALL: dict[str, Callable[..., Any]] = {
     "ago": ago,
+    "balanced": balanced_text,
     "code": _code,
     "count": _count,
     "duration": _duration,

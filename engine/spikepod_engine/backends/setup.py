@@ -1,10 +1,11 @@
 """What stays fixed while a back end lives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from spikepod.spec import JobSpec, Resources, Sparsity, Train
+from spikepod_engine.model.freezing import frozen
 from spikepod_engine.model.graph import Feature, Graph
 from spikepod_engine.model.network import Network
 from spikepod_engine.train.objectives import OBJECTIVES, Objective
@@ -27,12 +28,14 @@ class Setup:
     usual_step: float = 1  # and their mean
     mapped_bytes: int = 0  # of the cache's files that the batches come from
     lowest_grad_threshold: float | None = Sparsity().grad_threshold
+    class_weights: tuple[float, ...] = ()  # of `train.class_weights`, once the classes are known
     tuning: dict[str, int] = field(default_factory=dict)  # an earlier `Backend.tuning()`
 
     @classmethod
     def of(cls, network: Network, *recipe: Any, **known: Any) -> Self:
         """For a network's graph and steps. The other arguments are the fields from `train` on."""
-        return cls(network.lower(), network.steps, *recipe, **known)
+        setup = cls(network.lower(), network.steps, *recipe, **known)
+        return replace(setup, graph=frozen(setup.graph, setup.train.freeze or []))
 
     @classmethod
     def for_job(
@@ -54,7 +57,7 @@ class Setup:
     @cached_property
     def objective(self) -> Objective:
         """The loss and the score."""
-        return OBJECTIVES[self.train.loss](self.graph.output)
+        return OBJECTIVES[self.train.loss](self.graph.output, self.class_weights)
 
     @property
     def features(self) -> list[Feature]:

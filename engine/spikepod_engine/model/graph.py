@@ -40,6 +40,7 @@ class Param:
     trained: bool = True
     dynamics: Dynamics | None = None  # how the optimiser steps a neuron's parameter
     transform: Literal["float16"] | None = None  # from the master copy to what products read
+    frozen: bool = False  # not `trained`, but only because of `train.freeze`
 
     @property
     def size(self) -> int:
@@ -260,8 +261,8 @@ class Graph:
 
     @property
     def parameters(self) -> int:
-        """How many values training changes."""
-        return sum(param.size for param in self.trained.values())
+        """How many values training changes, or would if none were frozen."""
+        return sum(param.size for param in self.params.values() if param.trained or param.frozen)
 
     @property
     def outline(self) -> str:
@@ -277,6 +278,8 @@ class Graph:
         parts: list[Connection | Population | Output] = [*self.connections, *populations]
         found = [feature for part in (*parts, self.output) for feature in part.features()]
         found.append(Feature(f"surrogate: {self.surrogate.kind}", "model.surrogate.kind"))
+        if any(param.frozen for param in self.params.values()):
+            found.append(Feature("freeze", "train.freeze"))
         return list(dict.fromkeys(found))
 
     def up_to(self, index: int) -> Self:

@@ -1,7 +1,11 @@
-"""Which classes a model mistakes for which."""
+"""Which classes a model mistakes for which, and the scores that weigh every class alike."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+
+Counts = NDArray[np.int64]
 
 
 def confusion_matrix(labels: ArrayLike, predicted: ArrayLike, classes: int) -> list[list[int]]:
@@ -9,3 +13,39 @@ def confusion_matrix(labels: ArrayLike, predicted: ArrayLike, classes: int) -> l
     cells = np.asarray(labels, np.int64) * classes + np.asarray(predicted, np.int64)
     counts: list[list[int]] = np.bincount(cells, minlength=classes**2).reshape(classes, -1).tolist()
     return counts
+
+
+class ClassCounts(NamedTuple):
+    """For each class: its labels, the answers that named it, and those that were right."""
+
+    true: Counts
+    named: Counts
+    right: Counts
+
+    @classmethod
+    def of(cls, labels: Counts, predicted: Counts, classes: int) -> Self:
+        """From each target's class and the model's answer."""
+        lists = labels, predicted, labels[labels == predicted]
+        return cls(*(np.bincount(each, minlength=classes) for each in lists))
+
+    @property
+    def accuracy(self) -> float:
+        """The share of right answers."""
+        return float(self.right.sum() / self.true.sum())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that the set has."""
+        present = self.true > 0
+        return float(np.mean(self.right[present] / self.true[present]))
+
+    @property
+    def f1(self) -> NDArray[np.float64]:
+        """Of each class; NaN for one that is neither in the set nor ever named."""
+        with np.errstate(invalid="ignore"):
+            return 2 * self.right / (self.true + self.named)
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean of the classes' F1."""
+        return float(np.nanmean(self.f1))

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from spikepod_engine.backends import Setup
+from spikepod_engine.data import TrainingData
+from spikepod_engine.train.confusion import ClassCounts
 from spikepod_engine.train.tally import Tally
 
 SILENT_RATE = 1e-4
 SATURATED_RATE = 0.5
 MANY_DROPPED = 0.1  # of a layer's spikes
+# Shares of the way from a guess to no errors at all, within which a model is like that guess.
+NEAR_ACCURACY, NEAR_BALANCED_ACCURACY = 0.05, 0.25
 MOST_OVERFLOWS = 10  # of the gradient, in a row
 
 # What a warning is about, so that each is given once, and its text.
@@ -68,3 +72,23 @@ def check_epoch(setup: Setup, tally: Tally, epoch: int) -> Iterator[Finding]:
                     "or train.rate_penalty."
                 ),
             )
+
+
+def check_answers(sets: TrainingData, split: str, counts: ClassCounts) -> Iterator[Finding]:
+    """A model that always naming the commonest class of the training set would rival."""
+    sizes = sets.class_sizes()
+    commonest, present = int(sizes.argmax()), int((counts.true > 0).sum())
+    guess, chance = counts.true[commonest] / counts.true.sum(), 1 / max(2, present)
+    if counts.accuracy <= guess + NEAR_ACCURACY * (
+        1 - guess
+    ) and counts.balanced_accuracy <= chance + NEAR_BALANCED_ACCURACY * (1 - chance):
+        advice = "Train for longer, or check train.lr and the labels."
+        if sizes.max() > 2 * sizes[sizes > 0].min():
+            advice = "Try train.class_weights: balanced, with train.select: balanced_accuracy."
+        yield (
+            "commonest class",
+            f"The model is {'no' if counts.accuracy <= guess else 'hardly'} better than always "
+            f"naming the commonest class, '{sets.classes[commonest]}': {counts.accuracy:.1%} "
+            f"against {guess:.1%} on the {split} set, with a balanced accuracy of "
+            f"{counts.balanced_accuracy:.1%}. {advice}",
+        )

@@ -34,6 +34,7 @@ class Objective(ABC):
 
     metric: ClassVar[Metric]
     output: Output
+    class_weights: tuple[float, ...] = ()  # none: every class counts once
 
     def goal(self, batch: Batch) -> Goal:
         """What `loss` and `statistics` compare the batch's output with."""
@@ -43,6 +44,12 @@ class Objective(ABC):
             within = (step >= self.output.skip_steps - batch.elapsed) & (step < lengths[:, None])
             counted &= within.reshape(within.shape + (1,) * (counted.ndim - 2))
         return Goal(batch.targets, counted, lengths, int(np.count_nonzero(counted)))
+
+    def factors(self, goal: Goal) -> Array:
+        """How much each target counts in the loss."""
+        if not self.class_weights:
+            return goal.counted
+        return np.asarray(goal.counted * np.array(self.class_weights)[goal.targets])
 
     def loss(self, values: Array, goal: Goal) -> tuple[float, Array]:
         """The sum of these samples' losses, and the gradient of the whole batch's mean."""
@@ -91,7 +98,10 @@ class CrossEntropy(_Classification):
         total, counted = p.sum(0), goal.counted.ravel()
         right = np.maximum(goal.targets.ravel(), 0) * np.intp(len(total)) + np.arange(len(total))
         losses = (np.log(total) - shifted.ravel()[right])[counted]
-        share = counted * p.dtype.type(weight)
+        factors = self.factors(goal).ravel().astype(p.dtype)
+        if self.class_weights:
+            losses *= factors[counted]
+        share = factors * p.dtype.type(weight)
         p *= share / total
         p.ravel()[right] -= share
         return losses, p.T.reshape(values.shape)
@@ -108,7 +118,7 @@ class CountMse(_Classification):
             np.arange(output.size) == goal.targets[:, None],
         )
         counts = np.where(right, most * 4 // 5, most // 5) / output.group
-        return counts, goal.counted[:, None] * output.group**2 / (output.size * steps)
+        return counts, self.factors(goal)[:, None] * output.group**2 / (output.size * steps)
 
     def _losses(self, values: Array, goal: Goal, weight: float) -> tuple[Array, Array]:
         counts, scale = self.pull(goal)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from spikepod.display import describe_epoch
 from spikepod.errors import InputError, SpikepodError
 from spikepod.pictures import Picture
-from spikepod.results import MAX_HELD_OUT, EpochMetrics, Summary
+from spikepod.results import BALANCED_SCORES, MAX_HELD_OUT, EpochMetrics, Summary
 from spikepod.spec import JobSpec, dump_spec
 from spikepod_engine import data
 from spikepod_engine.backends import (
@@ -35,8 +35,10 @@ from spikepod_engine.system import machine
 from spikepod_engine.system.files import write_atomically
 from spikepod_engine.train import diagnosis, run_folder
 from spikepod_engine.train.checkpoint import Checkpoint, RunState
+from spikepod_engine.train.class_weights import class_weights
+from spikepod_engine.train.confusion import ClassCounts
 from spikepod_engine.train.fine_tuning import start_weights
-from spikepod_engine.train.pictures import PictureMaker
+from spikepod_engine.train.pictures import PictureMaker, Split
 from spikepod_engine.train.schedule import Schedule
 from spikepod_engine.train.tally import Guesses, Tally, evaluate
 
@@ -113,6 +115,9 @@ def network_for(spec: JobSpec, sets: data.TrainingData) -> Network:
 
 def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
     """What a back end needs to know to train `spec` on these sets."""
+    if sets.validation is None and (spec.train.patience or spec.train.select):
+        key = "patience" if spec.train.patience else "select"
+        raise InputError(f"train.{key}: needs a validation set, and no sample can be spared")
     present = [s for s in (sets.train, sets.validation, sets.test) if s is not None]
     return Setup.for_job(
         spec,
@@ -121,6 +126,7 @@ def setup_for(spec: JobSpec, sets: data.TrainingData) -> Setup:
         mapped_bytes=sum(s.mapped_bytes for s in present),
         usual_step=sets.train.usual_step,
         carries_state=sets.encoding.long_recordings,
+        class_weights=class_weights(spec.train, sets),
     )
 
 
@@ -133,6 +139,10 @@ def check_memory(setup: Setup, extra_bytes: int = 0) -> None:
             f" of memory, and this machine has {present / 2**30:.1f}: shrink model.layers, "
             "train.batch_size or data.steps, or raise data.pool"
         )
+
+
+def _balanced(split: str, counts: ClassCounts | None) -> dict[str, Any]:
+    return {f"{split}_{name}": getattr(counts, name) for name in BALANCED_SCORES if counts}
 
 
 class _Run:
@@ -179,8 +189,10 @@ class _Run:
         if sets.encoding.long_recordings:
             counts = f"{len(held.pop('training')):,} training windows of {self.setup.steps} steps"
             counts += "".join(f", {s.lengths.sum():,} {name} steps" for name, s in held.items())
+        frozen = sum(param.size for param in graph.params.values() if param.frozen)
         return (
-            f"network {graph.outline}, {graph.parameters:,} parameters, on "
+            f"network {graph.outline}, {graph.parameters:,} parameters"
+            f"{f' ({frozen:,} frozen)' if frozen else ''}, on "
             f"{self.backend.name}; {counts}"
         )
 
@@ -208,6 +220,9 @@ class _Run:
         state = self.state
         saved_at = time.monotonic()
         for epoch in range(len(state.history), self.spec.train.epochs):
+            if (patience := self.spec.train.patience) and epoch - state.best_epoch >= patience:
+                self.observer.message(f"stopping: no better epoch since epoch {state.best_epoch}")
+                break
             for indices in self.schedule.order(epoch)[state.batch :]:
                 stop = self.observer.should_stop()
                 if stop or time.monotonic() - saved_at >= checkpoint_seconds:
@@ -265,15 +280,11 @@ class _Run:
         state, tally, started = self.state, self.state.tally, time.perf_counter()
         epoch = len(state.history) + 1
         validation, guesses = None, Guesses()
-        if self.sets.validation is None:
-            state.best_epoch = epoch
-        else:
-            validation = evaluate(
-                self.backend, self.sets.validation, guesses if self.pictures else None
-            )
+        balances = self.spec.train.select in BALANCED_SCORES or bool(self.setup.class_weights)
+        if self.sets.validation is not None:
+            kept = guesses if self.pictures or balances else None
+            validation = evaluate(self.backend, self.sets.validation, kept)
             self._check_finite("validation loss", validation.loss, epoch * self.schedule.batches)
-            if self._is_best(validation):
-                state.best_epoch, self.best = epoch, self.backend.weights()
         seconds = tally.seconds + time.perf_counter() - started
         metrics = EpochMetrics(
             epoch=epoch,
@@ -285,7 +296,12 @@ class _Run:
             listed_rate=tally.rates(self.setup, tally.listed),
             dropped_spikes=tally.dropped,
             **self._scores(train=tally.score(self.setup), val=self._score(validation)),
+            **_balanced("val", self._counts(guesses) if balances else None),
         )
+        if validation is None:
+            state.best_epoch = epoch
+        elif not self.best or self._rank(metrics) > self._rank(state.history[state.best_epoch - 1]):
+            state.best_epoch, self.best = epoch, self.backend.weights()
         state.history.append(metrics)
         self.backend.expect_activity(metrics.firing_rate, metrics.listed_rate)
         state.batch, state.tally = 0, Tally()
@@ -303,15 +319,16 @@ class _Run:
         """Under the names that this run's metrics give them, such as `val_r2`."""
         return {f"{split}_{self.setup.objective.metric}": x for split, x in by_split.items()}
 
-    def _is_best(self, validation: Tally) -> bool:
+    def _counts(self, guesses: Guesses) -> ClassCounts | None:
+        if not guesses or self.spec.task == "regression":
+            return None
+        labels, predicted = np.concatenate(guesses, axis=1)
+        return ClassCounts.of(labels, predicted, len(self.sets.classes))
+
+    def _rank(self, metrics: EpochMetrics) -> tuple[float, float]:
         """The highest score wins, and among equals the lowest loss."""
-        if not self.best:
-            return True
-        best = self.state.history[self.state.best_epoch - 1]
-        return (validation.score(self.setup), -validation.loss) > (
-            best.val_score,
-            -(best.val_loss or 0),
-        )
+        select = self.spec.train.select or metrics.metric
+        return 0 if select == "loss" else metrics[f"val_{select}"], -metrics["val_loss"]
 
     def _warn(self, *findings: diagnosis.Finding) -> None:
         for subject, text in findings:
@@ -335,12 +352,16 @@ class _Run:
             self.backend.load(weights, {})
             test = evaluate(self.backend, sets.test, guesses)
             self._check_finite("test loss", test.loss, self.schedule.updates)
-        elif self.pictures and sets.validation is not None:
+        elif sets.validation is not None:
             self.backend.load(weights, {})
             evaluate(self.backend, sets.validation, guesses)
+        split: Split = "test" if test else "validation"
         if self.pictures:
-            self.pictures.errors(state.best_epoch, "test" if test else "validation", guesses)
+            self.pictures.errors(state.best_epoch, split, guesses)
+        if counts := self._counts(guesses):
+            self._warn(*diagnosis.check_answers(sets, split, counts))
         best = state.history[state.best_epoch - 1]
+        balanced = {f"val_{name}": best[f"val_{name}"] for name in BALANCED_SCORES}
         summary = Summary(
             backend=self.backend.name,
             epochs=len(state.history),
@@ -362,6 +383,7 @@ class _Run:
                 for role, groups in sets.split["held_out"].items()
             },
             **self._scores(val=best.val_score, test=self._score(test)),
+            **balanced | _balanced("test" if test else "val", counts),
         )
         model = TrainedModel(
             network_for(self.spec, sets), weights, sets.encoding, sets.classes, sets.legend.scaling

@@ -83,6 +83,7 @@ class Tensor {
   double gradient_squares() const { return std::accumulate(squares_.begin(), squares_.end(), 0.0); }
 
   void measure_gradient(int slab) {
+    if (param.frozen) return;
     double total = 0;
     for (const float *row = gradient(slab, 0), *end = row + slab_size(); row < end; row += kSlab) {
       Vec squares = {};
@@ -95,6 +96,7 @@ class Tensor {
 
   // Steps one slab against `gradient`, and clears that.
   void apply(const Update update, int slab, float* gradient) {
+    if (param.frozen) return void(std::fill_n(gradient, slab_size(), 0.0f));
     const size_t first = slab * slab_size();
     float* w = &fields_[kValue][first];
     float* means = update.adam ? &fields_[kMean][first] : w;

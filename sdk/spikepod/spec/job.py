@@ -85,6 +85,18 @@ class JobSpec(Section):
             raise conflict("sparsity.max_activity", "a network with convolutions takes no cap")
         return self
 
+    @model_validator(mode="after")
+    def _check_recipe(self) -> Self:
+        train, regression = self.train, self.task == "regression"
+        if train.select not in (None, "loss") and (train.select == "r2") != regression:
+            raise conflict("train.select", f"{train.select} is no score of task: {self.task}")
+        if train.class_weights and regression:
+            raise conflict("train.class_weights", "is for task: classification")
+        for key in ("patience", "select"):
+            if getattr(train, key) and not self.data.validation:
+                raise conflict(f"train.{key}", "needs a validation set: set data.validation")
+        return self
+
     def map_inputs(self, convert: Callable[[str, str], str]) -> Self:
         """A copy with each input replaced by `convert(key, value)`; a key is like "data.test"."""
         spec = self

@@ -1,10 +1,20 @@
 """The `sparsity` and `train` sections."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
 
-from spikepod.spec.section import Section
+from spikepod.spec.section import Section, is_none
+
+Weights = Annotated[
+    dict[
+        Annotated[str, Field(max_length=200, coerce_numbers_to_str=True)],
+        Annotated[float, Field(ge=1e-6, le=1e6)],
+    ],
+    Field(min_length=1, max_length=10_000),
+]
+TensorNames = Annotated[list[Annotated[str, Field(max_length=100)]], Field(max_length=1000)]
+_WEIGHTS = TypeAdapter[dict[str, float]](Weights)
 
 
 class Sparsity(Section):
@@ -25,6 +35,12 @@ class Train(Section):
 
     epochs: int = Field(20, ge=1, le=1_000_000)
     """Passes over the training set."""
+    patience: int | None = Field(None, ge=1, le=1_000_000, exclude_if=is_none)
+    """Stop after this many epochs with no better validation score."""
+    select: Literal["accuracy", "balanced_accuracy", "macro_f1", "r2", "loss"] | None = Field(
+        None, exclude_if=is_none
+    )
+    """The validation score that picks the best epoch. Default: accuracy, or in regression r2."""
     batch_size: int = Field(48, ge=1, le=65_536)
     """Samples an update."""
     shuffle: bool = True
@@ -41,6 +57,9 @@ class Train(Section):
     """A bound on the norm of the whole gradient."""
     loss: Literal["cross_entropy", "count_mse", "mse"] = "cross_entropy"
     """`count_mse` needs a `spike_count` readout. Regression takes `mse`, its default."""
+    class_weights: Literal["balanced"] | Weights | None = Field(None, exclude_if=is_none)
+    """How much each class counts in the loss: balanced, or by name, as in {yes: 10}. A class
+    that is not named has 1."""
     rate_penalty: float = Field(1.0, ge=0, le=1e6)
     """The weight of the pull of each layer's firing rate towards `target_rate`."""
     target_rate: float = Field(0.02, ge=1e-6, le=1)
@@ -49,3 +68,21 @@ class Train(Section):
     """The type of the weights in the kernels. Sums and the master copy stay float32."""
     init: str | None = Field(None, min_length=1, max_length=4096)
     """Start from a weights file, or from `job:<id>`."""
+    freeze: TensorNames | None = Field(None, exclude_if=is_none)
+    """Layers or tensors that do not train, as in [layers.0, layers.*.recurrent, readout.bias]."""
+
+    @field_validator("class_weights", mode="before")
+    @classmethod
+    def _check_weights(cls, weights: Any) -> Any:
+        """Left to the union, one wrong weight would be reported twice over."""
+        try:
+            return weights if weights in (None, "balanced") else _WEIGHTS.validate_python(weights)
+        except ValidationError:
+            raise ValueError(
+                "should be balanced, or weights from 1e-6 to 1e6 by class, as in {yes: 10}"
+            ) from None
+
+    @field_validator("freeze", mode="before")
+    @classmethod
+    def _take_one_name_as_a_list(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names

@@ -14,6 +14,7 @@ from spikepod_engine.backends.conformance.convolutions import random_stack
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.freezing import frozen
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.neurons import Array
@@ -105,9 +106,19 @@ def random_case(
         precision=network.precision,
         loss="count_mse" if counts else "mse" if maybe("loss: mse") else "cross_entropy",
     )
-    setup = Setup(graph, steps, train, resources)
+    setup = Setup(_partly_frozen(graph, seed, supports), steps, train, resources)
     setup = replace(setup, own_lengths=maybe("variable_length"), carries_state=maybe("streams"))
     return Case(setup, pick(None, 0.9, 0.5, -0.25), seed, input_density=pick(0.02, 0.2, 0.7))
+
+
+def _partly_frozen(graph: Graph, seed: int, supports: Set[str]) -> Graph:
+    """For some seeds. It has a random stream of its own, so it moves no other seed's case."""
+    rng = np.random.default_rng([seed, *b"freeze"])
+    if "freeze" not in supports or rng.random() >= 0.15:
+        return graph
+    lowest = [layer.population.name for layer in graph.layers[: rng.integers(len(graph.layers))]]
+    others = [name for name in list(graph.trained)[:-1] if rng.random() < 0.3]
+    return frozen(graph, lowest + others)
 
 
 def start_up_case(partition: str | None) -> Case:

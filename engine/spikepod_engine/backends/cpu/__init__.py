@@ -32,7 +32,10 @@ class CpuBackend(Backend):
 
     name = "cpu"
     supports = (
-        features.DENSE_CLASSIFIERS | features.SEQUENCES | features.CONVOLUTIONS | {"learn_dynamics"}
+        features.DENSE_CLASSIFIERS
+        | features.SEQUENCES
+        | features.CONVOLUTIONS
+        | {"learn_dynamics", "freeze"}
     )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:

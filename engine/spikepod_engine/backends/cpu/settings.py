@@ -129,7 +129,8 @@ def _param(param: Param) -> dict[str, Any]:
     kind, low, high = (dynamics.kind, dynamics.low, dynamics.high) if dynamics else (None, 0, 0)
     return {
         "name": param.name,
-        "trained": param.trained,
+        "trained": param.trained or param.frozen,
+        "frozen": param.frozen,
         "half": param.transform == "float16",
         "kind": structs.DYNAMICS.index(kind),
         "low": low,

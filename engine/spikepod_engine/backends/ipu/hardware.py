@@ -34,7 +34,7 @@ def loss_terms(objective: Objective, goal: Goal) -> tuple[Array, Array]:
     weight = 1 / max(1, goal.count)
     if isinstance(objective, CrossEntropy):
         right = np.arange(objective.output.size) == goal.targets[..., None]
-        return right, weight * goal.counted[..., None]
+        return right, weight * objective.factors(goal)[..., None]
     if isinstance(objective, CountMse):
         counts, scale = objective.pull(goal)
         return counts, weight * scale

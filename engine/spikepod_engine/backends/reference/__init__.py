@@ -22,7 +22,10 @@ class ReferenceBackend(Backend):
 
     name = "reference"
     supports = (
-        features.DENSE_CLASSIFIERS | features.SEQUENCES | features.CONVOLUTIONS | {"learn_dynamics"}
+        features.DENSE_CLASSIFIERS
+        | features.SEQUENCES
+        | features.CONVOLUTIONS
+        | {"learn_dynamics", "freeze"}
     )
     margin = np.inf
 

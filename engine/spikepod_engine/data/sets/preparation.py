@@ -66,6 +66,11 @@ class TrainingData:
         """Their names, or those of a regression's outputs."""
         return self.legend.names
 
+    def class_sizes(self) -> Indices:
+        """The training set's labels of each class."""
+        labels = self.train.targets.ravel()
+        return np.bincount(labels[labels >= 0], minlength=len(self.classes))
+
 
 def prepare(
     data: Data, progress: Progress, max_inputs: int | None = None, question: Question = A_CLASS
