@@ -169,6 +169,8 @@ class Layer:
     @property
     def params(self) -> list[Param]:
         """Its tensors, in the order of the weights file."""
+        if self.connection.op == "identity":
+            return []
         recurrent = self.recurrence.weight if self.recurrence else None
         params = (self.connection.weight, self.population.bias, recurrent)
         return [*filter(None, params), *self.population.dynamics]

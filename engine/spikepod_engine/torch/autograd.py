@@ -24,11 +24,17 @@ class Pass:
     input_gradient: bool
 
 
+class _Backend(CpuBackend):
+    """It also runs `Graph.without_readout`, which no spec can ask for."""
+
+    supports = CpuBackend.supports | {"connection: identity"}
+
+
 class Kernels:
     """A back end that remembers which pass it has recorded. It can hold only one."""
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self._backend = setup, CpuBackend(setup)
+        self.setup, self._backend = setup, _Backend(setup)
         self._lock = threading.Lock()
         self._recorded: Pass | None = None
 

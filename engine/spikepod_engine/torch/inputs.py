@@ -10,6 +10,7 @@ from spikepod.errors import InputError
 from spikepod_engine.backends.base import State, rest_state
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Graph
+from spikepod_engine.torch.time_first import ADVICE
 
 Lengths: TypeAlias = torch.Tensor | Sequence[int] | None
 
@@ -35,6 +36,7 @@ def batch_of(graph: Graph, x: torch.Tensor, lengths: Lengths = None) -> Batch:
         if not (fits and least_steps <= own.min() and own.max() <= x.shape[1]):
             raise InputError(
                 f"lengths should be {len(x)} whole numbers from {least_steps} to {x.shape[1]}"
+                + f". {ADVICE}" * (own.shape == (x.shape[1],) != (len(x),))
             )
         dense = dense.clone()  # padding may hold anything, NaN included
         dense[torch.from_numpy(np.arange(x.shape[1]) >= own[:, None])] = 0
