@@ -3,13 +3,17 @@
 #pragma once
 
 #include "connections/dense.hpp"
+#include "connections/synapse_delays.hpp"
 #include "population/population.hpp"
 
 namespace spikepod {
 
 inline std::unique_ptr<Connection> connect(const ConnectionSettings& connection, const Split& split,
-                                           const Tuning& tuning) {
-  if (connection.op == "dense") return std::make_unique<Dense>(connection, split, tuning);
+                                           const Tuning& tuning, int layer) {
+  if (connection.delays_synapses) {
+    return std::make_unique<SynapseDelays>(connection, split, tuning, layer);
+  }
+  if (connection.op == "dense") return std::make_unique<Dense>(connection, split, tuning, layer);
   throw std::invalid_argument("there is no connection " + connection.op);
 }
 
@@ -40,7 +44,7 @@ class Layer {
       for (int block = task % tasks; block < wave.blocks; block += tasks) {
         for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
           float* tile = population_.currents(pass, slab, sample, scratch);
-          connection_->forward(tile, population_.bias.value(slab), pass, x_, slab, sample);
+          connection_->forward(tile, population_.bias.value(slab), pass, x_, slab, sample, scratch);
           population_.advance(pass, slab, block, sample, scratch);
         }
       }
@@ -52,6 +56,7 @@ class Layer {
     const Split& split = population_.split;
     const Tensor& bias = population_.bias;
     population_.begin_backward(pass);
+    connection_->begin_backward(pass, x_);
     pass.run(split.shares * split.copies, [&](int task, Scratch& scratch) {
       const int copy = task % split.copies;
       for (int slab = task / split.copies; slab < split.slabs; slab += split.shares) {
@@ -63,6 +68,8 @@ class Layer {
         connection_->end_backward(pass, slab, scratch);
       }
     });
+    connection_->finish_backward();
+    population_.finish_backward();
   }
 
  private:

@@ -2,7 +2,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -22,7 +21,9 @@ using Optional = std::optional<Array<T>>;
 // Samples, offsets, channels, values and lengths.
 using BatchArrays = std::tuple<int, Array<const int64_t>, Array<const int32_t>,
                                Optional<const float>, Optional<const int32_t>>;
-using StateArrays = std::vector<std::pair<Array<float>, Optional<float>>>;
+// For each layer: its variables, its last spikes, and its connections' delay lines.
+using Lines = std::vector<Optional<float>>;
+using StateArrays = std::vector<std::tuple<Array<float>, Optional<float>, Lines>>;
 
 void require(bool holds, const char* fault) {
   if (!holds) throw std::invalid_argument(fault);
@@ -64,9 +65,11 @@ void read(nb::handle from, ParamSettings& to) {
   read_keys(from, {"name", "trained", "frozen", "half", "kind", "low", "high"}, to.name, to.trained,
             to.frozen, to.half, kind, to.dynamics.low, to.dynamics.high);
   to.dynamics.kind = Dynamics::Kind(kind);
+  read_keys(from, {"longest", "pace"}, to.longest, to.pace);
 }
 void read(nb::handle from, ConnectionSettings& to) {
   read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);
+  read_keys(from, {"delay", "delays_synapses"}, to.delay, to.delays_synapses);
 }
 void read(nb::handle from, PopulationSettings& to) {
   read_keys(from, {"size", "slots", "neuron", "threshold", "dropout", "bias", "dynamics"}, to.size,
@@ -150,14 +153,23 @@ struct Kernels : Network {
   std::vector<Carried> checked(const StateArrays& state, const Batch& batch) const {
     require(state.empty() || state.size() == settings.layers.size(), "the state lacks a layer");
     std::vector<Carried> carried;
-    for (const auto& [variables, sent] : state) {
-      const PopulationSettings& population = settings.layers[carried.size()].population;
+    for (const auto& [variables, sent, lines] : state) {
+      const LayerSettings& layer = settings.layers[carried.size()];
+      const PopulationSettings& population = layer.population;
       const size_t size = size_t(batch.samples) * population.size;
       const bool hidden = carried.size() + 1 < state.size();
       require(variables.size() == size * (hidden ? kernel_for(population).states : 1) &&
                   (!hidden || (sent && sent->size() == size)),
               "the state does not match the batch");
       carried.push_back({variables.data(), hidden ? sent->data() : nullptr});
+      require(lines.size() == 1u + bool(layer.recurrence), "the state lacks a connection");
+      for (size_t k = 0; k < lines.size(); ++k) {
+        const ConnectionSettings& own = k ? *layer.recurrence : layer.connection;
+        if (!own.delay) continue;
+        const size_t length = size_t(batch.samples) * own.delay->longest * own.senders;
+        require(lines[k] && lines[k]->size() == length, "a delay line does not match the batch");
+        carried.back().lines[k] = lines[k]->data();
+      }
     }
     return carried;
   }

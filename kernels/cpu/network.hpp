@@ -177,10 +177,11 @@ class Network {
       Spiking* hidden =
           i + 1 < settings.layers.size() ? &hidden_.emplace_back(settings, i) : nullptr;
       Population& population = hidden ? static_cast<Population&>(*hidden) : readout_;
-      auto connection = connect(settings.layers[i].connection, population.split, settings.tuning);
       frozen_below_.push_back(std::all_of(tensors_.begin(), tensors_.end(), [](Tensor* tensor) {
         return tensor->param.frozen || !tensor->param.trained;
       }));
+      auto connection =
+          connect(settings.layers[i].connection, population.split, settings.tuning, i);
       layers_.emplace_back(*x, std::move(connection), population).list_tensors(tensors_);
       if (hidden) x = &hidden->out.signal;
     }

@@ -20,12 +20,16 @@ struct ParamSettings {
   bool frozen = false;  // a trained one whose gradient, if any is found, is thrown away
   bool half = false;    // products read it rounded to float16
   Dynamics dynamics = {};
+  int longest = 0;  // above 0 for delays, which stay between 0 and this
+  float pace = 1;   // a delay's learning rate, over the weights'
 };
 
 struct ConnectionSettings {
   std::string op;
   ParamSettings weight;
   int senders, lag;
+  std::optional<ParamSettings> delay = {};
+  bool delays_synapses = false;  // or else senders
 };
 
 struct PopulationSettings {

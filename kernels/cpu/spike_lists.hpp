@@ -116,6 +116,7 @@ struct Signal {
   float scale = 1;             // of every spike, from dropout
   bool valued = false;         // the entries are inputs with values other than 1
   double expected_spikes = 0;  // as a share of the senders
+  double expected_listed = 0;  // likewise, in the columns
   std::vector<Rows> rows;
   std::vector<Columns> columns;
 
@@ -125,6 +126,7 @@ struct Signal {
   // `listed` is the share of the senders that is expected in the columns.
   void reserve(Memory& memory, const Pass& pass, const Tuning& tuning, double listed) {
     const Wave& wave = pass.wave;
+    expected_listed = listed;
     memory.reserve_each(rows, wave.samples, [](Rows&) {});
     if (!pass.training) return;
     const size_t block = wave.largest_block, entries = listed * block * senders / slabs();

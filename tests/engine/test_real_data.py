@@ -13,7 +13,12 @@ from spikepod_engine.train import trainer
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_the_worked_cases(shared, backend):
-    groups = shared / "golden", shared / "golden/sequence", shared / "golden/conv"
+    groups = (
+        shared / "golden",
+        shared / "golden/sequence",
+        shared / "golden/conv",
+        shared / "golden/delay",
+    )
     command = [sys.executable, shared / "golden/check.py", "--backend", backend, *groups]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from spikepod.errors import InputError, Problem, SpecError
-from spikepod.spec import Conv, JobSpec, Layer, Model, Pool, parse_spec
+from spikepod.spec import Conv, Delay, JobSpec, Layer, Model, Pool, parse_spec
 from spikepod.spec.data import Reading
 from spikepod.spec.document import parse_value
 from spikepod.spec.section import Section
@@ -22,7 +22,10 @@ MAX_DRAFT = 2**16
 _FLAG = TypeAdapter(bool)
 # A form cannot hold an empty section, so one of its keys stands for it, at its default.
 _STAND_INS = {"conv": ("channels", Conv().channels), "pool": ("size", Pool().size)}
-_PLACEHOLDERS = {f"{LAYERS}.*.pool.size": "none"}
+_STAND_INS |= dict.fromkeys(("delay", "recurrent_delay"), ("max", Delay().max))
+_PLACEHOLDERS = {
+    f"{LAYERS}.*.{key}": "none" for key in ("pool.size", "delay.max", "recurrent_delay.max")
+} | {"model.readout.delay.max": "none"}
 
 
 @dataclass(frozen=True)
@@ -107,9 +110,11 @@ def to_texts(document: dict[str, Any]) -> tuple[dict[str, str], int] | None:
     layers = (document.get("model") or {}).get("layers", Model().layers)
     if not isinstance(layers, list):
         return None
-    for (index, layer), (section, (key, value)) in product(enumerate(layers), _STAND_INS.items()):
-        if isinstance(layer, dict) and isinstance(layer.get(section), dict):
-            texts.setdefault(f"{LAYERS}.{index}.{section}.{key}", value_text(value))
+    owners = {f"{LAYERS}.{index}": layer for index, layer in enumerate(layers)}
+    owners["model.readout"] = (document.get("model") or {}).get("readout")
+    for (path, owner), (section, (key, value)) in product(owners.items(), _STAND_INS.items()):
+        if isinstance(owner, dict) and isinstance(owner.get(section), dict):
+            texts.setdefault(f"{path}.{section}.{key}", value_text(value))
     return (texts, len(layers)) if _keeps(document, texts, len(layers)) else None
 
 

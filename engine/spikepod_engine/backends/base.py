@@ -17,7 +17,8 @@ DeviceFacts = dict[str, int | float | str]
 
 # Where some samples stand between two steps. For each population, `<name>.state` holds its
 # neurons' variables, (samples, states, size), membrane first. For a hidden one, `<name>.sent` is 1
-# for each spike of the last step that found a slot, (samples, size).
+# for each spike of the last step that found a slot, (samples, size). For a connection with
+# delays, `Connection.line` holds what it heard in its last steps, (samples, longest, senders).
 State = Tensors
 
 
@@ -191,6 +192,10 @@ def rest_state(graph: Graph, samples: int) -> State:
         state[f"{population.name}.state"] = np.zeros(shape, np.float32)
     for population in (layer.population for layer in graph.hidden):
         state[f"{population.name}.sent"] = np.zeros((samples, population.size), np.float32)
+    for connection in graph.connections:
+        if connection.delay:
+            shape = (samples, connection.delay.longest, connection.senders)
+            state[connection.line] = np.zeros(shape, np.float32)
     return state
 
 

@@ -31,4 +31,5 @@ RECIPES = choices("loss", "cross_entropy", "count_mse") | choices(
 )
 DENSE_CLASSIFIERS = DENSE_LAYERS | NEURONS | READOUTS | BACKPROPAGATION | RECIPES | {"max_activity"}
 CONVOLUTIONS = choices("connection", "conv") | choices("pool", "sum", "max")
+DELAYS = choices("delay", "sender", "synapse") | {"recurrent_delay"}
 SEQUENCES = frozenset({"reduce: none", "loss: mse", "variable_length", "streams"})

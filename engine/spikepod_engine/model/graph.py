@@ -36,16 +36,22 @@ class Param:
 
     name: str
     shape: tuple[int, ...]
-    role: Literal["weight", "bias", "dynamics"]
+    role: Literal["weight", "bias", "dynamics", "delay"]
     trained: bool = True
     dynamics: Dynamics | None = None  # how the optimiser steps a neuron's parameter
     transform: Literal["float16"] | None = None  # from the master copy to what products read
     frozen: bool = False  # not `trained`, but only because of `train.freeze`
+    longest: int = 0  # a delay's upper bound, in steps
 
     @property
     def size(self) -> int:
         """How many values it has."""
         return math.prod(self.shape)
+
+
+def whole_steps(delays: NDArray[np.floating]) -> NDArray[np.int64]:
+    """How long entries take to pass through those delays."""
+    return np.floor(delays.astype(np.float64) + 0.5).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -128,6 +134,13 @@ class Connection:
     kernel: Pair = (1, 1)
     stride: Pair = (1, 1)
     padding: Pair = (0, 0)
+    # Only for `dense`: steps on top of the lag, [from] or [to, from].
+    delay: Param | None = None
+
+    @property
+    def line(self) -> str:
+        """The name, in a state, of the spikes under way through its delays."""
+        return f"{self.weight.name}.under_way"
 
     @property
     def senders(self) -> int:
@@ -149,6 +162,11 @@ class Connection:
             yield Feature(f"connection: {self.op}", f"{key}.conv" if self.op == "conv" else key)
             if self.lag:
                 yield Feature(f"layer_delay: {self.lag}", "model.layer_delay")
+        if self.delay and self.source == self.target:
+            yield Feature("recurrent_delay", f"{key}.recurrent_delay")
+        elif self.delay:
+            per = "sender" if len(self.delay.shape) == 1 else "synapse"
+            yield Feature(f"delay: {per}", f"{key}.delay")
         if self.weight.transform:
             yield Feature(f"precision: {self.weight.transform}", "train.precision")
 
@@ -173,7 +191,8 @@ class Layer:
             return []
         recurrent = self.recurrence.weight if self.recurrence else None
         params = (self.connection.weight, self.population.bias, recurrent)
-        return [*filter(None, params), *self.population.dynamics]
+        delays = [connection.delay for connection in self.connections]
+        return [*filter(None, (*params, *delays)), *self.population.dynamics]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ Weights files store a `Network`. Whatever computes reads its graph, and never it
 """
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import Literal, Self
 
@@ -64,10 +65,15 @@ class Network(BaseModel):
             population = self._hidden(f"layers.{index}", layer, shape)
             connection = self._connection(layers, population, layer.conv)
             recurrence = self._recurrence(population, layer.recurrent)
+            connection = _delayed(connection, "delay", layer.delay)
+            recurrence = recurrence and _delayed(
+                recurrence, "recurrent_delay", layer.recurrent_delay
+            )
             layers.append(Layer(connection, population, recurrence))
         output = self._output()
         readout = self._readout(output)
-        layers.append(Layer(self._connection(layers, readout), readout))
+        connection = _delayed(self._connection(layers, readout), "delay", self.model.readout.delay)
+        layers.append(Layer(connection, readout))
         surrogate = Surrogate(self.model.surrogate.kind, self.model.surrogate.slope)
         return Graph(self._sent([]), tuple(layers), output, surrogate)
 
@@ -133,6 +139,14 @@ class Network(BaseModel):
     def _weight(self, name: str, target: Population, *senders: int) -> Param:
         transform = None if self.precision == "float32" else self.precision
         return Param(name, (target.shape[0], *senders), "weight", transform=transform)
+
+
+def _delayed(connection: Connection, key: str, delay: spec.Delay | None) -> Connection:
+    if delay is None:
+        return connection
+    shape = connection.weight.shape if delay.per == "synapse" else (connection.senders,)
+    param = Param(f"{connection.target}.{key}", shape, "delay", delay.learn, longest=delay.max)
+    return replace(connection, delay=param)
 
 
 def cap_for(size: int, max_activity: float | None) -> int | None:

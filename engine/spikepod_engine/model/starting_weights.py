@@ -63,6 +63,8 @@ def _draw(layer: Layer, param: Param, rng: np.random.Generator) -> Array:
     loop, neuron = layer.recurrence, layer.population.neuron
     if param.dynamics:
         value = param.dynamics.draw(rng, param.size)
+    elif param.role == "delay":
+        value = rng.uniform(0, param.longest, param.shape)
     elif param.role == "bias":
         value = np.zeros(param.shape)
     elif param is layer.connection.weight:

@@ -125,4 +125,9 @@ def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tenso
         decay = param.dynamics and param.dynamics.kind == "decay"
         if decay and np.any((tensor < 0) | (tensor > 1)):
             raise InputError(f"{origin}: {name} is a decay, and must lie between 0 and 1")
+        if param.role == "delay" and np.any((tensor < 0) | (tensor > param.longest)):
+            raise InputError(
+                f"{origin}: {name} holds delays from {tensor.min():.4g} to {tensor.max():.4g}, "
+                f"but they must lie between 0 and model.{name}.max, which is {param.longest}"
+            )
     return {name: tensor.astype(np.float32) for name, tensor in tensors.items()}

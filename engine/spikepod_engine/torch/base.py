@@ -132,12 +132,15 @@ class SparseModule(torch.nn.Module):
         return any(layer.population.dropout for layer in self._graph.hidden)
 
     def _tensors(self) -> dict[str, torch.Tensor]:
-        """What the kernels compute with: float32, and with learned dynamics kept in range."""
+        """What the kernels compute with: float32, with learned dynamics and delays in range."""
         tensors = {}
         for layer, holder in zip(self._graph.layers, self._holders, strict=False):
             held = holder([param.name.rpartition(".")[2] for param in layer.params])
             for param, tensor in zip(layer.params, held, strict=True):
                 require_cpu(param.name, tensor)
+                if param.role == "delay":  # its gradient passes, so that it can leave a bound
+                    plain = tensor.detach()
+                    tensor = plain.clamp(0, param.longest) + (tensor - plain)
                 limits = param.dynamics.limits if param.trained and param.dynamics else None
                 tensors[param.name] = tensor.float().clamp(*limits) if limits else tensor.float()
         return tensors

@@ -53,7 +53,8 @@ def start_weights(
     # A file that names no classes can only be taken by position.
     other_task = source is not None and (source.scaling is None) != (legend.scaling is None)
     moved = source is not None and (source.classes != classes or other_task)
-    names = [param.name for param in graph.readout.params if moved and param.name in tensors]
+    by_class = [p for p in graph.readout.params if p.role != "delay" or len(p.shape) == 2]
+    names = [param.name for param in by_class if moved and param.name in tensors]
     readout = {name: tensors.pop(name) for name in names}
     given = _within_limits(graph, check_tensors(tensors, graph, _ORIGIN))
     weights, warnings = initial_weights(setup, seed, batch, given), list(_overruled(graph, given))
@@ -75,6 +76,7 @@ def _drop_resized(graph: Graph, theirs: Graph, tensors: dict[str, Array]) -> Ite
     (was, old), (now, new) = _flattening(theirs), _flattening(graph)
     if len(was) > 1 and len(now) > 1 and was != now and old == new and new in tensors:
         del tensors[new]
+        tensors.pop(f"{new.removesuffix('.weight')}.delay", None)
         yield (
             "other maps",
             f"The convolutions of train.init sent {list(was)}, and these send {list(now)}, so "

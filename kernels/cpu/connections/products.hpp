@@ -77,12 +77,22 @@ SPIKEPOD_SIMD void add_dots(float* dots, bool first, const Weight* weights, cons
   }
 }
 
+// The same, where each sender reads the row `late` after it, or else the row `last` after it.
+template <int kCount, class Weight>
+SPIKEPOD_SIMD void add_late_dots(float* dots, bool first, const Weight* weights, const float* row,
+                                 const int32_t* index, int count, const int32_t* late, int last) {
+  for (int k = 0; k < count; ++k) {
+    add_dots<kCount>(dots + k * kLanes, first, weights,
+                     row + std::min(late[index[k]], last) * kSlab, index + k, 1);
+  }
+}
+
 // dW[sender] += scale · Σ value · dI[row], over each sender's spikes from the kind `first` on.
+// `cells` are x's own, or those that delays move its entries to.
 template <int kCount>
 __attribute__((noinline)) void weight_gradient(float* dweights, const float* tile, float scale,
-                                               const Columns& x, int senders, Entry first,
-                                               bool valued) {
-  const uint32_t* cells = x.cells();
+                                               const Columns& x, const uint32_t* cells, int senders,
+                                               Entry first, bool valued) {
   const float* values = x.data();
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
@@ -151,8 +161,7 @@ class DotQueue {
 template <int kCount, class Weight>
 __attribute__((noinline)) void both_gradients(float* dweights, DotQueue dots, const Weight* weights,
                                               const float* tile, float scale, const Columns& x,
-                                              int senders) {
-  const uint32_t* cells = x.cells();
+                                              const uint32_t* cells, int senders) {
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;

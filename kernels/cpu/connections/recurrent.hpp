@@ -6,22 +6,26 @@
 
 #include "../runtime/tensor.hpp"
 #include "products.hpp"
+#include "sender_delays.hpp"
 
 namespace spikepod {
 
 class Recurrent {
  public:
-  Recurrent(const ConnectionSettings& connection, const Split& split)
+  Recurrent(const ConnectionSettings& connection, const Split& split, const Tuning& tuning,
+            int layer)
       : dense(connection.op == "dense"),
         weight(connection.weight, split, dense ? split.neurons : 1),
         split_(split) {
     if (!dense && connection.op != "diagonal") {
       throw std::invalid_argument("there is no recurrent connection " + connection.op);
     }
+    if (connection.delay) delays.emplace(connection, split, tuning, layer, 1);
   }
 
   const bool dense;  // or else each neuron hears only itself
   Tensor weight;
+  std::optional<SenderDelays> delays;
 
   // Adds R s to one step's currents. `heard` lists the spikes of every slab.
   void add_dense(float* row, int slab, const int32_t* heard, int count) const {
@@ -41,14 +45,17 @@ class Recurrent {
     }
   }
 
-  // R[sender] · dI for each listed sender. A slab's part of dI lies `stride` after the last's.
+  // R[sender] · dI for each listed sender. A slab's part of dI lies `stride` after the last's, and
+  // its row of zeros `last` rows on.
   static size_t room_for_dots(size_t senders) { return (senders + 3) * (kLanes + 1); }
   const float* dots(float* room, const float* dcurrent, size_t stride, const int32_t* listed,
-                    int count) const {
+                    int count, int last) const {
     for (int slab = 0; slab < split_.slabs; ++slab, dcurrent += stride) {
       weight.with_rows(slab, [&](auto* weights) {
         with_vectors(split_.width(slab), [&](auto n) {
-          add_dots<n>(room, slab == 0, weights, dcurrent, listed, count);
+          if (!delays) return add_dots<n>(room, slab == 0, weights, dcurrent, listed, count);
+          add_late_dots<n>(room, slab == 0, weights, dcurrent, listed, count, delays->steps(),
+                           last);
         });
       });
     }
@@ -62,13 +69,23 @@ class Recurrent {
   }
 
   // From a block's tile of ∂L/∂I, and the population's own lists.
-  void add_gradient(const float* tile, Signal& own, int slab, int block, int copy) const {
-    const float* next = tile + kSlab;
+  void add_gradient(const float* tile, const Pass& pass, Signal& own, int slab, int block, int copy,
+                    Scratch& scratch) const {
+    const float* next = delays ? tile : tile + kSlab;
     float* gradient = weight.gradient(slab, copy);
     for (int from = 0; dense && from < split_.slabs; ++from) {
+      const uint32_t* cells = delays ? delays->cells(block, from) : own.at(block, from).cells();
       with_vectors(split_.width(slab), [&](auto n) {
         weight_gradient<n>(gradient + size_t(from) * kSlab * kSlab, next, 1, own.at(block, from),
-                           split_.width(from), kMaskedSpike, false);
+                           cells, split_.width(from), kMaskedSpike, false);
+      });
+    }
+    if (delays) {
+      weight.with_rows(slab, [&](auto* weights) {
+        with_vectors(split_.width(slab), [&](auto n) {
+          delays->backward<n>(tile, pass, own, kMaskedSpike, 1, weights, gradient, slab, block,
+                              copy, scratch);
+        });
       });
     }
     const Columns& columns = own.at(block, slab);

@@ -26,6 +26,7 @@ struct CoupledSample {
   BySlab history;     // from the state before the first step on; null unless learning dynamics
   int history_lanes;  // floats for each variable of a step
   int32_t* list;      // room for every neuron, and three more
+  ArrivalRing* ring = nullptr;  // forward, under recurrent delays
 };
 
 // The tile comes with the currents and leaves with the membranes. `floor` is that of near neurons.
@@ -39,7 +40,8 @@ void coupled_forward(const CoupledSample& sample, BySlab states, float floor) {
                        listed = s.out.words(Emitter::kListed, s.sample);
   const Vec threshold = splat(s.neurons->threshold), lowest = splat(floor);
   for (ptrdiff_t t = 0; t < s.steps; ++t) {
-    const int count = dense ? sent.list(t - 1, s.list) : 0;
+    int count = dense ? sent.list(t - 1, s.list) : 0;
+    if (s.ring) count = s.ring->exchange(s.list, count);
     for (int slab = 0; slab < s.split.slabs; ++slab) {
       const SlabOfNeurons& neurons = s.neurons[slab];
       float *row = s.tile[slab] + t * kSlab, *own = states[slab];
@@ -95,8 +97,8 @@ void coupled_backward(const CoupledSample& sample, const CoupledBackward& backwa
                        listed = s.out.words(Emitter::kListed, s.sample);
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
     const int count = listed.list(t, s.list);
-    const float* heard =
-        s.recurrent->dots(b.dots, s.tile.first + (t + 1) * kSlab, s.tile.stride, s.list, count);
+    const float* heard = s.recurrent->dots(b.dots, s.tile.first + (t + 1) * kSlab, s.tile.stride,
+                                           s.list, count, s.steps - 1 - t);
     for (int k = 0; k < count; ++k) {
       const unsigned neuron = s.list[k];
       b.carry[neuron / kSlab][kStates * kSlab + neuron % kSlab] += heard[k];

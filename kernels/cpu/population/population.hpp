@@ -31,6 +31,8 @@ class Population {
   virtual const float* dcurrents(const Pass& pass, int slab, int block, int /*copy*/, Scratch&) {
     return wave_tile(pass.wave, slab, pass.wave.begin(block));
   }
+  // Every task of the backward pass is done.
+  virtual void finish_backward() {}
 
  protected:
   Population(const Settings& settings, int index)

@@ -20,7 +20,8 @@ class Spiking : public Population {
         population_(settings.layers[index].population),
         kernel_(kernel_for(population_)),
         coupled_kernel_(population_) {
-    if (const auto& loop = settings.layers[index].recurrence) recurrent_.emplace(*loop, split);
+    if (const auto& loop = settings.layers[index].recurrence)
+      recurrent_.emplace(*loop, split, settings.tuning, index);
     for (const ParamSettings& param : population_.dynamics) dynamics_.emplace_back(param, split, 1);
   }
 
@@ -29,6 +30,7 @@ class Spiking : public Population {
   void list_tensors(Tensors& tensors) override {
     Population::list_tensors(tensors);
     if (recurrent_) tensors.push_back(&recurrent_->weight);
+    if (delays()) tensors.push_back(&delays()->tensor);
     for (Tensor& tensor : dynamics_) tensors.push_back(&tensor);
   }
 
@@ -36,6 +38,7 @@ class Spiking : public Population {
     const Wave& wave = pass.wave;
     const size_t slabs = split.slabs, together = full() ? slabs : 1;
     out.reserve(memory, pass);
+    if (delays()) delays()->reserve(memory, pass, out.signal);
     memory.reserve(states_, wave.samples * slabs * state_size());
     if (coupled()) reserve_wave_tiles(memory, wave);
     if (learns(pass)) {
@@ -44,6 +47,7 @@ class Spiking : public Population {
     }
     memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
       memory.reserve(scratch.list, split.neurons + 3);
+      if (delays()) memory.reserve(scratch.ring, ArrivalRing::room(split.neurons, *delays()));
       if (!coupled()) memory.reserve(scratch.tile, size_t(wave.longest) * kSlab);
       if (!pass.training) return;
       if (!full()) memory.reserve(scratch.tile, wave.largest_block * kSlab);
@@ -66,6 +70,7 @@ class Spiking : public Population {
       neurons.present = ~Bits{0} >> (kSlab - split.width(slab));
     }
     out.begin_wave(pass);
+    if (delays()) delays()->begin_forward();
     if (wave.first_step > 0) return;
     states_.clear(size_t(wave.samples) * split.slabs * state_size());
     for_each_carried(pass, [](float& own, float carried) { own = carried; });
@@ -102,6 +107,7 @@ class Spiking : public Population {
     if (learns(pass))
       ddynamics_.clear(size_t(wave.blocks) * split.slabs * dynamics_.size() * kSlab);
     if (!full()) return;
+    if (delays()) delays()->begin_backward(pass, out.signal);
     pass.run(wave.blocks,
              [&](int block, Scratch& scratch) { backward_block(pass, block, scratch); });
   }
@@ -111,9 +117,9 @@ class Spiking : public Population {
     const Wave& wave = pass.wave;
     const float* tile = full() ? wave_tile(wave, slab, wave.begin(block))
                                : backward_slab(pass, slab, block, scratch);
-    if (recurrent_) recurrent_->add_gradient(tile, out.signal, slab, block, copy);
+    if (recurrent_) recurrent_->add_gradient(tile, pass, out.signal, slab, block, copy, scratch);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-      if (!recurrent_ || pass.carried.empty()) break;
+      if (!recurrent_ || delays() || pass.carried.empty()) break;
       const int count = out.words(Emitter::kSent, sample).list(-1, scratch.list.data());
       recurrent_->add_carried_gradient(tile + wave.row(block, sample) * kSlab, slab, copy,
                                        scratch.list.data(), count);
@@ -125,7 +131,14 @@ class Spiking : public Population {
     return tile;
   }
 
+  void finish_backward() override {
+    if (delays()) delays()->end_backward();
+  }
+
  private:
+  SenderDelays* delays() {
+    return recurrent_ && recurrent_->delays ? &*recurrent_->delays : nullptr;
+  }
   bool full() const { return recurrent_ && recurrent_->dense; }
   bool coupled() const { return full() || out.capped(); }
   bool feeds_back() const { return recurrent_ || kernel_.spike_feeds_back; }
@@ -201,12 +214,22 @@ class Spiking : public Population {
     const Wave& wave = pass.wave;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       for (int slab = 0; slab < split.slabs; ++slab) begin_sample(pass, slab, sample);
-      coupled_kernel_.forward(coupled_sample(pass, sample, scratch),
-                              {state(0, sample), state_size()},
+      CoupledSample own = coupled_sample(pass, sample, scratch);
+      std::optional<ArrivalRing> ring;
+      if (delays()) {
+        delays()->line.begin(pass, sample);
+        own.ring = &ring.emplace(scratch.ring.data(), split.neurons, *delays(), sample);
+      }
+      coupled_kernel_.forward(own, {state(0, sample), state_size()},
                               pass.grad_threshold * population_.threshold);
       for (int slab = 0; !pass.membranes.empty() && slab < split.slabs; ++slab) {
         copy_membranes(pass, wave_tile(wave, slab, sample), slab, sample);
       }
+      if (!delays()) continue;
+      delays()->line.end(pass, sample, 1, [&](int t, auto visit) {
+        const int count = out.words(Emitter::kSent, sample).list(t - 1, own.list);
+        for (int k = 0; k < count; ++k) visit(own.list[k], 1);
+      });
     }
     for (int slab = 0; pass.training && slab < split.slabs; ++slab) {
       for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {

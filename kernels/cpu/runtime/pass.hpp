@@ -13,6 +13,9 @@ struct alignas(64) Scratch {
   HugeBuffer<float> gradient;  // of one slab of W; zero between uses
   Buffer<float> carry, product;
   Buffer<int32_t> list;
+  // For delays: a sample's tile with margins, a tile's differences in time, and an `ArrivalRing`.
+  HugeBuffer<float> padded, differences;
+  Buffer<Bits> ring;
   // The listed entries of the tile under way.
   Buffer<uint32_t> cells;
   Buffer<float> membranes;
@@ -23,7 +26,8 @@ struct alignas(64) Scratch {
 // One population's state between passes, for the whole batch: see `State` in the engine's base.py.
 struct Carried {
   float* variables;
-  float* sent;  // null for the readout
+  float* sent;           // null for the readout
+  float* lines[2] = {};  // of the delays into it, and of its recurrent ones
 };
 
 struct Pass {

@@ -103,6 +103,7 @@ class Tensor {
     float* squares = update.adam ? &fields_[kSquare][first] : w;
     Half* half = param.half ? &half_[first] : nullptr;
     const Dynamics dynamics = param.dynamics;
+    const float longest = param.longest, pace = param.pace;
     const size_t width = width_of(neurons, slab);
     double total = 0;
     for (size_t row = 0; row < slab_size(); row += kSlab) {
@@ -112,7 +113,10 @@ class Tensor {
         norm += g * g;
         store(gradient + i, Vec{});
         Vec x = load(w + i), m = load(means + i), v = load(squares + i);
-        if (dynamics.kind) {
+        if (longest > 0) {
+          x += pace * update.displacement(g, m, v);
+          x = when(above(x, Vec{}), select(above(x, splat(longest)), splat(longest), x));
+        } else if (dynamics.kind) {
           const Vec dy = update.displacement(g, m, v);
           for (int k = 0; k < kLanes; ++k) x[k] = dynamics.move<double>(x[k], dy[k]);
         } else {

@@ -3,7 +3,7 @@
 from spikepod.spec.data import Augment, Data
 from spikepod.spec.job import JobSpec
 from spikepod.spec.loading import dump_spec, load_spec, parse_spec
-from spikepod.spec.model import Conv, Layer, Model, Pool, Readout, Surrogate
+from spikepod.spec.model import Conv, Delay, Layer, Model, Pool, Readout, Surrogate
 from spikepod.spec.resources import Resources
 from spikepod.spec.training import Sparsity, Train
 
@@ -11,6 +11,7 @@ __all__ = [
     "Augment",
     "Conv",
     "Data",
+    "Delay",
     "JobSpec",
     "Layer",
     "Model",

@@ -11,6 +11,7 @@ from spikepod.spec.resources import Resources
 from spikepod.spec.section import Section, conflict
 from spikepod.spec.training import Sparsity, Train
 
+_LEAST_LR = 1e-20
 INPUT_KEYS = (
     ("data", "source"),
     ("data", "targets"),
@@ -83,6 +84,12 @@ class JobSpec(Section):
             raise conflict("model.readout.normalize", "with beta 1 it scales all input to zero")
         if self.model.layers[0].conv and self.sparsity.max_activity not in (None, 1):
             raise conflict("sparsity.max_activity", "a network with convolutions takes no cap")
+        if self.model.learns_delays and self.train.delay_lr and self.train.lr < _LEAST_LR:
+            raise conflict(
+                "train.lr",
+                f"should be at least {_LEAST_LR:g}, since learned delays follow its schedule. "
+                "That leaves the weights as they are; train.delay_lr: 0 holds the delays too",
+            )
         return self
 
     @model_validator(mode="after")

@@ -71,6 +71,17 @@ class Pool(Section):
     """Hand on a window's number of spikes, or whether it has any."""
 
 
+class Delay(Section):
+    """Makes spikes take from 0 to `max` steps through a dense connection."""
+
+    max: int = Field(24, ge=1, le=1000)
+    """The longest delay, in steps. Delays start uniform from 0 to this."""
+    per: Literal["sender", "synapse"] = "sender"
+    """One delay for each sender, which costs little, or one for each synapse."""
+    learn: bool = True
+    """Train the delays, at `train.delay_lr`, or keep them as they start."""
+
+
 class Layer(Section):
     """A hidden layer. Keys of other neurons are allowed and have no effect."""
 
@@ -82,6 +93,10 @@ class Layer(Section):
     """The neuron model."""
     recurrent: Literal["none", "full", "self"] = "none"
     """Feed the last step's spikes back to every neuron of the layer, or each to itself."""
+    delay: Delay | None = Field(None, exclude_if=is_none)
+    """Delays on the connection into the layer."""
+    recurrent_delay: Delay | None = Field(None, exclude_if=is_none)
+    """Delays by sender on `recurrent: full`, on top of its one step."""
     beta: float = Field(0.95, ge=0, le=1)
     """The membrane's decay a step (`lif`, `cuba`)."""
     alpha: float = Field(0.8, ge=0, le=1)
@@ -107,7 +122,7 @@ class Layer(Section):
         convolves = isinstance(keys, dict) and keys.get("conv") is not None
         return {"size": None} | keys if convolves else keys
 
-    @field_validator("pool", "size", "recurrent")
+    @field_validator("pool", "size", "recurrent", "delay")
     @classmethod
     def _check_against_conv(cls, value: Any, info: ValidationInfo) -> Any:
         if "conv" not in info.data:  # it has a fault of its own
@@ -124,7 +139,18 @@ class Layer(Section):
                 )
             case "recurrent", Conv(), "full" | "self":
                 raise ValueError("a convolution cannot be recurrent; a dense layer after it can")
+            case "delay", Conv(), Delay():
+                raise ValueError("a convolution takes no delay; a dense layer after it can")
         return value
+
+    @field_validator("recurrent_delay")
+    @classmethod
+    def _check_against_recurrence(cls, delay: Delay | None, info: ValidationInfo) -> Delay | None:
+        if delay and info.data.get("recurrent", "full") != "full":
+            raise ValueError("needs `recurrent: full`")
+        if delay and delay.per != "sender":
+            raise ValueError("recurrent delays are by sender only: set `per: sender`")
+        return delay
 
 
 class Readout(Section):
@@ -146,6 +172,8 @@ class Readout(Section):
     """The neurons' threshold (`spike_count`)."""
     reset: Reset = "subtract"
     """The neurons' reset (`spike_count`)."""
+    delay: Delay | None = Field(None, exclude_if=is_none)
+    """Delays on the connection into the readout."""
 
 
 class Surrogate(Section):
@@ -170,6 +198,12 @@ class Model(Section):
     """The surrogate gradient."""
     layer_delay: Literal[0, 1] = 0
     """With 1, every layer but the first, and the readout, sees the step before."""
+
+    @property
+    def learns_delays(self) -> bool:
+        """Whether any connection has delays that are trained."""
+        delays = [d for layer in self.layers for d in (layer.delay, layer.recurrent_delay)]
+        return any(delay and delay.learn for delay in (*delays, self.readout.delay))
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:

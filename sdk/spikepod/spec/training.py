@@ -16,6 +16,8 @@ Weights = Annotated[
 TensorNames = Annotated[list[Annotated[str, Field(max_length=100)]], Field(max_length=1000)]
 _WEIGHTS = TypeAdapter[dict[str, float]](Weights)
 
+_DELAY_LR = 0.1
+
 
 class Sparsity(Section):
     """How short the spike lists are kept."""
@@ -49,8 +51,10 @@ class Train(Section):
     """PyTorch's optimiser of that name, with its default settings."""
     lr: float = Field(0.002, ge=0, le=1e30)
     """The learning rate at the start."""
+    delay_lr: float = Field(_DELAY_LR, ge=0, le=1e6, exclude_if=lambda lr: lr == _DELAY_LR)
+    """That of learned delays, in steps. It follows the same schedule."""
     weight_decay: float = Field(0.0, ge=0, le=1e6)
-    """Decay of weights and biases; neuron parameters have none."""
+    """Decay of weights and biases; neuron parameters and delays have none."""
     schedule: Literal["cosine", "constant"] = "cosine"
     """How the learning rate changes, batch by batch."""
     clip: float | None = Field(1.5, gt=0, le=1e30)
@@ -86,3 +90,8 @@ class Train(Section):
     @classmethod
     def _take_one_name_as_a_list(cls, names: Any) -> Any:
         return [names] if isinstance(names, str) else names
+
+    @property
+    def delay_pace(self) -> float:
+        """The delays' learning rate over the weights', at every point of the schedule."""
+        return min(self.delay_lr / self.lr, 1e30) if self.lr else 0

@@ -11,6 +11,7 @@ from spikepod.spec import Layer, Model, Readout, Resources, Surrogate, Train
 from spikepod.spec.section import Section
 from spikepod_engine.backends.base import State, pack_step, rest_state
 from spikepod_engine.backends.conformance.convolutions import random_stack
+from spikepod_engine.backends.conformance.delays import with_random_delays
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
@@ -81,8 +82,9 @@ def random_case(
         threshold=pick(0.5, 1),
     )
     surrogate = Surrogate(kind=choices_of(Surrogate, "kind", "surrogate"), slope=pick(2, 10))
+    model = Model(layers=layers, readout=readout, surrogate=surrogate, layer_delay=pick(0, 1))
     network = Network(
-        model=Model(layers=layers, readout=readout, surrogate=surrogate, layer_delay=pick(0, 1)),
+        model=with_random_delays(model, seed, supports),
         inputs=int(rng.integers(1, 2 * largest)),
         classes=pick(2, 3, 5, largest // 2 + 1),
         steps=steps,
@@ -137,6 +139,8 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
             if dynamics := param.dynamics:
                 low = max(dynamics.low, 0.4) if dynamics.kind == "decay" else 0
                 value = rng.uniform(low, dynamics.high, param.shape)
+            elif param.role == "delay":
+                value = rng.uniform(0, param.longest, param.shape)
             elif param is layer.connection.weight:
                 gain = neuron.threshold * (8 if neuron.name == "adlif" else 1) if hidden else 1
                 value = gain * rng.normal(0, 2 / np.sqrt(layer.connection.fan_in), param.shape)
@@ -193,4 +197,8 @@ def random_state(graph: Graph, samples: int, rng: np.random.Generator) -> State:
         if (sent := state.get(f"{population.name}.sent")) is not None:
             fired = variables[:, 0] > threshold
             sent[:] = fired & (fired.cumsum(1) <= population.slots)
+    for connection in graph.connections:
+        if connection.delay:
+            line, recurrent = state[connection.line], connection.source == connection.target
+            line[:] = (rng.random(line.shape) < 0.2) * (1 if recurrent else rng.choice([1, 0.75]))
     return state

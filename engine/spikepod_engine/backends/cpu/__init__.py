@@ -23,7 +23,7 @@ from spikepod_engine.backends.cpu.settings import Tuning, kernel_settings
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model import features
-from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.graph import Graph, Layer, Tensors
 from spikepod_engine.model.neurons import Array
 
 
@@ -36,6 +36,7 @@ class CpuBackend(Backend):
         | features.SEQUENCES
         | features.CONVOLUTIONS
         | {"learn_dynamics", "freeze"}
+        | features.DELAYS
     )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:
@@ -77,8 +78,7 @@ class CpuBackend(Backend):
         """
         graph, values = self.setup.graph, self._new_values(batch)
         state = state and {name: np.array(x, np.float32, order="C") for name, x in state.items()}
-        names = [layer.population.name for layer in graph.layers]
-        carried = [(state[f"{n}.state"], state.get(f"{n}.sent")) for n in names] if state else []
+        carried = [_carried(layer, state) for layer in graph.layers] if state else []
         if training:
             self._kernels.record(
                 _arrays(batch), values, carried, *_controls(training), input_gradient
@@ -163,6 +163,12 @@ def _build(tuning: Tuning) -> Any:
 
 def _arrays(batch: Batch) -> tuple[object, ...]:
     return len(batch), batch.offsets, batch.channels, batch.values, batch.lengths
+
+
+def _carried(layer: Layer, state: State) -> tuple[object, ...]:
+    name = layer.population.name
+    lines = [state[each.line] if each.delay else None for each in layer.connections]
+    return state[f"{name}.state"], state.get(f"{name}.sent"), lines
 
 
 def _controls(training: Training) -> tuple[float, int]:

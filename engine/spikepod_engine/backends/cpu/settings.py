@@ -59,9 +59,9 @@ def kernel_settings(setup: Setup, tuning: Tuning) -> dict[str, Any]:
     return {
         "layers": [
             {
-                "connection": _connection(layer.connection),
+                "connection": _connection(layer.connection, setup),
                 "population": _population(layer.population),
-                "recurrence": layer.recurrence and _connection(layer.recurrence),
+                "recurrence": layer.recurrence and _connection(layer.recurrence, setup),
                 "conv": _conv(layer) if layer.connection.op == "conv" else None,
             }
             for layer in setup.graph.layers
@@ -82,12 +82,15 @@ def _expected_activity(setup: Setup) -> dict[str, float]:
     return {"input": setup.usual_step / setup.graph.inputs, "fired": fired, "listed": listed}
 
 
-def _connection(connection: Connection) -> dict[str, Any]:
+def _connection(connection: Connection, setup: Setup) -> dict[str, Any]:
+    delay = connection.delay
     return {
         "op": connection.op,
         "weight": _param(connection.weight),
         "senders": connection.senders,
         "lag": connection.lag,
+        "delay": delay and _param(delay) | {"pace": setup.train.delay_pace},
+        "delays_synapses": delay is not None and len(delay.shape) == 2,
     }
 
 
@@ -135,4 +138,6 @@ def _param(param: Param) -> dict[str, Any]:
         "kind": structs.DYNAMICS.index(kind),
         "low": low,
         "high": high,
+        "longest": param.longest,
+        "pace": 1,
     }

@@ -26,6 +26,7 @@ class ReferenceBackend(Backend):
         | features.SEQUENCES
         | features.CONVOLUTIONS
         | {"learn_dynamics", "freeze"}
+        | features.DELAYS
     )
     margin = np.inf
 
@@ -47,6 +48,8 @@ class ReferenceBackend(Backend):
         self._connections = [connect(layer.connection, weights) for layer in graph.layers]
         self._hidden = [SpikingNeurons(self.setup, i, weights) for i in range(len(graph.hidden))]
         self._readout = Readout(graph, weights)
+        for connection in self._connections:
+            connection.begin(start, lengths)
         x = batch.dense(graph.inputs)
         x = np.concatenate([np.zeros_like(x[:, :1]), x], axis=1)
         for connection, neurons in zip(self._connections, self._hidden, strict=False):
@@ -54,7 +57,8 @@ class ReferenceBackend(Backend):
         values = self._readout.forward(self._connections[-1].forward(x), start, lengths)
         hidden = self._hidden
         self.margin = min(self._readout.margin, *(neurons.margin for neurons in hidden))
-        ends = [self._readout.end_state(), *(neurons.end_state() for neurons in hidden)]
+        ends = [part.end_state() for part in (self._readout, *hidden)]
+        ends += [connection.end_state() for connection in self._connections]
         return Outputs(
             values=values,
             fired=[int(x.fired.sum()) for x in hidden],

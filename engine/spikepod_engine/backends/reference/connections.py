@@ -1,13 +1,17 @@
 """Each kind of connection, forward and back. Arrays are (samples, steps, neurons)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spikepod_engine.model.graph import Connection
+from spikepod_engine.backends.base import State
+from spikepod_engine.model.graph import Connection, whole_steps
 from spikepod_engine.model.neurons import Array
+
+Lengths = NDArray[np.int32]
 
 
 class Synapses(ABC):
@@ -17,14 +21,37 @@ class Synapses(ABC):
         self.name, self.lag = connection.weight.name, connection.lag
         self.weight = weights[self.name]
 
-    def forward(self, x: Array) -> Array:
-        """The currents. `x` has one step more, at its start: the one before the pass."""
+    def begin(self, start: State, lengths: Lengths) -> None:  # noqa: B027
+        """Before a pass."""
+
+    def end_state(self) -> dict[str, Array]:
+        """Its part of the state after each sample's last step."""
+        return {}
+
+    def hear(self, x: Array) -> None:
+        """Keep the spikes. `x` has one step more, at its start: the one before the pass."""
         self.arrived = x[:, 1 - self.lag : x.shape[1] - self.lag]
+
+    def forward(self, x: Array) -> Array:
+        """Hear those spikes, and return the currents."""
+        self.hear(x)
         return self.apply(self.arrived)
 
-    def backward(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
-        """Fill in the weights' gradient, and return that of the pass's own steps of `x`."""
+    def at_step(self, heard: Sequence[Array]) -> Array:
+        """In a recurrence, the next step's currents from the spikes so far."""
+        return self.apply(heard[-1])
+
+    def back_from_step(self, dcurrent: Array, t: int) -> Array:
+        """In a recurrence, ∂L/∂s[t − 1] from the steps from t on."""
+        return self.transposed(dcurrent[:, t])
+
+    def fill_gradients(self, dcurrent: Array, gradients: dict[str, Array]) -> None:
+        """Of its tensors, from what it has heard."""
         gradients[self.name] = self.weight_gradient(dcurrent, self.arrived)
+
+    def backward(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
+        """Fill in its tensors' gradients, and return that of the pass's own steps of `x`."""
+        self.fill_gradients(dcurrent, gradients)
         return np.pad(self.transposed(dcurrent)[:, self.lag :], ((0, 0), (0, self.lag), (0, 0)))
 
     @abstractmethod
@@ -51,6 +78,83 @@ class Dense(Synapses):
 
     def weight_gradient(self, dcurrent: Array, x: Array) -> Array:
         return np.tensordot(dcurrent, x, axes=((0, 1), (0, 1)))
+
+
+class Delayed(Dense):
+    """Dense synapses with delays, as one masked matrix for each whole number of steps.
+
+    `heard` has the lag applied, and runs from step −`longest` to one past the last.
+    """
+
+    def __init__(self, connection: Connection, weights: dict[str, Array]) -> None:
+        super().__init__(connection, weights)
+        assert connection.delay
+        self.delay, self.longest = connection.delay, connection.delay.longest
+        self.line_name = connection.line
+        steps = np.broadcast_to(whole_steps(weights[self.delay.name]), self.weight.shape)
+        self.masks = {int(k): steps == k for k in np.unique(steps)}
+        self.taps = {k: self.weight * mask for k, mask in self.masks.items()}
+
+    def begin(self, start: State, lengths: Lengths) -> None:
+        self.line, self.lengths = start[self.line_name].astype(np.float64), lengths
+
+    def hear(self, x: Array) -> None:
+        self.steps = x.shape[1] - 1
+        own = x * (np.arange(x.shape[1]) <= self.lengths[:, None])[:, :, None]
+        late = np.pad(own[:, 1 - self.lag :], ((0, 0), (0, 1 - self.lag), (0, 0)))
+        self.heard = np.concatenate([self.line, late], axis=1)
+
+    def forward(self, x: Array) -> Array:
+        self.hear(x)
+        return np.asarray(sum(self._arrived(k) @ tap.T for k, tap in self.taps.items()))
+
+    def at_step(self, heard: Sequence[Array]) -> Array:
+        past = [*self.line.swapaxes(0, 1), *heard]
+        return np.asarray(sum(past[-1 - k] @ tap.T for k, tap in self.taps.items()))
+
+    def back_from_step(self, dcurrent: Array, t: int) -> Array:
+        arriving = (k for k in self.taps if t + k < dcurrent.shape[1])
+        nothing = np.zeros((len(dcurrent), self.weight.shape[1]))
+        return sum((dcurrent[:, t + k] @ self.taps[k] for k in arriving), nothing)
+
+    def fill_gradients(self, dcurrent: Array, gradients: dict[str, Array]) -> None:
+        gradients[self.name] = np.asarray(
+            sum(
+                mask * self.weight_gradient(dcurrent, self._arrived(k))
+                for k, mask in self.masks.items()
+            )
+        )
+        # The differences, from step −1 on, at every step that something heard can arrive at.
+        padded = np.pad(dcurrent, ((0, 0), (2, 2), (0, 0)))
+        difference = (padded[:, 2:] - padded[:, :-2]) / 2
+        heard = np.pad(self.heard, ((0, 0), (1, 0), (0, 0)))
+        each = np.asarray(
+            sum(
+                tap
+                * self.weight_gradient(
+                    difference, heard[:, self.longest - k :][:, : self.steps + 2]
+                )
+                for k, tap in self.taps.items()
+            )
+        )
+        gradients[self.delay.name] = each.sum(0) if len(self.delay.shape) == 1 else each
+
+    def backward(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
+        self.fill_gradients(dcurrent, gradients)
+        padded = np.pad(dcurrent, ((0, 0), (0, self.longest + self.lag), (0, 0)))
+        return np.asarray(
+            sum(padded[:, self.lag + k :][:, : self.steps] @ tap for k, tap in self.taps.items())
+        )
+
+    def end_state(self) -> dict[str, Array]:
+        lines = [
+            x[end : end + self.longest] for x, end in zip(self.heard, self.lengths, strict=True)
+        ]
+        return {self.line_name: np.array(lines)}
+
+    def _arrived(self, k: int) -> Array:
+        """What reaches each step through a delay of k."""
+        return self.heard[:, self.longest - k :][:, : self.steps]
 
 
 class Diagonal(Synapses):
@@ -118,4 +222,4 @@ _KINDS: dict[str, type[Synapses]] = {"dense": Dense, "diagonal": Diagonal, "conv
 
 def connect(connection: Connection, weights: dict[str, Array]) -> Synapses:
     """The synapses of a graph's connection."""
-    return _KINDS[connection.op](connection, weights)
+    return (Delayed if connection.delay else _KINDS[connection.op])(connection, weights)

@@ -45,7 +45,10 @@ class Optimizer:
         self._updates += 1
         for name, param in self._trained.items():
             w, g = weights[name], scale * gradients[name]
-            if param.dynamics:
+            if param.role == "delay":
+                step = lr * train.delay_pace * self._direction(name, g)
+                w = (w - step).clip(0, param.longest)
+            elif param.dynamics:
                 w = _move(param.dynamics, w, -lr * self._direction(name, g))
             elif train.optimizer == "adamw":
                 w = w - lr * (train.weight_decay * w + self._direction(name, g))

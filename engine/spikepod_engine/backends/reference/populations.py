@@ -3,18 +3,15 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spikepod_engine.backends.base import State, Training
 from spikepod_engine.backends.reference import formulas
-from spikepod_engine.backends.reference.connections import connect
+from spikepod_engine.backends.reference.connections import Lengths, connect
 from spikepod_engine.backends.reference.pooling import Pooling
 from spikepod_engine.backends.reference.reductions import Reduction
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.model.graph import Graph, Population
 from spikepod_engine.model.neurons import Array
-
-Lengths = NDArray[np.int32]
 
 
 class _Neurons:
@@ -81,9 +78,11 @@ class SpikingNeurons(_Neurons):
         floor = -np.inf if share is None else share * threshold
         self.fired, self.sent, self.listed = np.zeros((3, *synaptic.shape), bool)
         heard = [start[f"{population.name}.sent"]]
+        if self.recurrence:
+            self.recurrence.begin(start, lengths)
         for t in range(synaptic.shape[1]):
             if self.recurrence:
-                self.current[:, t] += self.recurrence.apply(heard[t])
+                self.current[:, t] += self.recurrence.at_step(heard)
             s, alive = self._spiked(t), self.alive[:, t]
             self.states.append(self.neuron.step(self.states[t], self.p, self.current[:, t], s, s))
             v = self.states[-1][0]
@@ -93,6 +92,8 @@ class SpikingNeurons(_Neurons):
             )
             heard.append(self.sent[:, t])
         self.heard = np.stack(heard, 1).astype(np.float64)
+        if self.recurrence:
+            self.recurrence.hear(self.heard)
         self.margin = min(self._margin(threshold), self._margin(floor))
         self.scale = np.ones_like(self.heard)
         if training and population.dropout:
@@ -103,7 +104,8 @@ class SpikingNeurons(_Neurons):
 
     def end_state(self) -> dict[str, Array]:
         sent = self.heard[np.arange(len(self.lengths)), self.lengths]
-        return super().end_state() | {f"{self.population.name}.sent": sent}
+        under_way = self.recurrence.end_state() if self.recurrence else {}
+        return super().end_state() | under_way | {f"{self.population.name}.sent": sent}
 
     def backward(self, dout: Array, gradients: dict[str, Array]) -> Array:
         """Fill in this population's gradients, and return that of what its connection brought."""
@@ -125,11 +127,11 @@ class SpikingNeurons(_Neurons):
                 dp += np.sum(rest[self.neuron.states :], axis=1)
             dcurrent[:, t] = di + wake[:, 0] * self.alive[:, t]
             if self.recurrence:
-                feedback = feedback + self.recurrence.transposed(dcurrent[:, t])
+                feedback = feedback + self.recurrence.back_from_step(dcurrent, t)
         for param, gradient in zip(self.population.dynamics, dp, strict=True):
             gradients[param.name] = self._gathered(gradient)
-        if loop := self.recurrence:
-            gradients[loop.name] = loop.weight_gradient(dcurrent, self.heard[:, :-1])
+        if self.recurrence:
+            self.recurrence.fill_gradients(dcurrent, gradients)
         return self._synaptic_gradient(dcurrent, gradients)
 
     def _step(self, inputs: list[Array], reset: Array) -> list[Array]:
