@@ -8,9 +8,11 @@ time beside the noise over the mean time just before it, so that a rare long wai
 """
 
 import argparse
+import gzip
 import http.client
 import json
 import multiprocessing
+import os
 import select
 import socket
 import statistics
@@ -25,13 +27,16 @@ from pathlib import Path
 
 import httpx
 
+from spikepod.records import MAX_PREDICTION_BYTES
 from spikepod.spec import Layer
 from spikepod.spec.model import MAX_LAYERS
 from spikepod.sweeps.search import MAX_RUNS
 from spikepod_api.dashboard.form import MAX_DRAFT
 from spikepod_api.guard import MAX_BODY, MAX_KEYS
+from tests.engine.data.making import tone, wav
 from tests.harness import servers
 from tests.harness.deployment import Deployment, tiny_spec
+from tests.harness.tones import tones_spec
 
 TARGET = 5
 CONNECTIONS, STALLED = 8, 600
@@ -69,6 +74,17 @@ NOISES = {
     "sweeps of 1,000 seeds": [(SWEEPS, {"spec": LARGEST, "seeds": MAX_RUNS})],
 }
 UPLOADS = "stalled uploads"
+PREDICT = f"{JOBS}/1/predict"
+# For each kind, what makes its bodies.
+PREDICTIONS = {
+    "small predictions": lambda: [wav(tone(300)), wav(tone(300))[:30]],
+    "largest predictions": lambda: [
+        gzip.compress(wav(tone(400, seconds=3600)), 1),
+        os.urandom(MAX_PREDICTION_BYTES),
+        bytes(MAX_PREDICTION_BYTES + 1),
+    ],
+}
+KINDS = [*NOISES, UPLOADS, *PREDICTIONS]
 
 
 def send(port, token, requests, answers, sockets, ended):
@@ -79,7 +95,8 @@ def send(port, token, requests, answers, sockets, ended):
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     def ask(method, route, body=None):
-        connection.request(method, route, body, headers)
+        with suppress(BrokenPipeError, ConnectionResetError):  # it was refused before its end
+            connection.request(method, route, body, headers)
         (answer := connection.getresponse()).read()
         answers[answer.status] += 1
         return answer.getheader("location")
@@ -122,18 +139,27 @@ def stall(port, token, answers, sockets, ended):
             sockets[index] = start()
 
 
+def bodies_of(kind):
+    if kind in PREDICTIONS:
+        return [(PREDICT, body) for body in PREDICTIONS[kind]()]
+    bodies = [(route, json.dumps(body, separators=(",", ":"))) for route, body in NOISES[kind]]
+    assert all(len(body) <= MAX_BODY for _, body in bodies)
+    return bodies
+
+
 def make_noise(port, token, kind, pipe):
     """In a process of its own, until the pipe says to stop. Answers with the statuses seen."""
     shared = answers, sockets, ended = Counter(), [], threading.Event()
     if kind == UPLOADS:
         work = [(stall, ())]
     else:
-        bodies = [(route, json.dumps(body, separators=(",", ":"))) for route, body in NOISES[kind]]
-        assert all(len(body) <= MAX_BODY for _, body in bodies)
+        bodies = bodies_of(kind)
         work = [(send, (islice(cycle(bodies), n, None),)) for n in range(CONNECTIONS)]
     for target, own in work:
         threading.Thread(target=target, args=(port, token, *own, *shared), daemon=True).start()
     while len(sockets) < len(work):
+        time.sleep(0.001)
+    while kind in PREDICTIONS and not answers:  # until a child has started, or a body is refused
         time.sleep(0.001)
     pipe.send("started")
     pipe.recv()
@@ -219,13 +245,17 @@ def main():
     parser.add_argument("--clustered", action="store_true", help="on PostgreSQL, Redis and S3")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    kinds = [k for k in (*NOISES, UPLOADS) if any(word in k for word in options.words or [""])]
+    kinds = [k for k in KINDS if any(word in k for word in options.words or [""])]
     if not kinds:
-        parser.error(f"the kinds are: {'; '.join([*NOISES, UPLOADS])}")
+        parser.error(f"the kinds are: {'; '.join(KINDS)}")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cluster = stack.enter_context(servers.cluster()) if options.clustered else None
         service = stack.enter_context(Deployment(folder, cluster)).serve()
+        if PREDICTIONS.keys() & kinds:
+            worker = service.worker("trainer")
+            service.client.submit(tones_spec(folder)).wait()
+            worker.stop()
         results, answers = measure(service, kinds, options.rounds, options.seconds)
     table, missed = [["the other user sends", "reads", "writes", "slowest request"]], False
     for kind, result in results.items():

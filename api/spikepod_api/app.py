@@ -14,7 +14,8 @@ from spikepod_api.events import Hub
 from spikepod_api.guard import BodyGuard
 from spikepod_api.monitoring import RequestMonitor, make_registry
 from spikepod_api.pacing import Lines
-from spikepod_api.routes import health, history, jobs, sweeps, tokens, uploads, workers
+from spikepod_api.predicting.pool import Pool
+from spikepod_api.routes import health, history, jobs, predictions, sweeps, tokens, uploads, workers
 from spikepod_store.store import Store
 
 PREFIX = "/api/v1"
@@ -34,8 +35,11 @@ class _Api(FastAPI):
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     poller = asyncio.create_task(app.state.hub.poll())
+    cooler = asyncio.create_task(app.state.predictors.cool())
     yield
     poller.cancel()
+    cooler.cancel()
+    await asyncio.wait([cooler])
 
 
 def create_app(store: Store) -> FastAPI:
@@ -54,7 +58,7 @@ def create_app(store: Store) -> FastAPI:
     app.state.registry = make_registry(store, app.state.hub)
     problems.install(app, dashboard.page_for_status)
     app.state.probes = health.probes_for(store)
-    app.state.lines = Lines()
+    app.state.lines, app.state.predictors = Lines(), Pool(store)
     app.add_middleware(BodyGuard, prefix=PREFIX, bytes_per_second=256 * 2**10)
     app.add_middleware(BodyGuard, prefix="/new/", bytes_per_second=32 * 2**10)  # these hold YAML
     app.add_middleware(RequestMonitor, registry=app.state.registry)
@@ -64,7 +68,7 @@ def create_app(store: Store) -> FastAPI:
         dependencies=[Depends(signed_in)],
         responses=problems.documented(401, 422, 503),
     )
-    for routes in (jobs, history, sweeps, uploads, workers, tokens):
+    for routes in (jobs, history, predictions, sweeps, uploads, workers, tokens):
         api.include_router(routes.router)
     app.include_router(api)
     app.include_router(health.router)

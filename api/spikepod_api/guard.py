@@ -1,6 +1,7 @@
 """Refuses a body that is too large, too deep or not JSON, before any route parses it."""
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -20,11 +21,12 @@ from spikepod_api.problems import problem
 MAX_BODY = 256 * 2**10
 MAX_NESTING = 32
 MAX_KEYS = 4096  # of one object. Each that is wrong becomes an error, in the event loop
+_PREDICTION = re.compile(r"/jobs/[^/]+/predict")
 _SMALL_BODY = 2**10  # an ordinary spec, which earns no rest
 
 
 class BodyGuard:
-    """Covers POST requests under `prefix`. Uploads are PUT, and count their own bytes.
+    """Covers POST requests under `prefix`. Uploads and predictions count their own bytes.
 
     A body is parsed only in its sender's turn, and at no more than `bytes_per_second`.
     """
@@ -33,7 +35,8 @@ class BodyGuard:
         self.app, self.prefix, self.bytes_per_second = app, prefix, bytes_per_second
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST" or not scope["path"].startswith(self.prefix):
+        posted = scope.get("method") == "POST" and scope["path"].startswith(self.prefix)
+        if not posted or _PREDICTION.fullmatch(scope["path"].removeprefix(self.prefix)):
             return await self.app(scope, receive, send)
         request = Request(scope, receive)
         try:

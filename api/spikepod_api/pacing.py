@@ -76,6 +76,24 @@ class Lines:
             end()
 
 
+class Throttle:
+    """Holds each user's bodies, over all their connections, to so many bytes a second."""
+
+    def __init__(self, bytes_per_second: int) -> None:
+        self._rate = bytes_per_second
+        self._due: dict[str, float] = {}
+
+    async def paced(self, user: str, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """The chunks, each once the user's earlier ones have been paid for."""
+        async for chunk in chunks:
+            now = time.monotonic()
+            due = max(now, self._due.get(user, 0))
+            self._due[user] = due + len(chunk) / self._rate
+            if chunk:
+                await asyncio.sleep(due - now)
+                yield chunk
+
+
 def rest_afterwards(seconds: float) -> None:
     """Make the user's next request wait so long after this one."""
     if turn := _turn.get(None):

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -47,17 +48,13 @@ async def receive_blob(
     store: Store, user: User, request: Request, name: str, expected: str = ""
 ) -> str:
     """Store a request's body, and give its digest."""
-    incoming = store.settings.home / "incoming"
     try:
         with _turns.take(user):
             known = await run_in_threadpool(uploads.look_up_blob, store, expected)
             limit = await run_in_threadpool(upload_limit, store, user, mending=bool(known))
-            if int(request.headers.get("content-length", 0)) > limit.size:
-                raise TooLarge(limit.reason)
-            incoming.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=incoming) as folder:
+            with tempfile.TemporaryDirectory(dir=incoming_folder(store)) as folder:
                 path = Path(folder, "body")
-                sha256 = await _receive(store, request, path, limit)
+                sha256 = await receive_file(store, request, path, limit, request.stream())
                 if expected and sha256 != expected:
                     raise SpecError(Problem("sha256", "is not the digest of the body that arrived"))
                 label = printable(name).replace("\n", " ") or f"sha256:{sha256[:12]}"
@@ -67,7 +64,18 @@ async def receive_blob(
         raise Unavailable(f"the service cannot take the upload: {error.strerror}") from error
 
 
-async def _receive(store: Store, request: Request, path: Path, limit: Limit) -> str:
+def incoming_folder(store: Store) -> Path:
+    """Where files in transit lie. What a killed process leaves there goes after a day."""
+    (folder := store.settings.home / "incoming").mkdir(exist_ok=True)
+    return folder
+
+
+async def receive_file(
+    store: Store, request: Request, path: Path, limit: Limit, chunks: AsyncIterator[bytes]
+) -> str:
+    """Write the chunks of a request's body to a file, and give its digest."""
+    if int(request.headers.get("content-length", 0)) > limit.size:
+        raise TooLarge(limit.reason)
     digest = hashlib.sha256()
     with path.open("wb") as file:
 
@@ -80,7 +88,7 @@ async def _receive(store: Store, request: Request, path: Path, limit: Limit) -> 
             digest.update(chunk)
             file.write(chunk)
 
-        async for chunk in request.stream():
+        async for chunk in chunks:
             await run_in_threadpool(write, chunk)
     return digest.hexdigest()
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import shutil
 import tempfile
 import zipfile
@@ -14,8 +15,17 @@ from spikepod.errors import InputError, SpikepodError
 from spikepod.sources.faults import naming_file
 from spikepod.sources.listing import Listing, list_source
 
+Source = str | os.PathLike[str] | Iterable[tuple[Any, Any]]
 VERSION = "1"
 MARK = ".spikepod"  # a hidden entry that holds it, and also tells a zip of arrays from an .npz
+
+
+def named(source: Source) -> tuple[Path | Iterable[tuple[Any, Any]], str]:
+    """A source as `packed` takes it, and what the service's messages are to call it."""
+    if not isinstance(source, str | os.PathLike):
+        return source, "samples"
+    path = Path(source).expanduser()
+    return path, path.resolve().name.encode(errors="replace").decode()[-255:]
 
 
 @contextmanager

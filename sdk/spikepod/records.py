@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 # Users, datasets and partitions. Such a name is safe in a URL, a file name and a terminal.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,99}$"
 NAME_RULE = "up to 100 letters, digits and . _ @ -, starting with a letter or a digit"
+MAX_PREDICTION_BYTES = 64 * 2**20
 
 
 class Record(BaseModel):
@@ -123,6 +124,16 @@ class Artifact(Record):
     name: str
     size: int
     sha256: str
+
+
+class Predictions(Record):
+    """A model's answers for a recording, or a set of them."""
+
+    items: list[dict[str, Any]]
+    """The rows of `spikepod predict --json`: `sample`, with `class` and `logits`, or `values`."""
+    classes: list[str]
+    """What the logits, or the values, stand for."""
+    warnings: list[str]
 
 
 class Dataset(Record):

@@ -24,7 +24,7 @@ _INHERITED = (
     "SPIKEPOD_",
 )
 _SECRET = ("TOKEN", "SECRET", "PASSWORD", "_KEY", "DATABASE_URL", "BROKER_URL", "STORAGE_URL")
-_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _WATCH_SECONDS = 0.25
 
 
@@ -107,7 +107,7 @@ def call_in_child(
             watch()
     if not output:
         last_words = errors.decode(errors="replace").strip().rpartition("\n")[2][:500]
-        kind = ChildKilled if -child.returncode in _FROM_OUTSIDE else ChildDied
+        kind = ChildKilled if -child.returncode in FROM_OUTSIDE else ChildDied
         raise kind(describe_exit(child.returncode) + (f": {last_words}" if last_words else ""))
     outcome, value = json.loads(output)
     if outcome == "result":

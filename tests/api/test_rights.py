@@ -11,7 +11,7 @@ from tests.harness.deployment import tiny_spec
 
 OPEN = {"/healthz", "/readyz", "/metrics"}
 # All that a plain user may do besides reading. Any other change must answer 403.
-ANYONE = {"submit_job", "start_sweep", "upload_blob", "add_dataset"}
+ANYONE = {"submit_job", "start_sweep", "upload_blob", "add_dataset", "predict"}
 ADMIN_READS = {"list_tokens"}
 
 

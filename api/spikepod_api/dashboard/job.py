@@ -8,7 +8,7 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from spikepod.pictures import has_raster
-from spikepod.records import JobRecord
+from spikepod.records import MAX_PREDICTION_BYTES, JobRecord
 from spikepod.spec.document import dump_document
 from spikepod_api.dashboard import queries
 from spikepod_api.dashboard.pages import Visitor, page_router
@@ -45,6 +45,7 @@ def job_page(id: Id, visit: Visitor) -> Response:
         scatter=pictures.scatter(store, id),
         log=queries.last_lines(store, id, LOG_LINES),
         files=history.list_artifacts(store, id),
+        max_recording=MAX_PREDICTION_BYTES,
         spec=_spec_lines(job.spec),
     )
 

@@ -21,7 +21,7 @@ from spikepod_store.store import Store
 router = APIRouter(tags=["data"])
 Digest = Annotated[str, fastapi.Path(pattern=DIGEST_PATTERN)]
 FileName = Annotated[str, Query(max_length=255, description="What messages call the file.")]
-_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 class NewDataset(BaseModel):
@@ -51,7 +51,7 @@ def check_blob(sha256: Digest, store: TheStore, user: Caller) -> Response:
     status_code=201,
     response_class=Response,
     responses=documented(404, 413),
-    openapi_extra={"requestBody": {"content": _BYTES}},
+    openapi_extra={"requestBody": {"content": BYTES}},
 )
 async def upload_blob(
     sha256: Digest, store: TheStore, user: Caller, request: Request, name: FileName = ""

@@ -3,7 +3,7 @@
 import json
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -52,7 +52,7 @@ def predict(
         reading = reading_of(overrides)
         results = spikepod_engine.predict(model, path, record=record, progress=progress, **reading)
     if as_json:
-        print(json.dumps(list(map(_row, results))))
+        print(json.dumps([result.row() for result in results]))
         return
     # Rich would take seconds to lay out a large set.
     cells = [(cell("sample"), cell("class" if results[0].values is None else "values"))]
@@ -60,12 +60,6 @@ def predict(
     width = max(sample.cell_len for sample, _ in cells)
     for sample, label in cells:
         print(sample.plain + " " * (width - sample.cell_len), label.plain, sep="  ")
-
-
-def _row(result: "Prediction") -> dict[str, Any]:
-    if result.values is not None:
-        return {"sample": result.sample, "values": result.values}
-    return {"sample": result.sample, "class": result.label, "logits": result.logits}
 
 
 def _text(result: "Prediction") -> str:

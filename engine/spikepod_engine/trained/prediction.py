@@ -27,9 +27,15 @@ class Prediction:
     logits: Any = None
     values: Any = None
 
+    def row(self) -> dict[str, Any]:
+        """As `spikepod predict --json` prints it."""
+        if self.values is not None:
+            return {"sample": self.sample, "values": self.values}
+        return {"sample": self.sample, "class": self.label, "logits": self.logits}
+
 
 def predict(
-    model: Location,
+    model: Location | TrainedModel,
     source: Location,
     *,
     record: Location | None = None,
@@ -44,7 +50,7 @@ def predict(
     """
     if record is not None:
         _check_target(Path(record).expanduser(), source)
-    trained = open_model(model)
+    trained = model if isinstance(model, TrainedModel) else open_model(model)
     samples = open_samples(trained, source, progress, reading=reading)
     if record is not None:
         recording.of_samples(trained, samples, recording.RECORDABLE, progress).save(record)

@@ -14,7 +14,7 @@ from spikepod.client.job import Job
 from spikepod.client.sweep import Sweep
 from spikepod.display import ProgressDisplay
 from spikepod.errors import InputError, NotFound, SpecError
-from spikepod.packing import packed
+from spikepod.packing import Source, named, packed
 from spikepod.records import (
     NAME_PATTERN,
     NAME_RULE,
@@ -32,7 +32,6 @@ from spikepod.sweeps.records import SweepRecord, SweepReport
 from spikepod.sweeps.search import parse_sweep
 
 Result = TypeVar("Result")
-Source = str | os.PathLike[str] | Iterable[tuple[Any, Any]]
 _INSPECTION_SECONDS = 3600
 
 
@@ -104,11 +103,8 @@ class Client:
         return f"sha256:{self._upload(path)}"
 
     def _upload(self, source: Source) -> str:
-        name = "samples"
-        if isinstance(source, str | os.PathLike):
-            source = Path(source).expanduser()
-            name = source.resolve().name
-        with ProgressDisplay() as display, packed(source) as file:
+        content, name = named(source)
+        with ProgressDisplay() as display, packed(content) as file:
             return transfers.upload(self._connection, file, name, display.advance)
 
     def job(self, job_id: int | str) -> Job:
@@ -176,8 +172,8 @@ class Client:
         options = {"repeatable": True, "timeout": _INSPECTION_SECONDS}
 
         def upload_and_send() -> Dataset:
-            named = body | {"sha256": self._upload(source)}
-            return self._connection.ask(Dataset, "POST", "/datasets", json=named, **options)
+            new = body | {"sha256": self._upload(source)}
+            return self._connection.ask(Dataset, "POST", "/datasets", json=new, **options)
 
         return upload_and_send() if isinstance(source, Iterator) else _uploading(upload_and_send)
 

@@ -1,9 +1,10 @@
 """A job on the service."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from spikepod.client import transfers
 from spikepod.client.connection import Connection
@@ -11,6 +12,7 @@ from spikepod.client.events import Event, follow
 from spikepod.client.notebook import job_html
 from spikepod.display import ProgressDisplay
 from spikepod.errors import Conflict, InputError, JobFailed, NotFound
+from spikepod.packing import Source
 from spikepod.records import Artifact, JobRecord, LogLine, State
 from spikepod.results import EpochMetrics, Summary
 
@@ -110,6 +112,17 @@ class Job:
         if lost:
             raise NotFound("; ".join(dict.fromkeys(lost)))
         return target
+
+    def predict(self, source: Source, **reading: Any) -> list[dict[str, Any]]:
+        """Have the service run the job's model. Gives the rows of `spikepod predict --json`.
+
+        `source` is a recording, or a set as `add_dataset` takes it. `reading` takes the keys of
+        `data` that say how files are read, such as `time_unit`; they win over the model's own.
+        """
+        answer = transfers.predict(self._connection, self.id, source, reading)
+        for text in answer.warnings:
+            warnings.warn(text, stacklevel=2)
+        return answer.items
 
     def cancel(self) -> Self:
         """End the job for good."""

@@ -1,22 +1,26 @@
 """Moves files to and from the service, checked by their SHA-256."""
 
 import hashlib
+import json
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import httpx
 
 from spikepod.client.connection import Connection
 from spikepod.display import size_text
 from spikepod.errors import InputError, SpikepodError, TooLarge
-from spikepod.records import Artifact
+from spikepod.packing import Source, named, packed
+from spikepod.records import MAX_PREDICTION_BYTES, Artifact, Predictions
 
 Progress = Callable[[str, float, float], None]
 _CHUNK = 2**20
 # The answer comes only once the service has passed the whole file on to its storage.
 _UPLOAD_TIMEOUT = httpx.Timeout(60, connect=5, read=3600)
+_PREDICTION_TIMEOUT = httpx.Timeout(60, connect=5, read=300)  # it may have to wait its turn
 
 
 def _chunks(file: Path, label: str, progress: Progress) -> Iterator[bytes]:
@@ -40,7 +44,6 @@ def digest_of(file: Path, label: str = "", progress: Progress = lambda *_: None)
 
 def upload(connection: Connection, file: Path, name: str, progress: Progress) -> str:
     """Send a file, unless the service has its content already, and give its digest."""
-    name = name.encode(errors="replace").decode()[-255:]
     sha256 = digest_of(file, f"reading {name}", progress)
     answer, size = connection.send("HEAD", f"/blobs/{sha256}", accept=404), file.stat().st_size
     if answer.is_success:
@@ -65,6 +68,34 @@ def upload(connection: Connection, file: Path, name: str, progress: Progress) ->
 
     connection.retrying(put)
     return sha256
+
+
+def predict(
+    connection: Connection, job_id: int, source: Source, reading: Mapping[str, Any]
+) -> Predictions:
+    """Send a source for a job's model to answer."""
+    content, name = named(source)
+    overrides = [f"data.{key}={_as_json(value)}" for key, value in reading.items()]
+    with packed(content) as file:
+        if (size := file.stat().st_size) > MAX_PREDICTION_BYTES:
+            raise TooLarge(
+                f"{name} is {size_text(size)}, and a prediction takes at most "
+                f"{size_text(MAX_PREDICTION_BYTES)}: send less at a time, or run "
+                f"`spikepod predict job:{job_id}`"
+            )
+        return connection.ask(
+            Predictions,
+            "POST",
+            f"/jobs/{job_id}/predict",
+            params={"name": name, "set": overrides},
+            content=b"".join(_chunks(file, name, lambda *_: None)),
+            repeatable=True,
+            timeout=_PREDICTION_TIMEOUT,
+        )
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())
 
 
 def download(connection: Connection, job_id: int, artifact: Artifact, folder: Path) -> None:

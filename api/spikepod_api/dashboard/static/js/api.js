@@ -18,7 +18,10 @@ const csrf = document.querySelector("meta[name=csrf]");
 async function send(method, url, { body, headers, signal } = {}) {
   const options = { method, signal, headers: { "X-CSRF-Token": csrf.content, ...headers } };
   if (method === "GET") options.signal = AbortSignal.timeout(30_000);
-  if (body !== undefined) {
+  if (body instanceof Blob) {
+    options.body = body;
+    options.headers["Content-Type"] = "application/octet-stream";
+  } else if (body !== undefined) {
     options.body = JSON.stringify(body);
     options.headers["Content-Type"] = "application/json";
   }
