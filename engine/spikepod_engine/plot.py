@@ -46,7 +46,7 @@ def raster(spikes: ArrayLike, *, dt: float | None = None, ax: Axes | None = None
     marks = {"marker": "|", "markersize": height, "color": "black", "linestyle": ""}
     ax.plot(steps * (dt or 1), neurons, rasterized=len(steps) > _MOST_VECTOR_MARKS, **marks)  # type: ignore[arg-type]
     ax.set(ylabel="neuron", ylim=(-0.5, fired.shape[1] - 0.5))
-    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.yaxis.set_major_locator(_whole_ticks())
     _label_time(ax, len(fired), dt)
     return figure
 
@@ -103,7 +103,7 @@ def curves(
         text.set_parse_math(False)
     for axes, label in ((losses, "loss"), (scores, metric_name(metric))):
         axes.set(xlabel="epoch", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(_whole_ticks())
     if metric != "r2":
         scores.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
@@ -162,6 +162,10 @@ def _of_one_sample(given: ArrayLike, what: str, form: str, ranks: tuple[int, int
             f"out.{what}[layer][sample] is one"
         )
     return array.reshape(len(array), -1)
+
+
+def _whole_ticks() -> MaxNLocator:
+    return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
 
 
 def _label_time(ax: Axes, steps: int, dt: float | None) -> None:

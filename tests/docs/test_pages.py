@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from docs import make_features, make_spec
+from docs import make_api, make_features, make_spec
 from tests.harness.processes import Process, free_port
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -96,6 +96,10 @@ def test_a_failing_command_fails_the_page_unless_it_is_marked(tmp_path):
 
 def test_the_spec_page_is_current():
     assert make_spec.PAGE.read_text() == make_spec.page(), "run `python -m docs.make_spec`"
+
+
+def test_the_api_page_is_current():
+    assert make_api.PAGE.read_text() == make_api.page(), "run `python -m docs.make_api`"
 
 
 def anchors(page):

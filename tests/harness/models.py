@@ -51,7 +51,7 @@ def make_model(counts, model, *, classes="012", weights=None, **settings):
     for name, info in network.lower().params.items():
         if name in (weights or {}):
             given[name] = np.broadcast_to(weights[name], info.shape).astype(np.float32, order="C")
-        elif len(info.shape) == 1 and not info.dynamics:
+        elif len(info.shape) == 1 and info.role in ("weight", "bias"):
             given[name] = rng.normal(0, 0.02, info.shape).astype(np.float32)
     batch = Batch.from_dense(counts, np.zeros(len(counts), int))
     tensors = initial_weights(Setup.of(network, Train(target_rate=0.15)), 0, batch, given)

@@ -16,7 +16,7 @@ from spikepod.display import listed_score
 from spikepod.errors import InputError
 from spikepod.results import EpochMetrics, Summary
 from spikepod_engine.data import Samples
-from spikepod_engine.library.sources import Sources, array_of
+from spikepod_engine.library.sources import Sources, array_of, is_array
 from spikepod_engine.model.weights import FILE_NAME, TrainedModel, check_tensors
 from spikepod_engine.train.run_folder import RunFolder
 from spikepod_engine.trained import evaluation, recording
@@ -60,8 +60,8 @@ class Model:
     def encode(self, source: Any, **reading: Any) -> NDArray[np.float32]:
         """Recordings as the model's input, [sample, time, input], binned or coded as in training.
 
-        `source` is a path, an array of samples, or a sequence of (events, label). `reading` takes
-        the keys of `data` that say how files are read, such as `time_unit="ms"`.
+        `source` is a path, an array of samples, a list of recordings, or anything that `train`
+        takes. `reading` has keys of `data` that say how files are read, such as `time_unit="ms"`.
         """
         return recording.dense_input(self._trained, self._samples(source, reading))
 
@@ -79,11 +79,12 @@ class Model:
         sample's own `lengths`. Anything else goes through `encode` first.
         """
         trained = self._checked()
-        if _is_array(x):
+        if is_array(x):
             x = array_of("x", x)
             if recording.is_input(trained, x) and not reading:
                 return recording.of_array(trained, x, lengths, record)
-            if x.ndim < 3 and trained.encoding.kind not in ("features", "images"):
+            is_still = trained.encoding.kind in ("features", "images")
+            if x.ndim < 3 and not (is_still or x.dtype.names):
                 raise InputError(
                     f"x should have the shape [sample, time, {trained.graph.inputs}], not "
                     f"{list(x.shape)}; one sample is x[None]"
@@ -107,7 +108,9 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a weights file, for `load`, the commands and `train.init`."""
-        self._checked().save(Path(path).expanduser())
+        if (file := Path(path).expanduser()).is_dir():
+            raise InputError(f"{file} is a folder: name a file, such as {file / FILE_NAME}")
+        self._checked().save(file)
 
     def __repr__(self) -> str:
         graph, summary = self._trained.graph, self.summary
@@ -129,7 +132,7 @@ class Model:
 
     def _samples(self, source: Any, reading: dict[str, Any]) -> Samples:
         with Sources() as sources:
-            path = sources.add("x", array_of("x", source) if _is_array(source) else source)
+            path = sources.add("x", source)
             return open_samples(self._trained, path, no_progress, reading=reading)
 
 
@@ -152,8 +155,3 @@ def load(model: Location) -> Model:
         raise InputError(
             f"{path}: its summary or metrics cannot be read; {run.model} alone can be loaded"
         ) from None
-
-
-def _is_array(x: Any) -> bool:
-    """Nested lists are one, but not a list of (events, label)."""
-    return hasattr(x, "__array__") or (isinstance(x, list) and not (x and type(x[0]) is tuple))

@@ -1,10 +1,12 @@
 """Writes data that is given in Python to files, so that it is read as any other source is."""
 
+import csv
 import hashlib
+import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from spikepod.errors import InputError
 from spikepod.packing import packed
-from spikepod_engine.system.files import cannot_write
+from spikepod_engine.system.files import cannot_write, write_atomically
 
 _MOST_EVENT_COLUMNS = 4  # a wider plain array cannot be a table of events
 
@@ -39,15 +41,17 @@ class Sources(ExitStack):
         super().__exit__(kind, error, trace)
 
     def add(self, argument: str, given: Any) -> str:
-        """The source for a path, inputs, (x, y), named arrays, or a sequence of (events, label)."""
+        """The source for a path, x, (x, y), named arrays, or a sequence of (events, label)."""
         if isinstance(given, str | os.PathLike):
             return os.fspath(given)
-        if isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], tuple):
-            given = _pair(argument, *given)
-        elif hasattr(given, "__array__") and not _holds_objects(given):
-            given = {"x": given}
+        if _is_pair(given):
+            given = _arranged(argument, *given)
+        elif is_array(given) or _lists_recordings(given):
+            given = _arranged(argument, given, None)
         if isinstance(given, Mapping):
             self.files[argument] = self._write_arrays(argument, given)
+        elif isinstance(given, list) and given and all(_is_file_and_label(x) for x in given):
+            self.files[argument] = self._write_manifest(argument, given)
         elif isinstance(given, Iterable) or hasattr(given, "__getitem__"):
             self.files[argument] = self._write_samples(argument, given)
         else:
@@ -82,6 +86,14 @@ class Sources(ExitStack):
             raise cannot_write(file, error) from error
         return file
 
+    def _write_manifest(self, argument: str, files: list[tuple[Any, Any]]) -> Path:
+        rows = [(Path(path).expanduser().absolute(), label) for path, label in files]
+        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(
+            [("path", "label"), *rows]
+        )
+        write_atomically(file := self._folder / f"{argument}.csv", text.getvalue())
+        return file
+
     def _write_samples(self, argument: str, samples: Any) -> Path:
         shapes = []
 
@@ -111,26 +123,44 @@ def array_of(name: str, given: Any) -> NDArray[Any]:
     return array.astype(str) if array.dtype.hasobject else array
 
 
-def _pair(argument: str, x: Any, y: Any) -> Any:
-    """Named arrays, or samples if `x` is a list of recordings that do not stack."""
-    if not (hasattr(x, "__len__") and hasattr(y, "__len__")):
+def is_array(given: Any) -> bool:
+    """Whether it is one array or nested lists, and no list of recordings or of samples."""
+    if isinstance(given, list):
+        return not (_lists_recordings(given) or any(isinstance(x, tuple) for x in given))
+    return hasattr(given, "__array__") and not _lists_recordings(given)
+
+
+def _lists_recordings(given: Any) -> bool:
+    """Files, tables of events, or arrays that do not stack."""
+    is_column = getattr(given, "ndim", 0) == 1 and getattr(given.dtype, "kind", "f") in "OU"
+    if not (isinstance(given, list) or is_column) or any(isinstance(x, tuple) for x in given):
+        return False
+    named = (str, os.PathLike, Mapping)
+    if any(isinstance(x, named) or getattr(getattr(x, "dtype", 0), "names", 0) for x in given):
+        return True
+    return is_column or len({len(x) for x in given if hasattr(x, "__len__")}) > 1
+
+
+def _is_pair(given: Any) -> bool:
+    """Whether it is (x, y), and not two samples."""
+    if not (isinstance(given, tuple | list) and len(given) == 2) or isinstance(given[0], tuple):
+        return False
+    return isinstance(given, tuple) or getattr(given[0], "ndim", 0) > getattr(given[1], "ndim", 1)
+
+
+def _is_file_and_label(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str | os.PathLike)
+
+
+def _arranged(argument: str, x: Any, y: Any) -> Any:
+    """Named arrays, or (recording, label) for each sample."""
+    if not (np.iterable(x) and isinstance(x, Sized) and (y is None or isinstance(y, Sized))):
         raise InputError(f"{argument}: x and y should be arrays, with a row for each sample")
-    if len(x) != len(y):
+    if y is not None and len(x) != len(y):
         raise InputError(
             f"{argument}: x has {len(x):,} samples and y has {len(y):,}. Samples come first: "
             "x is [sample, time, input]"
         )
-    listed = isinstance(x, list) or _holds_objects(x)
-    if listed and (any(map(_is_table, x)) or len({np.shape(sample) for sample in x}) > 1):
-        return list(zip(x, y, strict=True))
-    return {"x": list(x) if listed else x, "y": y}
-
-
-def _holds_objects(given: Any) -> bool:
-    return isinstance(given, np.ndarray) and given.dtype.hasobject
-
-
-def _is_table(sample: Any) -> bool:
-    return isinstance(sample, Mapping) or bool(
-        isinstance(sample, np.ndarray) and sample.dtype.names
-    )
+    if _lists_recordings(x):
+        return list(zip(x, [None] * len(x) if y is None else array_of("y", y), strict=True))
+    return {"x": x} | ({} if y is None else {"y": y})

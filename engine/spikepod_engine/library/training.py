@@ -5,19 +5,21 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from spikepod.display import ProgressDisplay
+from spikepod.display import ProgressDisplay, console
 from spikepod.errors import InputError, SpikepodError
 from spikepod.results import EpochMetrics
 from spikepod.spec import JobSpec
-from spikepod.spec.loading import SpecLike, as_document, locate_inputs, parse_spec
+from spikepod.spec.loading import SpecLike, as_document, locate_inputs, parse_spec, plain
 from spikepod_engine.commands.train import require_local
 from spikepod_engine.library.model import Model, load
-from spikepod_engine.library.sources import Sources
+from spikepod_engine.library.sources import Sources, is_array
 from spikepod_engine.train import run_folder, trainer
 
 _KEYS = {"data": "source", "validation": "validation", "test": "test"}
@@ -47,18 +49,31 @@ def train(
     """
     if not (on_epoch is None or callable(on_epoch)):
         raise InputError(f"on_epoch should be a function, not {type(on_epoch).__name__}")
-    with Sources() as sources, ProgressDisplay() as display:
+    with Sources() as sources, _display(shown=progress) as display:
         job = _job(spec, {"data": data, "validation": validation, "test": test}, sources)
         if out is None:
             folder = Path(sources.enter_context(tempfile.TemporaryDirectory(prefix="spikepod-")))
         else:
             folder = Path(out).expanduser()
             job = _with_data_in(folder, job, sources)
-        follower = _Follower(job, display if progress else None, on_epoch)
+        follower = _Follower(job, display, on_epoch)
         if trainer.train(job, folder, follower, checkpoint_seconds=60 if out else math.inf) is None:
             advice = f"; `spikepod train {folder}/spec.yaml --out {folder} --resume` goes on"
             raise SpikepodError(f"resources.max_time ran out{advice if out else ''}")
         return load(folder)
+
+
+class _Display(Protocol):
+    def advance(self, label: str, done: float, total: float) -> None: ...
+    def say(self, line: str) -> None: ...
+
+
+def _display(*, shown: bool) -> AbstractContextManager[_Display | None]:
+    if shown and console().is_jupyter:
+        from spikepod_engine.library.notebook import NotebookDisplay
+
+        return NotebookDisplay()
+    return ProgressDisplay() if shown else nullcontext()
 
 
 def _job(spec: SpecLike, given: dict[str, Any], sources: Sources) -> JobSpec:
@@ -67,8 +82,10 @@ def _job(spec: SpecLike, given: dict[str, Any], sources: Sources) -> JobSpec:
         return parse_spec(document)
     for argument, value in given.items():
         is_groups = isinstance(value, Mapping) and "x" not in value
-        if argument != "data" and (is_groups or isinstance(value, int | float)):
-            section[argument] = value
+        if argument != "data" and (is_groups or isinstance(value, Real)):
+            section[argument] = plain(value)
+        elif is_array(value) and not isinstance(value, list):
+            raise InputError(f"{argument} needs its targets too: give {argument}=(x, y)")
         elif value is not None:
             section[_KEYS[argument]] = sources.add(argument, value)
     if shape := sources.shapes.get("data"):
@@ -100,7 +117,7 @@ class _Follower(trainer.Observer):
     def __init__(
         self,
         job: JobSpec,
-        display: ProgressDisplay | None,
+        display: _Display | None,
         on_epoch: Callable[[EpochMetrics], object] | None,
     ) -> None:
         self._display, self._on_epoch, self._enough = display, on_epoch, False

@@ -56,7 +56,7 @@ class Stream:
         return self.advance(input_batch(self._model.encoding, x[None]))[0]
 
     def advance(self, batch: Batch) -> tuple[Array, Array]:
-        """Each step's outputs for one sample, and the answers so far of the steps that count."""
+        """Internal: each step's outputs, and the answers so far of the steps that count."""
         outputs = self._backend.forward(batch, state=self._state)
         assert outputs.state
         units, skipped = outputs.values[0], max(self._readout.skip_steps - self._steps, 0)

@@ -1,6 +1,5 @@
 """The entry to the service from Python."""
 
-import os
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping

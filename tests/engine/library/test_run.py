@@ -18,6 +18,7 @@ NETWORKS = {
         [{"size": 70, "recurrent": "full"}, {"neuron": "adlif", "recurrent": "self"}],
         {},
     ),
+    "delays": ([{"delay": {"max": 5}, "recurrent": "full", "recurrent_delay": {"max": 3}}], {}),
     "capped": ([{"size": 70, "reset": "subtract"}], {"max_activity": 0.1}),
     "convolutions": ([CONV, {"conv": {"channels": 20, "kernel": [1, 2]}}, {}], {}),
 }

@@ -104,6 +104,19 @@ def test_events_are_binned_and_recordings_may_differ_in_length():
     np.testing.assert_array_equal(model.run(x, lengths=out.lengths).output, out.output)
 
 
+def test_recordings_may_be_listed_with_or_without_labels(tmp_path):
+    x, y = arrays(12)
+    files = [tmp_path / f"{n}, a.npy" for n in range(12)]
+    for file, sample in zip(files, x, strict=True):
+        np.save(file, sample)
+    model = train(changed(data={"steps": 12}), (files, y), validation=np.float32(0.25))
+    np.testing.assert_equal(model.weights, train(SPEC, [x, y], validation=0.25).weights)
+    np.testing.assert_array_equal(model.encode(files[::-1]), x[::-1])
+    np.testing.assert_array_equal(model.encode([x[0], x[1, :5]])[1, :5], x[1, :5])
+    events = np.rec.fromarrays(np.nonzero(x[3]), names="time_ms,channel")
+    np.testing.assert_array_equal(model.run(events).output, model.run(x[3:4]).output)
+
+
 def test_features_are_coded_and_a_regression_answers_in_its_units():
     x = np.random.default_rng(0).random((120, 5))
     y = 1000 + 50 * x[:, 0]
@@ -120,6 +133,7 @@ def test_features_are_coded_and_a_regression_answers_in_its_units():
     ("data", "message"),
     [
         (None, "data.source: is required"),
+        (arrays()[0], "needs its targets too"),
         (3, r"data should be \(x, y\)"),
         ((arrays()[0].swapaxes(0, 1), arrays()[1]), "x has 12 samples and y has 90. Samples come"),
         ((arrays()[0], [None] * 90), "y should hold only numbers, or only text"),

@@ -104,7 +104,9 @@ def test_a_convolution_gives_its_pooled_maps():
         assert_same(own, other)
 
 
-@pytest.mark.parametrize("keys", [{"dropout": 0.4}, {"max_activity": 0.05, "recurrent": "full"}])
+@pytest.mark.parametrize(
+    "keys", [{"dropout": 0.4}, {"max_activity": 0.05, "recurrent": "full"}, {"delay": {"max": 3}}]
+)
 def test_a_layer_sends_what_a_readout_would_hear(keys):
     """With sparse gradients, own lengths and several threads."""
     x, lengths, options = noise(5, 12, 9), [12, 3, 7, 12, 1], {"target_rate": 0.2}

@@ -1,0 +1,2 @@
+# What runs the notebook in examples/.
+.venv/bin/pip install --quiet nbclient ipykernel
