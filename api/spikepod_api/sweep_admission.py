@@ -1,17 +1,19 @@
 """Turns a sweep into its runs, each of which passes the checks of any other job."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 
 from spikepod.errors import Problem, SpecError
 from spikepod.spec import JobSpec
 from spikepod.spec.job import INPUT_KEYS
-from spikepod.sweeps.search import Setting, SweepSpec
+from spikepod.sweeps.search import MAX_RUNS, Setting, SweepSpec
 from spikepod.sweeps.table import value_text
 from spikepod_api import pacing
 from spikepod_api.admission import admit
+from spikepod_api.folds import folds_of, testing_on
 from spikepod_api.named_data import as_written
 from spikepod_api.planning import Planner
 from spikepod_store.accounts.users import User
@@ -19,7 +21,7 @@ from spikepod_store.files import uploads
 from spikepod_store.queue.jobs import Submission
 from spikepod_store.queue.partitions import AUTOMATIC, Needs, read_partitions
 from spikepod_store.store import Store
-from spikepod_store.sweeps.sweeps import Planned
+from spikepod_store.sweeps.sweeps import Planned, PlannedRun
 
 _LONGEST_REST = 10  # seconds: well within a client's patience
 _MAX_NAME = 200
@@ -64,13 +66,22 @@ def _admit_settings(store: Store, user: User, sweep: SweepSpec, dry_run: bool) -
     backend = _one_backend(store, [planned.needs for _, planned in plans])
     firsts = [settle(setting, *each) for setting, each in zip(settings, plans, strict=True)]
     shown = [_with_file_names(store, setting) for setting in settings]
-    # Seed by seed, so that every setting has a first result early on.
-    runs = [
-        (index, _run(first, shown[index], first.spec.seed + offset))
-        for offset in range(sweep.seeds)
-        for index, first in enumerate(firsts)
-    ]
-    return Planned(sweep, settings, runs)
+    folds = folds_of(store, user, sweep.folds, [f.spec for f in firsts]) if sweep.folds else None
+    names: Sequence[str | None] = folds.names if folds else [None]
+    if (count := len(settings) * len(names) * sweep.seeds) > MAX_RUNS:
+        message = f"bring the sweep to {count:,} runs; the limit is {MAX_RUNS:,}"
+        raise SpecError(Problem("folds", message))
+
+    def run(index: int, fold: str | None, offset: int) -> PlannedRun:
+        first, setting = firsts[index], shown[index]
+        if folds and fold:
+            first = replace(first, spec=testing_on(first.spec, folds, fold))
+            setting = setting | {"fold": fold}
+        return PlannedRun(index, _run(first, setting, first.spec.seed + offset), fold)
+
+    # Seed by seed and fold by fold, so that every setting has a first result early on.
+    order = product(range(sweep.seeds), names, range(len(settings)))
+    return Planned(sweep, settings, [run(index, fold, n) for n, fold, index in order], folds)
 
 
 def _one_backend(store: Store, all_needs: list[Needs]) -> str:

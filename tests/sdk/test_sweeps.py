@@ -13,6 +13,7 @@ import yaml
 import spikepod
 from spikepod.sweeps.search import parse_axes, parse_sweep
 from tests.harness.deployment import Deployment, tiny_spec
+from tests.harness.models import DT, random_counts, write_recordings
 from tests.harness.processes import until
 
 
@@ -59,6 +60,9 @@ def test_a_grid_prints_its_table_and_its_failures(service, cli, spec_file):
         ({"random": {"train.lr": {"low": 0, "high": 1, "log": True}}}, "start above 0"),
         ({"random": {"train.lr": "small"}}, "a list of values"),
         ({"samples": 3}, "no key is random"),
+        ({"folds": 1}, "a group such as speaker, or from 2"),
+        ({"folds": 600, "seeds": 2}, "1,200 runs"),
+        ({"folds": 2, "grid": {"data.test": [0.1]}}, "the folds are the test sets"),
         ({"halving": 2}, "less than train.epochs"),
         ({"halving": 1, "grid": {"data.validation": [0]}}, "set data.validation"),
     ],
@@ -156,3 +160,32 @@ def test_one_command_sweeps_the_spoken_digits_over_two_workers_and_a_restart(sha
         assert [size for size, _ in rows] == ["16", "64"], command.output()
         assert 20 < float(rows[0][1]) < float(rows[1][1])
         assert {job.record.worker for job in service.client.sweep(1).jobs()} == {"one", "two"}
+
+
+@pytest.fixture
+def spoken(tmp_path):
+    """A spec whose data has three speakers."""
+    source = write_recordings(
+        tmp_path / "set.h5", random_counts(), speaker=np.arange(len(random_counts())) // 3 % 3
+    )
+    return tiny_spec() | {"data": {"source": str(source), "steps": 20, "dt": DT, "validation": 0.3}}
+
+
+@pytest.mark.slow
+def test_folds_test_on_each_speaker(service, cli, spoken, tmp_path):
+    (path := tmp_path / "spoken.yaml").write_text(yaml.safe_dump(spoken))
+    result = cli("sweep", "run", path, "--folds", "Speaker", "--wait", env=service.environment)
+    number, *_, headings, scores, _, last = result.stdout.splitlines()
+    summaries = [job.summary for job in service.client.sweep(number).jobs()]
+    assert [s.held_out["test"] for s in summaries] == [{"speaker": [name]} for name in "012"]
+    assert headings.split() == ["0", "1", "2"]
+    assert scores.split() == [f"{100 * s.test_accuracy:.1f}" for s in summaries]
+    assert last.endswith("over n runs: 3 folds by Speaker × 1 seed.")
+    page = service.http.get(f"{service.url}/sweeps/{number}").text
+    assert "Test % on each Speaker" in page
+
+    spoken["data"]["validation"] = {"speaker": [0, 1]}
+    with pytest.raises(spikepod.InputError, match="takes two values of speaker"):
+        service.client.submit_sweep(spoken, folds="speaker")
+    with pytest.raises(spikepod.InputError, match="has no 'person'; it has speaker"):
+        service.client.submit_sweep(spoken, folds="person")

@@ -8,6 +8,7 @@ from sqlalchemy import event
 
 from spikepod.errors import Conflict, NotFound, SpecError
 from spikepod.results import Summary
+from spikepod.sweeps import table
 from spikepod.sweeps.search import parse_sweep
 from spikepod_api.sweep_admission import admit_sweep
 from spikepod_store.accounts.users import User
@@ -24,10 +25,10 @@ def start(store, key=None, **search):
     return sweeps.create(store, ANN, admit_sweep(store, ANN, sweep), key)
 
 
-def succeed(store, lease, accuracy):
+def succeed(store, lease, accuracy, **more):
     figures = {"val_accuracy": accuracy, "test_accuracy": accuracy - 0.1, "seconds": 2}
     rest = {"firing_rate": [], "warnings": [], "device": {}, "versions": {}, "data_checksum": ""}
-    summary = Summary(backend="cpu", epochs=1, best_epoch=1, **figures, **rest)
+    summary = Summary(backend="cpu", epochs=1, best_epoch=1, **figures, **rest, **more)
     leases.succeed(store, lease, summary, leases.Snapshot("none", [], 1))
 
 
@@ -166,3 +167,20 @@ def test_one_setting_is_left_however_the_means_move(rounds):
         scores = {2**rung: dict(enumerate(means[4 * rung : 4 * rung + 4])) for rung in range(3)}
         stopped |= halving.losers(scores, 2, stopped)
     assert len(stopped) < 4
+
+
+def test_folds_are_crossed_with_settings_and_ranked_by_the_selected_score(store, lab):
+    spec = {"data": {"source": "randman"}, "train": {"select": "macro_f1"}}
+    sweep = start(store, spec=spec, grid={"train.lr": [0.1, 0.2]}, folds=2, seeds=2)
+    worker, seen = lab.worker(), set()
+    while lease := leases.claim(store, worker):
+        job = jobs.get(store, lease.job_id).spec
+        lr, fold = job["train"]["lr"], job["data"]["fold"]
+        seen.add((lr, fold, job["seed"]))
+        succeed(store, lease, 1 - lr, val_macro_f1=lr, test_macro_f1=lr + 0.5 * (fold == "2/2"))
+    report = sweeps.report(store, sweep)
+    assert (len(seen), report.ranked_by, report.folds.names) == (8, "macro_f1", ["1/2", "2/2"])
+    assert table.best(report).values == {"train.lr": 0.2}
+    row = table.flat_rows(report)[1]
+    assert (row["test_macro_f1_on_1/2"], row["test_macro_f1_on_2/2"]) == pytest.approx((0.2, 0.7))
+    assert (row["test_macro_f1_mean"], row["val_accuracy_mean"]) == pytest.approx((0.45, 0.8))

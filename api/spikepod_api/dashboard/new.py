@@ -158,7 +158,7 @@ def _plan(visit: Visit, spec: JobSpec, search: dict[str, str] | None) -> tuple[o
     if search is not None:
         body = {"spec": body, **_search(search)}
         planned = admit_sweep(store, visit.user, parse_sweep(body), dry_run=True)
-        submission = planned.runs[0][1]
+        submission = planned.runs[0].submission
     with store.db.read() as connection:
         waiting = scheduling.why_waiting(submission.needs, read_partitions(connection))
     values = {"plan": plan, "spec": spec, "waiting": waiting, "sweep": planned}
@@ -190,4 +190,6 @@ def _search(texts: dict[str, str]) -> dict[str, Any]:
         if text := texts.get(key, "").strip():
             number = parse_value(text, key)
             search[key] = {"epoch": number} if key == "halving" else number
+    if folds := texts.get("folds", "").strip():
+        search["folds"] = folds
     return search

@@ -30,7 +30,7 @@ def start_sweep(
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> SweepReport:
-    """Queue a job for each setting and seed. If one setting is invalid, none is queued."""
+    """Queue a job for each setting, fold and seed. If one setting is invalid, none is queued."""
     digest = hashlib.sha256(sweep.model_dump_json(exclude_unset=True).encode()).hexdigest()
     key = RequestKey(idempotency_key, digest) if idempotency_key else None
     earlier = sweeps.find_repeat(store, user, key) if key else None

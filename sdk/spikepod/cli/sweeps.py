@@ -4,9 +4,10 @@ import sys
 from typing import Annotated
 
 import typer
+from rich.table import Table
 
 from spikepod.cli.options import AsJson, Overrides, SpecFile
-from spikepod.cli.output import coloured, print_json, print_table
+from spikepod.cli.output import cell, coloured, print_json, print_table, print_wide
 from spikepod.client import Client, Sweep
 from spikepod.display import ago, printable
 from spikepod.errors import InputError, SpikepodError
@@ -16,6 +17,7 @@ from spikepod.sweeps import table
 from spikepod.sweeps.records import SweepRecord, SweepReport
 from spikepod.sweeps.search import parse_axes
 
+_MOST_FOLDS = 16
 SweepId = Annotated[str, typer.Argument(metavar="ID", help="A sweep's id.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it to its end; exit 1 if a run fails.")]
 
@@ -34,6 +36,10 @@ def run(
         int | None, typer.Option(metavar="N", help="Random draws to make; 10 unless given.")
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="Runs of each setting.")] = 1,
+    folds: Annotated[
+        str | None,
+        typer.Option(metavar="GROUP|N", help="Test on each value of a group, or on N parts."),
+    ] = None,
     halving: Annotated[
         int | None,
         typer.Option(metavar="EPOCH", help="Stop the worse half here, at twice this, and so on."),
@@ -42,13 +48,14 @@ def run(
     wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
-    """Queue a job for each setting and seed, and print the sweep's id."""
+    """Queue a job for each setting, fold and seed, and print the sweep's id."""
     sweep = Client().submit_sweep(
         load_spec(spec_file, overrides or []),
         grid=parse_axes(grid or [], "grid"),
         random=parse_axes(random or [], "random"),
         samples=samples,
         seeds=seeds,
+        folds=folds,
         halving=halving,
     )
     if not as_json:
@@ -93,11 +100,32 @@ def _report(sweep: Sweep, *, wait: bool, as_json: bool, as_csv: bool = False) ->
 def _print(sweep: SweepReport) -> None:
     (*keys, validation, test, n, note), rows = table.text_rows(sweep)
     print_table(",".join([*keys, f">{validation}", f">{test}", f">{n}", note]), rows, empty="")
-    print(f"\nsweep {sweep.id} on {sweep.backend}: {_counts(sweep)}. Mean ± sd over n seeds.")
+    over = "n seeds"
+    if sweep.folds:
+        over = f"n runs: {table.runs_of_a_setting(sweep)}"
+        _print_folds(sweep)
+    print(
+        printable(
+            f"\nsweep {sweep.id} on {sweep.backend}: {_counts(sweep)}. Mean ± sd over {over}."
+        )
+    )
     for cause, jobs in table.failures(sweep).items():
         print(printable(f"job{'s' * (len(jobs) > 1)} {', '.join(map(str, jobs))} failed: {cause}"))
     if sweep.waiting:
         print(printable(f"waiting: {sweep.waiting}"))
+
+
+def _print_folds(sweep: SweepReport) -> None:
+    headings, rows = table.fold_rows(sweep)
+    if len(headings) - len(sweep.keys) > _MOST_FOLDS:
+        return print("\n--csv has the test score on each fold")
+    print(f"\ntest {table.unit(sweep.ranked_by)} on each fold")
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for at, heading in enumerate(headings):
+        grid.add_column(cell(heading), justify="left" if at < len(sweep.keys) else "right")
+    for row in rows:
+        grid.add_row(*map(cell, row))
+    return print_wide(grid)
 
 
 def _counts(sweep: SweepRecord) -> str:

@@ -127,16 +127,24 @@ class Client:
         random: Mapping[str, Any] | None = None,
         samples: int | None = None,
         seeds: int = 1,
+        folds: int | str | None = None,
         halving: int | Mapping[str, int] | None = None,
     ) -> Sweep:
-        """Queue a job for each setting and seed.
+        """Queue a job for each setting, fold and seed.
 
         `grid` gives each key's values. `random` gives each key a list, or a range such as
         `{"low": 1e-4, "high": 1e-2, "log": True}`, and is drawn `samples` times. `halving` is the
-        first epoch at which the worse half of the settings is stopped.
+        first epoch at which the worse half of the settings is stopped. `folds` is a group such as
+        "speaker", to test on each of its values, or a number of equal parts.
         """
         rule = {"epoch": halving} if isinstance(halving, int) else halving
-        asked = {"grid": grid, "random": random, "samples": samples, "halving": rule}
+        asked: dict[str, Any] = {
+            "grid": grid,
+            "random": random,
+            "samples": samples,
+            "halving": rule,
+        }
+        asked["folds"] = folds
         given = {key: plain(value) for key, value in asked.items() if value is not None}
         sweep = parse_sweep({"spec": as_spec(spec), "seeds": seeds, **given})
         search = sweep.model_dump(mode="json", exclude_unset=True, exclude={"spec"})
@@ -144,7 +152,12 @@ class Client:
             for key in axes.keys() & map(".".join, INPUT_KEYS):
                 if isinstance(axes[key], list):
                     axes[key] = [self._pin(key, v) if isinstance(v, str) else v for v in axes[key]]
-        options = {"headers": {"Idempotency-Key": uuid.uuid4().hex}, "repeatable": True}
+        options: dict[str, Any] = {
+            "headers": {"Idempotency-Key": uuid.uuid4().hex},
+            "repeatable": True,
+        }
+        if isinstance(sweep.folds, str):  # the service reads the data to find the group's values
+            options["timeout"] = _INSPECTION_SECONDS
 
         def send(body: dict[str, Any]) -> SweepReport:
             request = search | {"spec": body}

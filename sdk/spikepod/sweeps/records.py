@@ -24,6 +24,16 @@ class Run(Record):
     seed: int
     state: State
     error: str | None
+    fold: str | None = None
+    """The one that it tests on."""
+
+
+class Folds(Record):
+    """The test sets that each setting is run on."""
+
+    group: str | None
+    """Whose values they are. With none, they are equal parts, named like 2/5."""
+    names: list[str]
 
 
 class SettingResult(Record):
@@ -37,6 +47,13 @@ class SettingResult(Record):
     val_r2: Spread | None = None
     test_r2: Spread | None = None
     """Regression has these in place of the accuracies."""
+    val_balanced_accuracy: Spread | None = None
+    test_balanced_accuracy: Spread | None = None
+    val_macro_f1: Spread | None = None
+    test_macro_f1: Spread | None = None
+    """Only a sweep that is ranked by one of these scores has it."""
+    test_by_fold: dict[str, Spread] = Field(default_factory=dict)
+    """`test_score` on each fold, over the seeds."""
     seconds: Spread | None
     stopped_at: int | None
     """The epoch by whose score successive halving stopped this setting."""
@@ -44,13 +61,15 @@ class SettingResult(Record):
 
     @property
     def val_score(self) -> Spread | None:
-        """`val_accuracy` or `val_r2`."""
-        return self.val_accuracy or self.val_r2
+        """By the score that ranks the sweep."""
+        return self.val_balanced_accuracy or self.val_macro_f1 or self.val_accuracy or self.val_r2
 
     @property
     def test_score(self) -> Spread | None:
-        """`test_accuracy` or `test_r2`."""
-        return self.test_accuracy or self.test_r2
+        """By the score that ranks the sweep."""
+        return (
+            self.test_balanced_accuracy or self.test_macro_f1 or self.test_accuracy or self.test_r2
+        )
 
 
 class SweepRecord(Record):
@@ -64,6 +83,7 @@ class SweepRecord(Record):
     backend: str
     keys: list[str]
     seeds: int
+    folds: Folds | None = None
     runs: dict[State, int]
     """How many runs are in each state."""
     created_at: datetime
@@ -73,9 +93,16 @@ class SweepReport(SweepRecord):
     """A sweep with its table."""
 
     metric: Metric = "accuracy"
-    """The score that ranks its settings."""
+    """Its task's score."""
+    balanced_score: Literal["balanced_accuracy", "macro_f1"] | None = None
+    """The `train.select` of all its runs, if that is one of these. It then ranks the settings."""
     settings: list[SettingResult]
     input_names: dict[str, str] = Field(default_factory=dict)
     """What to call each `sha256:` value of its settings."""
     waiting: str | None
     """Why no run is under way, although some are queued."""
+
+    @property
+    def ranked_by(self) -> str:
+        """The name of the score in its table."""
+        return self.balanced_score or self.metric

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Annotated, Any, Self
@@ -13,6 +14,7 @@ from pydantic_core import PydanticCustomError
 from spikepod.errors import Problem, SpecError
 from spikepod.sources.faults import BadData
 from spikepod.spec import JobSpec, parse_spec
+from spikepod.spec.data import MAX_FOLDS
 from spikepod.spec.document import parse_value
 from spikepod.spec.loading import assign, explain, parse_setting
 from spikepod.spec.section import MAX_PROBLEMS, Section
@@ -76,8 +78,20 @@ class SweepSpec(Section):
     """How many draws of `random` to make. The spec's seed decides them."""
     seeds: int = Field(1, ge=1, le=MAX_RUNS)
     """Runs of each setting, with seeds counting up from the spec's."""
+    folds: int | str | None = None
+    """Repeat each run: testing on each value of this group, or on each of so many equal parts."""
     halving: Halving | None = None
-    """Stop poor settings early, by their validation accuracy or R²."""
+    """Stop poor settings early, by their validation score."""
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _check_folds(cls, folds: Any) -> Any:
+        if isinstance(folds, str) and re.fullmatch(r"[-+]?[0-9]{1,9}", folds := folds.strip()):
+            folds = int(folds)
+        is_count = type(folds) is int and 2 <= folds <= MAX_FOLDS
+        if not (folds is None or is_count or (isinstance(folds, str) and 0 < len(folds) <= 200)):
+            raise ValueError(f"should be a group such as speaker, or from 2 to {MAX_FOLDS:,}")
+        return folds
 
     @field_validator("random", mode="before")
     @classmethod
@@ -168,6 +182,9 @@ class SweepSpec(Section):
             except BadData as error:
                 raise SpecError(Problem(key, str(error))) from None
         spec = parse_spec(document)
+        if self.folds and (spec.data.test is not None or spec.data.fold):
+            key = "data.fold" if spec.data.fold else "data.test"
+            raise SpecError(Problem(key, "the folds are the test sets, so leave it out"))
         if self.halving and not spec.data.validation:
             raise SpecError(Problem("halving", "ranks by the validation set: set data.validation"))
         if self.halving and self.halving.epoch >= spec.train.epochs:

@@ -9,7 +9,7 @@ from typing import Any
 from spikepod.display import metric_name
 from spikepod.records import State
 from spikepod.results import Metric
-from spikepod.sweeps.records import SettingResult, Spread, SweepReport
+from spikepod.sweeps.records import SettingResult, Spread, SweepRecord, SweepReport
 
 _UNFINISHED = (State.QUEUED, State.RUNNING, State.PAUSED)
 
@@ -27,9 +27,17 @@ def spread_text(spread: Spread | None, metric: Metric) -> str:
     return " ± ".join(f"{scale * x:.{digits}f}" for x in (spread.mean, spread.sd) if x is not None)
 
 
-def unit(metric: Metric) -> str:
+def unit(score: str) -> str:
     """What a heading says of the figures of `spread_text`."""
-    return "%" if metric == "accuracy" else metric_name(metric)
+    return {"accuracy": "%", "r2": metric_name(score)}.get(score, f"{metric_name(score)} %")
+
+
+def runs_of_a_setting(sweep: SweepRecord) -> str:
+    """Such as "6 folds by speaker × 3 seeds"."""
+    seeds = f"{sweep.seeds:,} seed{'s' * (sweep.seeds != 1)}"
+    if not (folds := sweep.folds):
+        return seeds
+    return f"{len(folds.names):,} folds{f' by {folds.group}' if folds.group else ''} × {seeds}"
 
 
 def named_values(sweep: SweepReport, setting: SettingResult) -> dict[str, Any]:
@@ -77,8 +85,21 @@ def text_rows(sweep: SweepReport) -> tuple[list[str], list[list[str]]]:
         ]
         for setting in sweep.settings
     ]
-    scores = (f"{split} {unit(sweep.metric)}" for split in ("validation", "test"))
+    scores = (f"{split} {unit(sweep.ranked_by)}" for split in ("validation", "test"))
     return [*sweep.keys, *scores, "n", "note"], rows
+
+
+def fold_rows(sweep: SweepReport) -> tuple[list[str], list[list[str]]]:
+    """The headings and rows of each setting's test score on each fold."""
+    names = sweep.folds.names if sweep.folds else []
+    rows = [
+        [
+            *map(value_text, named_values(sweep, setting).values()),
+            *(spread_text(setting.test_by_fold.get(name), sweep.metric) for name in names),
+        ]
+        for setting in sweep.settings
+    ]
+    return [*sweep.keys, *names], rows
 
 
 def flat_rows(sweep: SweepReport) -> list[dict[str, Any]]:
@@ -86,7 +107,8 @@ def flat_rows(sweep: SweepReport) -> list[dict[str, Any]]:
     rows = []
     for setting in sweep.settings:
         row = named_values(sweep, setting) | {"n": setting.n}
-        for name in (f"val_{sweep.metric}", f"test_{sweep.metric}", "seconds"):
+        scores = dict.fromkeys((sweep.metric, sweep.ranked_by))
+        for name in (*(f"{s}_{score}" for score in scores for s in ("val", "test")), "seconds"):
             spread = getattr(setting, name)
             row[f"{name}_mean"], row[f"{name}_sd"] = (
                 (spread.mean, spread.sd) if spread else (None, None)
@@ -99,6 +121,9 @@ def flat_rows(sweep: SweepReport) -> list[dict[str, Any]]:
             setting.stopped_at,
         )
         row["jobs"], row["errors"] = " ".join(str(r.job) for r in setting.runs), "; ".join(errors)
+        for fold in sweep.folds.names if sweep.folds else []:
+            spread = setting.test_by_fold.get(fold)
+            row[f"test_{sweep.ranked_by}_on_{fold}"] = spread and spread.mean
         rows.append(row)
     return rows
 
@@ -107,7 +132,7 @@ def to_csv(sweep: SweepReport) -> str:
     """`flat_rows` as CSV. A setting's value of null is spelt out; a missing figure is empty."""
     rows, text = flat_rows(sweep), io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
+    writer.writerow(map(safe_cell, rows[0]))
     for row in rows:
         writer.writerow(
             "" if value is None and key not in sweep.keys else safe_cell(value)

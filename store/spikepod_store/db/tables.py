@@ -203,6 +203,7 @@ sweeps = Table(
     _required("settings", Json),  # for each setting, a value for each key
     _required("seeds", Integer),
     Column("halving", Json),
+    Column("folds", Json),
     _required("stopped", Json, default=dict),  # {setting: the epoch at which halving stopped it}
     _required("cancelled", Boolean, default=False),
     Column("idempotency_key", Text),
@@ -218,6 +219,7 @@ sweep_runs = Table(
     _job_id(),
     _required("sweep_id", Integer, ForeignKey("sweeps.id", ondelete="CASCADE"), index=True),
     _required("setting", Integer),
+    Column("fold", Text),
 )
 
 workers = Table(

@@ -13,7 +13,7 @@ from spikepod.sweeps.search import Halving
 from spikepod_store.db.scores import score
 from spikepod_store.db.tables import jobs, metrics, sweep_runs, sweeps
 from spikepod_store.store import Store
-from spikepod_store.sweeps.sweeps import UNFINISHED, cancel_runs, read_sweep
+from spikepod_store.sweeps.sweeps import UNFINISHED, balanced_score, cancel_runs, read_sweep
 
 Scores = dict[int, dict[int, float]]  # [epoch][setting]: the mean validation score
 _LAST_EPOCH = 1_000_000
@@ -64,8 +64,10 @@ def _to_stop(connection: Connection, sweep: RowMapping) -> dict[int, int]:
     rungs = [e for power in range(21) if (e := rule.epoch * rule.factor**power) < _LAST_EPOCH]
     runs = sweep_runs.join(jobs)
     ours = sweep_runs.c.sweep_id == sweep["id"]
+    figures, balanced = metrics.c.figures, balanced_score(connection, sweep["id"])
+    ranked = figures[f"val_{balanced}"].as_float() if balanced else score(figures, "val")
     query = (
-        select(metrics.c.epoch, sweep_runs.c.setting, score(metrics.c.figures, "val"))
+        select(metrics.c.epoch, sweep_runs.c.setting, ranked)
         .select_from(runs.join(metrics))
         .where(ours, metrics.c.epoch.in_(rungs), metrics.c.epoch < jobs.c.epochs)
         .where(jobs.c.state != "failed")

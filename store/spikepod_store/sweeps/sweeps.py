@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, RowMapping, delete, func, insert, select, update
 
 from spikepod.errors import Conflict, NotFound
 from spikepod.records import Page, State
-from spikepod.results import metric_of
-from spikepod.sweeps.records import Run, SettingResult, Spread, SweepRecord, SweepReport
+from spikepod.results import BALANCED_SCORES, metric_of
+from spikepod.sweeps.records import Folds, Run, SettingResult, Spread, SweepRecord, SweepReport
 from spikepod.sweeps.search import Setting, SweepSpec
 from spikepod_store.accounts import quotas
 from spikepod_store.accounts.users import User
@@ -39,13 +39,22 @@ UNFINISHED = (State.QUEUED, State.RUNNING, State.PAUSED)
 _DELETED_AT_ONCE = 50
 
 
+class PlannedRun(NamedTuple):
+    """It names its setting by position."""
+
+    setting: int
+    submission: Submission
+    fold: str | None
+
+
 @dataclass(frozen=True)
 class Planned:
-    """A sweep that has been checked. Each run names its setting by position."""
+    """A sweep that has been checked."""
 
     request: SweepSpec
     settings: list[Setting]
-    runs: list[tuple[int, Submission]]
+    runs: list[PlannedRun]
+    folds: Folds | None
 
 
 def create(store: Store, user: User, planned: Planned, key: RequestKey | None = None) -> int:
@@ -54,16 +63,17 @@ def create(store: Store, user: User, planned: Planned, key: RequestKey | None = 
     values = {
         "name": request.spec.name,
         "owner": user.name,
-        "backend": planned.runs[0][1].needs.backend,
+        "backend": planned.runs[0].submission.needs.backend,
         "keys": request.keys,
         "settings": [[setting[k] for k in request.keys] for setting in planned.settings],
         "seeds": request.seeds,
+        "folds": planned.folds.model_dump() if planned.folds else None,
         "halving": request.halving.model_dump() if request.halving else None,
         "idempotency_key": key.key if key else None,
         "request_digest": key.digest if key else None,
     }
-    rows = [row_for(user, submission) for _, submission in planned.runs]
-    digests = [input_digests(submission.spec) for _, submission in planned.runs]
+    rows = [row_for(user, run.submission) for run in planned.runs]
+    digests = [input_digests(run.submission.spec) for run in planned.runs]
     with store.db.write() as connection:
         statement = insert_new(connection, sweeps).values(**values, created_at=now())
         sweep_id: int | None = connection.scalar(statement.returning(sweeps.c.id))
@@ -74,7 +84,7 @@ def create(store: Store, user: User, planned: Planned, key: RequestKey | None = 
         adding = insert(jobs).values(created_at=now())
         ids = connection.scalars(adding.returning(jobs.c.id, sort_by_parameter_order=True), rows)
         runs = dict(zip(ids.all(), planned.runs, strict=True))
-        places = [{"job_id": job, "setting": setting} for job, (setting, _) in runs.items()]
+        places = [{"job_id": job, "setting": r.setting, "fold": r.fold} for job, r in runs.items()]
         connection.execute(insert(sweep_runs).values(sweep_id=sweep_id), places)
         add_inputs(connection, user, dict(zip(runs, digests, strict=True)))
         quotas.check_queue(connection, store.settings, user.name)
@@ -133,11 +143,14 @@ def report(store: Store, sweep_id: int) -> SweepReport:
     """A sweep with its table. A run that has been removed no longer counts."""
     columns = (jobs.c[name] for name in ("state", "error", "summary", *Needs._fields))
     of_spec = (jobs.c.spec[key].label(key) for key in ("seed", "task"))
-    query = select(sweep_runs.c.setting, jobs.c.id.label("job"), *of_spec, *columns)
+    query = select(
+        sweep_runs.c.setting, sweep_runs.c.fold, jobs.c.id.label("job"), *of_spec, *columns
+    )
     query = query.join_from(sweep_runs, jobs).where(sweep_runs.c.sweep_id == sweep_id)
     with store.db.read() as connection:
         row = read_sweep(connection, sweep_id)
         runs = connection.execute(query.order_by(jobs.c.id)).mappings().all()
+        balanced = balanced_score(connection, sweep_id)
         by_state, by_setting = defaultdict(list), defaultdict(list)
         for run in runs:
             by_state[run["state"]].append(run)
@@ -146,29 +159,45 @@ def report(store: Store, sweep_id: int) -> SweepReport:
         if by_state[State.QUEUED] and not by_state[State.RUNNING]:
             needs = Needs.of(by_state[State.QUEUED][0])
             waiting = scheduling.why_waiting(needs, read_partitions(connection))
-    settings = [_result(row, index, by_setting[index]) for index in range(len(row["settings"]))]
+    metric = metric_of(runs[0]["task"] if runs else None)
+    settings = [
+        _result(row, index, by_setting[index], balanced or metric)
+        for index in range(len(row["settings"]))
+    ]
     record = _record(row, {state: len(those) for state, those in by_state.items()})
-    record["metric"] = metric_of(runs[0]["task"] if runs else None)
+    record |= {"metric": metric, "balanced_score": balanced}
     record["input_names"] = distinct_names(store, *chain.from_iterable(row["settings"]))
     return SweepReport.model_validate(record | {"settings": settings, "waiting": waiting})
 
 
-def _result(sweep: RowMapping, index: int, runs: list[RowMapping]) -> SettingResult:
-    summaries = [run["summary"] for run in runs if run["state"] == State.SUCCEEDED]
+def balanced_score(connection: Connection, sweep_id: int) -> str | None:
+    """The `train.select` of all a sweep's runs, if it weighs every class alike."""
+    query = select(jobs.c.spec[("train", "select")].as_string()).join_from(jobs, sweep_runs)
+    chosen = set(connection.scalars(query.where(sweep_runs.c.sweep_id == sweep_id)))
+    return next((score for score in BALANCED_SCORES if chosen == {score}), None)
 
-    def spread(figure: str) -> Spread | None:
-        if not (values := [each[figure] for each in summaries if each.get(figure) is not None]):
+
+def _result(sweep: RowMapping, index: int, runs: list[RowMapping], score: str) -> SettingResult:
+    summaries, by_fold = [], defaultdict(list)
+    for run in runs:
+        if run["state"] == State.SUCCEEDED:
+            summaries.append(run["summary"])
+            by_fold[run["fold"]].append(run["summary"])
+
+    def spread(figure: str, of: list[dict[str, Any]] = summaries) -> Spread | None:
+        if not (values := [each[figure] for each in of if each.get(figure) is not None]):
             return None
         sd = statistics.stdev(values) if len(values) > 1 else None
         return Spread(mean=statistics.fmean(values), sd=sd)
 
+    names = (f"{split}_{name}" for name in ("accuracy", "r2", score) for split in ("val", "test"))
+    scores = {name: spread(name) for name in names}
+    folds = {fold: spread(f"test_{score}", of) for fold, of in by_fold.items()}
     return SettingResult(
         values=dict(zip(sweep["keys"], sweep["settings"][index], strict=True)),
         n=len(summaries),
-        val_accuracy=spread("val_accuracy"),
-        test_accuracy=spread("test_accuracy"),
-        val_r2=spread("val_r2"),
-        test_r2=spread("test_r2"),
+        **scores,
+        test_by_fold={fold: each for fold, each in folds.items() if fold and each},
         seconds=spread("seconds"),
         stopped_at=sweep["stopped"].get(str(index)),
         runs=[Run.model_validate(run) for run in runs],

@@ -183,6 +183,9 @@ def test_a_sweep_from_the_form_to_its_csv(site, open_tab):
     texts = {"grid": "model.layers.*.size=8,16", "seeds": "1", "train.epochs": "2"}
     for key, text in texts.items():
         field(page, key).fill(text)
+    field(page, "folds").fill("3")
+    expect(page.locator("#plan")).to_contain_text("2 settings × 3 folds × 1 seed")
+    field(page, "folds").fill("")
     expect(page.locator("#plan")).to_contain_text("2 settings × 1 seed")
     submitted(page, "sweeps")
     expect(page.locator("#state")).to_have_text("finished")
