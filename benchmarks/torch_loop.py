@@ -1,4 +1,4 @@
-"""Times a plain PyTorch training loop with `SpikingNetwork` against the same loop with snnTorch.
+"""Times a plain PyTorch training loop with our modules against the same loop with snnTorch.
 
     python -m benchmarks.torch_loop [--activity 0.05 ...] [--rounds 5] [--write]
 
@@ -19,14 +19,50 @@ from benchmarks.speed.peers.with_torch import Trainer
 from spikepod.spec import JobSpec, load_spec
 from spikepod_engine.bench import workload
 from spikepod_engine.model.network import Network
-from spikepod_engine.torch import SpikingNetwork
+from spikepod_engine.torch import SpikingLayer, SpikingNetwork
 
 Step = Callable[[np.ndarray, np.ndarray], None]
 _SECONDS = 1.0  # that each side runs for in a round
 
 
-def loops(spec: JobSpec, activity: float) -> tuple[Step, Step, list[tuple[np.ndarray, np.ndarray]]]:
-    """Our training step, snnTorch's, and some batches."""
+class Layered(torch.nn.Module):
+    """The same network from a `SpikingLayer` for each layer, and a readout in plain PyTorch."""
+
+    def __init__(self, spec: JobSpec, net: SpikingNetwork) -> None:
+        super().__init__()
+        self.layers, shared = (
+            torch.nn.Sequential(),
+            {"surrogate": spec.model.surrogate.model_dump()},
+        )
+        for settings, holder in zip(spec.model.layers, net.layers, strict=True):
+            self.layers.append(
+                SpikingLayer(holder.weight.shape[1], **settings.model_dump(), **shared)
+            )
+            self.layers[-1].layers[0].load_state_dict(holder.state_dict())
+        self.readout = torch.nn.Linear(*net.readout.weight.shape[::-1])
+        self.readout.load_state_dict(net.readout.state_dict())
+        # Each step's share in the mean of the readout's membranes.
+        decays = spec.model.readout.beta ** torch.arange(spec.data.steps)
+        self.shares = decays.cumsum(0).flip(0) / spec.data.steps
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.shares @ self.readout(self.layers(x))
+
+
+def step_of(net: torch.nn.Module) -> Step:
+    optimizer = torch.optim.Adam(net.parameters(), workload.LEARNING_RATE, fused=True)
+
+    def step(x: np.ndarray, labels: np.ndarray) -> None:
+        optimizer.zero_grad()
+        logits = net(torch.from_numpy(x))
+        torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels)).backward()
+        optimizer.step()
+
+    return step
+
+
+def loops(spec: JobSpec, activity: float) -> tuple[list[Step], list[tuple[np.ndarray, np.ndarray]]]:
+    """The training steps of the network, of its separate layers and of snnTorch; some batches."""
     inputs, classes = workload.HEADLINE_INPUTS, workload.HEADLINE_CLASSES
     network, near = Network.from_spec(spec, inputs=inputs, classes=classes), 0.9
     drawn = [workload.random_batch(network, spec.train.batch_size, activity, n) for n in range(3)]
@@ -36,20 +72,14 @@ def loops(spec: JobSpec, activity: float) -> tuple[Step, Step, list[tuple[np.nda
     peer = Trainer("snntorch", spec.model_dump(), weights)
     net = SpikingNetwork(inputs, classes, spec.model.model_dump(), grad_threshold=near)
     net.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in weights.items()})
-    optimizer = torch.optim.Adam(net.parameters(), workload.LEARNING_RATE, fused=True)
-
-    ours, theirs = net(torch.from_numpy(batches[0][0])), peer.gradients(*batches[0])["logits"]
-    # A few of millions of membranes lie within rounding of the threshold, and flip a spike.
-    if not np.linalg.norm(ours.detach().numpy() - theirs) < 0.02 * np.linalg.norm(theirs):
-        raise SystemExit("snnTorch computes something else")
-
-    def step(x: np.ndarray, labels: np.ndarray) -> None:
-        optimizer.zero_grad()
-        logits = net(torch.from_numpy(x))
-        torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels)).backward()
-        optimizer.step()
-
-    return step, lambda x, labels: peer.step(x, labels, workload.LEARNING_RATE), batches
+    modules, theirs = [net, Layered(spec, net)], peer.gradients(*batches[0])["logits"]
+    for module in modules:
+        ours = module(torch.from_numpy(batches[0][0])).detach().numpy()
+        # A few of millions of membranes lie within rounding of the threshold, and flip a spike.
+        if not np.linalg.norm(ours - theirs) < 0.02 * np.linalg.norm(theirs):
+            raise SystemExit("snnTorch computes something else")
+    steps = [*map(step_of, modules), lambda x, labels: peer.step(x, labels, workload.LEARNING_RATE)]
+    return steps, batches
 
 
 def step_ms(step: Step, batches: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
@@ -70,14 +100,15 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="put the table in docs/snntorch.md")
     options = parser.parse_args()
     spec = load_spec(workload.HEADLINE_SPEC, options.set)
-    rows = [("activity", "snnTorch, ms a step", "`SpikingNetwork`, ms a step", "times as fast")]
+    names = ("`SpikingNetwork`", "a `SpikingLayer` for each layer")
+    headings = [text for name in names for text in (f"{name}, ms a step", "times as fast")]
+    rows = [("activity", "snnTorch, ms a step", *headings)]
     for activity in options.activity:
-        *steps, batches = loops(spec, activity)
+        steps, batches = loops(spec, activity)
         rounds = [[step_ms(step, batches) for step in steps] for _ in range(options.rounds)]
-        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-        rows.append(
-            (f"{100 * activity:g} %", f"{theirs:.0f}", f"{ours:.0f}", f"{theirs / ours:.1f}")
-        )
+        *ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+        cells = [text for ms in ours for text in (f"{ms:.0f}", f"{theirs / ms:.1f}")]
+        rows.append((f"{100 * activity:g} %", f"{theirs:.0f}", *cells))
     print(*(" | ".join(row) for row in rows), sep="\n")
     if options.write:
         put_table("snntorch.md", "torch-loop", rows)

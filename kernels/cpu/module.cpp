@@ -221,14 +221,16 @@ void evaluate(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
 }
 
 void record(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
-            const StateArrays& state, float grad_threshold, unsigned seed, bool input_gradient) {
+            const StateArrays& state, float grad_threshold, unsigned seed, bool input_gradient,
+            bool input_is_listed) {
   Batch batch = k.checked(arrays, output);
   std::vector<Carried> carried = k.checked(state, batch);
   if (batch.lengths) {
     k.lengths.assign(batch.lengths, batch.lengths + batch.samples);
     batch.lengths = k.lengths.data();
   }
-  k.record(batch, output.data(), std::move(carried), {grad_threshold, seed}, input_gradient);
+  k.record(batch, output.data(), std::move(carried), {grad_threshold, seed}, input_gradient,
+           input_is_listed);
 }
 
 void backward(Kernels& k, const Array<const float>& doutput, const Optional<float>& dinput) {
@@ -288,7 +290,7 @@ NB_MODULE(SPIKEPOD_MODULE, module) {
       .def("evaluate", own::evaluate, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
            "rasters"_a.noconvert(), "membranes"_a.noconvert(), unlocked)
       .def("record", own::record, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
-           "grad_threshold"_a, "seed"_a, "input_gradient"_a, unlocked)
+           "grad_threshold"_a, "seed"_a, "input_gradient"_a, "input_is_listed"_a, unlocked)
       .def("backward", own::backward, "doutput"_a, "dinput"_a.noconvert().none(), unlocked)
       .def("update", own::update)
       .def("step", own::step, "batch"_a, "output"_a.noconvert(), "doutput"_a.noconvert(),

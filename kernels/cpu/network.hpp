@@ -93,9 +93,10 @@ class Network {
   // A step in parts. `record` keeps the history of the whole batch, and `backward` uses it up. It
   // still reads the batch's lengths, and fills `dinput` if `input_gradient` was set.
   void record(const Batch& batch, float* output, std::vector<Carried> carried, Training training,
-              bool input_gradient) {
+              bool input_gradient, bool input_is_listed = false) {
     begin(batch, output, std::move(carried), training);
     pass_.input_gradient = input_gradient;
+    pass_.input_is_listed = input_is_listed;
     begin_wave(0, batch.samples, 0, batch.steps);
     forward_wave();
     recorded_ = true;

@@ -10,8 +10,12 @@ class Outlet {
  public:
   explicit Outlet(Signal& x) : x_(x) {}
 
-  // The output comes cleared.
+  // The output comes cleared. In training, a listed neuron that does not spike gets −0.
   void forward(const Pass& pass) const {
+    if (pass.training) {
+      for_each_listed(pass, kNear,
+                      [&](const Columns&, size_t, size_t at) { pass.output[at] = -0.0f; });
+    }
     pass.run(pass.wave.samples, [&](int sample, Scratch&) {
       const Rows rows = x_.rows[sample];
       for (int t = 0; t < pass.wave.steps(sample); ++t) {
@@ -23,8 +27,21 @@ class Outlet {
     });
   }
 
-  // Gives each listed entry that dropout let through its ∂L/∂s, all in the first share.
+  // All of ∂L/∂s goes in the first share.
   void backward(const Pass& pass) const {
+    pass.run(pass.wave.blocks * x_.slabs(), [&](int k, Scratch&) {
+      std::fill_n(x_.columns[k].dspike(0), x_.shares * x_.columns[k].padded_size(), 0);
+    });
+    for_each_listed(pass, kSpike, [&](const Columns& columns, size_t k, size_t at) {
+      columns.dspike(0)[k] = pass.doutput[at];
+    });
+  }
+
+ private:
+  // Calls visit(columns, position, place in the output) on the entries from the kind `first` on,
+  // but for those that dropout hides.
+  template <class Visit>
+  void for_each_listed(const Pass& pass, Entry first, Visit visit) const {
     const Wave& wave = pass.wave;
     pass.run(wave.blocks, [&](int block, Scratch&) {
       std::vector<size_t> places;  // of each row of the block
@@ -33,23 +50,19 @@ class Outlet {
       }
       for (int slab = 0; slab < x_.slabs(); ++slab) {
         const Columns& columns = x_.at(block, slab);
-        const float* doutput = pass.doutput + slab * kSlab;
-        float* dspike = columns.dspike(0);
-        std::fill_n(dspike, x_.shares * columns.padded_size(), 0);
         for (int list = 0; list < columns.lists(); ++list) {
-          for (size_t k = columns.begin(list, kSpike); k < columns.begin(list, kMaskedNear); ++k) {
-            dspike[k] = doutput[places[columns.cells()[k] / kSlab] + columns.cells()[k] % kSlab];
+          for (size_t k = columns.begin(list, first); k < columns.begin(list, kMaskedNear); ++k) {
+            const uint32_t cell = columns.cells()[k];
+            visit(columns, k, places[cell / kSlab] + slab * kSlab + cell % kSlab);
           }
         }
       }
     });
   }
 
- private:
   size_t place(const Pass& pass, int sample, int t) const {
-    const Wave& wave = pass.wave;
-    return (size_t(wave.first_sample + sample) * pass.batch.steps + wave.first_step + t) *
-           x_.senders;
+    const size_t row = size_t(pass.wave.first_sample + sample) * pass.batch.steps;
+    return (row + pass.wave.first_step + t) * x_.senders;
   }
 
   Signal& x_;

@@ -45,12 +45,17 @@ class Batch:
 
     @classmethod
     def from_dense(
-        cls, x: NDArray[np.generic], targets: NDArray[Any], lengths: ArrayLike | None = None
+        cls,
+        x: NDArray[np.generic],
+        targets: NDArray[Any],
+        lengths: ArrayLike | None = None,
+        kept: NDArray[np.bool_] | None = None,
     ) -> "Batch":
-        """Compress an array of the shape (samples, steps, inputs)."""
+        """Compress an array of the shape (samples, steps, inputs). Zeros stay where `kept`."""
         flat, inputs = x.ravel(), x.shape[-1]
         # NumPy finds the true entries of a flat mask many times faster than any other nonzeros.
-        found = np.flatnonzero(flat.astype(bool, copy=False))
+        present = flat.astype(bool, copy=False)
+        found = np.flatnonzero(present if kept is None else present | kept.ravel())
         starts = np.arange(0, len(flat) + 1, inputs)
         offsets = np.searchsorted(found, starts).astype(np.int64)
         values = flat[found].astype(np.float32, copy=False)

@@ -22,6 +22,7 @@ class Pass:
     training: Training | None
     state: State | None
     input_gradient: bool
+    input_is_listed: bool  # its gradient is wanted only at the batch's entries
 
 
 class _Backend(CpuBackend):
@@ -62,7 +63,11 @@ class Kernels:
         self._recorded = None
         self._backend.set_weights(weights)
         outputs = self._backend.forward(
-            call.batch, call.training, state=call.state, input_gradient=call.input_gradient
+            call.batch,
+            call.training,
+            state=call.state,
+            input_gradient=call.input_gradient,
+            input_is_listed=call.input_is_listed,
         )
         self._recorded = call if call.training else None
         return outputs
@@ -78,6 +83,9 @@ class SparsePass(torch.autograd.Function):
         ctx.kernels, ctx.call, ctx.input_shape = kernels, call, x.shape
         ctx.save_for_backward(*tensors)
         outputs = kernels.forward(call, _named(kernels, tensors))
+        if call.training and kernels.setup.graph.readout.connection.op == "identity":
+            ctx.near_neurons = np.signbit(outputs.values)  # see outlet.hpp
+            np.abs(outputs.values, out=outputs.values)
         return torch.from_numpy(outputs.values), outputs
 
     @staticmethod
@@ -89,6 +97,11 @@ class SparsePass(torch.autograd.Function):
         found = ctx.kernels.backward(ctx.call, weights, dvalues.numpy(), flat)
         gradients = [None, None, dinput, *map(found.get, weights)]
         return tuple(None if g is None else torch.from_numpy(g) for g in gradients)
+
+
+def near_neurons(x: torch.Tensor) -> NDArray[np.bool_] | None:
+    """If `x` is a layer's spikes, unchanged: the zeros in it whose gradient that layer reads."""
+    return getattr(getattr(x, "grad_fn", None), "near_neurons", None)
 
 
 def _named(kernels: Kernels, tensors: tuple[torch.Tensor, ...]) -> Tensors:

@@ -15,7 +15,7 @@ from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.starting_weights import draw_weights, initial_weights
-from spikepod_engine.torch.autograd import Kernels, Pass, SparsePass
+from spikepod_engine.torch.autograd import Kernels, Pass, SparsePass, near_neurons
 from spikepod_engine.torch.inputs import Lengths, batch_of, require_cpu, state_of
 from spikepod_engine.torch.time_first import AxisCheck
 
@@ -109,14 +109,17 @@ class SparseModule(torch.nn.Module):
         self, x: torch.Tensor, lengths: Lengths, state: Mapping[str, torch.Tensor] | None
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor] | None]:
         """The graph's output, and the state after it if one came before."""
-        batch, tensors = batch_of(self._graph, x, lengths), self._tensors()
+        near = near_neurons(x) if self._graph.layers[0].connection.op == "dense" else None
+        batch, tensors = batch_of(self._graph, x, lengths, near), self._tensors()
         if lengths is None and state is None:  # or those have confirmed the first axis
             self._axes.check(x)
         start = None if state is None else state_of(self._graph, len(batch), state)
         dropout = self.training and self._has_dropout
         wanted = [torch.is_grad_enabled() and t.requires_grad for t in (x, *tensors.values())]
         training = Training(self.grad_threshold, _draw_seed() if dropout else 0)
-        call = Pass(batch, training if dropout or any(wanted) else None, start, wanted[0])
+        call = Pass(
+            batch, training if dropout or any(wanted) else None, start, wanted[0], near is not None
+        )
         kernels = self._kernels_for(self._setup(dropout=dropout))
         values, outputs = SparsePass.apply(kernels, call, x, *tensors.values())
         self._note_pass(outputs, batch)

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from spikepod.errors import InputError
 from spikepod_engine.backends.base import State, rest_state
@@ -15,7 +16,9 @@ from spikepod_engine.torch.time_first import ADVICE
 Lengths: TypeAlias = torch.Tensor | Sequence[int] | None
 
 
-def batch_of(graph: Graph, x: torch.Tensor, lengths: Lengths = None) -> Batch:
+def batch_of(
+    graph: Graph, x: torch.Tensor, lengths: Lengths = None, kept: NDArray[np.bool_] | None = None
+) -> Batch:
     """The rows of a tensor of the shape (samples, steps, inputs), or with maps for inputs."""
     inputs, least_steps = graph.inputs, 1 if graph.output.each_step else graph.output.skip_steps + 1
     if not isinstance(x, torch.Tensor):
@@ -40,7 +43,7 @@ def batch_of(graph: Graph, x: torch.Tensor, lengths: Lengths = None) -> Batch:
             )
         dense = dense.clone()  # padding may hold anything, NaN included
         dense[torch.from_numpy(np.arange(x.shape[1]) >= own[:, None])] = 0
-    batch = Batch.from_dense(dense.numpy(), np.full(len(x), -1), own)
+    batch = Batch.from_dense(dense.numpy(), np.full(len(x), -1), own, kept)
     if batch.values is not None and not np.isfinite(batch.values).all():
         raise InputError("the input holds values that are not finite")
     return batch

@@ -58,7 +58,8 @@ class SpikingStack(SparseModule):
         sample's `lengths` hold zeros. With a `state`, the result is (spikes, state).
         """
         spikes, after = self._run(x, lengths, state)
-        spikes = spikes.unflatten(2, self._graph.hidden[-1].population.sent_shape)
+        if len(shape := self._graph.hidden[-1].population.sent_shape) > 1:
+            spikes = spikes.unflatten(2, shape)
         return spikes if after is None else (spikes, after)
 
     def extra_repr(self) -> str:

@@ -5,7 +5,7 @@
 
 namespace spikepod {
 
-// For the input's gradient, every input gets an entry.
+// For the input's gradient, every input gets an entry, unless the batch lists those that want one.
 class Input : public Source {
  public:
   explicit Input(const Settings& settings)
@@ -17,8 +17,9 @@ class Input : public Source {
 
   void reserve(Memory& memory, const Pass& pass) override {
     signal.shares = pass.input_gradient ? shares_ : 0;
+    all_ = signal.shares && !pass.input_is_listed;
     signal.valued = pass.batch.values || signal.shares;
-    signal.reserve(memory, pass, tuning_, signal.shares ? 1 : signal.expected_spikes);
+    signal.reserve(memory, pass, tuning_, all_ ? 1 : signal.expected_spikes);
   }
 
   void forward(const Pass& pass) override {
@@ -57,14 +58,14 @@ class Input : public Source {
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       entries += signal.rows[sample].entries(wave.steps(sample));
     }
-    if (signal.shares) entries = double(wave.rows(block)) * signal.senders;
+    if (all_) entries = double(wave.rows(block)) * signal.senders;
     signal.sort(wave, block, tuning_, entries,
                 [&](auto visit) { for_each_entry(wave, block, visit); });
   }
 
   template <class Visit>
   void for_each_entry(const Wave& wave, int block, Visit visit) const {
-    std::vector<bool> active(signal.shares ? signal.senders : 0);
+    std::vector<bool> active(all_ ? signal.senders : 0);
     uint32_t row = 0;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample, ++row) {
       const Rows x = signal.rows[sample];
@@ -84,6 +85,7 @@ class Input : public Source {
 
   const Tuning& tuning_;
   const int shares_;
+  bool all_ = false;  // every input gets an entry
 };
 
 }  // namespace spikepod

@@ -40,7 +40,8 @@ struct Pass {
   std::vector<float*> membranes;   // out, for each hidden layer; empty unless they are wanted
   Wave wave;
   bool training = false;
-  bool input_gradient = false;  // is wanted too
+  bool input_gradient = false;   // is wanted too
+  bool input_is_listed = false;  // and only at the batch's entries, among which are zeros
   float grad_threshold = 1;
   unsigned seed = 0;
   // If set, a slab of W may be updated as soon as its gradient is whole, while both are in cache.

@@ -129,6 +129,28 @@ def test_a_layer_sends_what_a_readout_would_hear(keys):
         assert_same(ours, theirs)
 
 
+@pytest.mark.parametrize(
+    "keys", [{"recurrent": "full"}, {"delay": {"max": 3, "per": "synapse"}}, {"delay": {"max": 3}}]
+)
+def test_layers_in_a_row_skip_only_gradients_that_nothing_reads(keys):
+    x, lengths, pull = noise(4, 20, 9), [20, 5, 11, 20], torch.randn(4, 20, 30)
+    first = SpikingLayer(9, 100, dropout=0.2, target_rate=0.1).initialise(x)
+    second = SpikingLayer(100, 30, target_rate=0.1, **keys).initialise(first(x))
+    results = []
+    for hand_on in (lambda spikes: spikes, torch.clone):
+        torch.manual_seed(1)
+        spikes = first(x, lengths)
+        assert not spikes.signbit().any()
+        loss = (second(hand_on(spikes), lengths) * pull).sum() + spikes.sum()
+        results.append(
+            torch.autograd.grad(loss, [*first.parameters(), *second.parameters(), spikes])
+        )
+    (*sparse, dsparse), (*dense, ddense) = results
+    for ours, theirs in zip(sparse, dense, strict=True):
+        assert_same(ours, theirs)
+    assert (dsparse != 1).sum() < (ddense != 1).sum() / 2
+
+
 def test_a_stack_runs_in_pieces_and_is_pickled():
     x, model = noise(3, 300, 9), {"layers": [{"size": 20, "recurrent": "full"}, {"size": 7}]}
     stack = SpikingStack(9, model | {"layer_delay": 1}, target_rate=0.1).initialise(x)

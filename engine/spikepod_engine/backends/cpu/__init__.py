@@ -70,10 +70,12 @@ class CpuBackend(Backend):
         raster: bool = False,
         state: State | None = None,
         input_gradient: bool = False,
+        input_is_listed: bool = False,
         membranes: bool = False,
     ) -> Outputs:
         """With `input_gradient`, `backward` can also give that of the input.
 
+        With `input_is_listed`, a dense layer gives it only at the batch's entries, zeros included.
         `membranes`, like a raster, are for passes that do not train.
         """
         graph, values = self.setup.graph, self._new_values(batch)
@@ -81,7 +83,12 @@ class CpuBackend(Backend):
         carried = [_carried(layer, state) for layer in graph.layers] if state else []
         if training:
             self._kernels.record(
-                _arrays(batch), values, carried, *_controls(training), input_gradient
+                _arrays(batch),
+                values,
+                carried,
+                *_controls(training),
+                input_gradient,
+                input_is_listed,
             )
             return self._outputs(values, state=state)
         shapes = [(len(batch), batch.steps, size) for size in graph.hidden_sizes]
