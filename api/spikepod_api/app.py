@@ -15,7 +15,17 @@ from spikepod_api.guard import BodyGuard
 from spikepod_api.monitoring import RequestMonitor, make_registry
 from spikepod_api.pacing import Lines
 from spikepod_api.predicting.pool import Pool
-from spikepod_api.routes import health, history, jobs, predictions, sweeps, tokens, uploads, workers
+from spikepod_api.routes import (
+    health,
+    history,
+    inputs,
+    jobs,
+    predictions,
+    sweeps,
+    tokens,
+    uploads,
+    workers,
+)
 from spikepod_store.store import Store
 
 PREFIX = "/api/v1"
@@ -68,7 +78,7 @@ def create_app(store: Store) -> FastAPI:
         dependencies=[Depends(signed_in)],
         responses=problems.documented(401, 422, 503),
     )
-    for routes in (jobs, history, predictions, sweeps, uploads, workers, tokens):
+    for routes in (jobs, history, inputs, predictions, sweeps, uploads, workers, tokens):
         api.include_router(routes.router)
     app.include_router(api)
     app.include_router(health.router)

@@ -24,6 +24,7 @@ from spikepod.home import TOKEN_FILE, URL_FILE
 from spikepod_api import pacing
 from spikepod_api.app import create_app
 from spikepod_api.timeouts import impatient_protocol
+from spikepod_engine.data.cache import inventory
 from spikepod_store import upkeep
 from spikepod_store.accounts import users
 from spikepod_store.db.paging import Window
@@ -92,7 +93,7 @@ def serving(
         settings.admin_token = settings.admin_token or _kept_token(settings)
         ended = stack.enter_context(_http_server(store, listener))
         pacing.tune_interpreter()
-        stack.enter_context(upkeep.running(store))
+        stack.enter_context(upkeep.running(store, inventory))
         if worker:
             stack.enter_context(_local_worker(quiet))
         url = _url_of(listener)

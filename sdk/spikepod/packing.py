@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from spikepod.errors import InputError, SpikepodError
+from spikepod.sources.columns import column_named
 from spikepod.sources.faults import naming_file
 from spikepod.sources.listing import Listing, list_source
 
-Source = str | os.PathLike[str] | Iterable[tuple[Any, Any]]
+Source = str | os.PathLike[str] | Iterable[tuple[Any, ...]]
 VERSION = "1"
 MARK = ".spikepod"  # a hidden entry that holds it, and also tells a zip of arrays from an .npz
 
 
-def named(source: Source) -> tuple[Path | Iterable[tuple[Any, Any]], str]:
+def named(source: Source) -> tuple[Path | Iterable[tuple[Any, ...]], str]:
     """A source as `packed` takes it, and what the service's messages are to call it."""
     if not isinstance(source, str | os.PathLike):
         return source, "samples"
@@ -29,9 +30,10 @@ def named(source: Source) -> tuple[Path | Iterable[tuple[Any, Any]], str]:
 
 
 @contextmanager
-def packed(source: Path | Iterable[tuple[Any, Any]]) -> Iterator[Path]:
+def packed(source: Path | Iterable[tuple[Any, ...]]) -> Iterator[Path]:
     """The file to upload for a file, a folder, a manifest, or a sequence of (events, label).
 
+    A sample may be (events, label, groups), with a dict such as `{"speaker": "ann"}`.
     A file that stands alone is given as it is. All else becomes a temporary zip, whose bytes
     depend only on the names and contents, and which reads as the source itself does.
     """
@@ -74,29 +76,51 @@ def _add_files(archive: zipfile.ZipFile, listing: Listing, title: object) -> Non
             shutil.copyfileobj(file, member, 1 << 20)
 
 
-def _add_samples(archive: zipfile.ZipFile, samples: Iterable[tuple[Any, Any]]) -> None:
+def _add_samples(archive: zipfile.ZipFile, samples: Iterable[tuple[Any, ...]]) -> None:
     import numpy as np
 
-    rows = [("path", "label")]
+    rows: list[dict[str, str]] = []
     for number, item in enumerate(_items(samples)):
         try:
-            events, label = item
+            events, label, *rest = item
+            groups = _groups(*rest) if rest else {}
             content = io.BytesIO()
             np.save(content, _array(events), allow_pickle=False)
-            if isinstance(label := np.asarray(label).item(), bytes):
-                label = label.decode()
+            rows.append({"path": f"{number}.npy", "label": _cell(label), **groups})
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"sample {number} should be (events, label): a structured array, a dict of columns "
-                f"or an array of [time, channel], and one name or number ({error})"
+                f"or an array of [time, channel], and one name or number; its groups may follow, "
+                f'as in {{"speaker": "ann"}} ({error})'
             ) from None
-        rows.append((f"{number}.npy", "" if label is None else str(label)))
-        archive.writestr(_entry(rows[-1][0]), content.getvalue())
-    if len(rows) == 1:
+        archive.writestr(_entry(rows[-1]["path"]), content.getvalue())
+    if not rows:
         raise InputError("the sequence holds no samples")
     manifest = io.StringIO()
-    csv.writer(manifest, quoting=csv.QUOTE_ALL).writerows(rows)
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(manifest, columns, quoting=csv.QUOTE_ALL)
+    writer.writeheader()
+    writer.writerows(rows)
     archive.writestr(_entry("manifest.csv"), manifest.getvalue())
+
+
+def _cell(value: Any) -> str:
+    import numpy as np
+
+    value = np.asarray(value).item()
+    return value.decode() if isinstance(value, bytes) else "" if value is None else str(value)
+
+
+def _groups(groups: object, *more: object) -> dict[str, str]:
+    """Columns of the manifest. `split` is read as it is there, and is no group."""
+    if more or not isinstance(groups, Mapping):
+        raise ValueError("what follows the label is not one dict")
+    for name in groups:
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"a group's name is text, not {name!r}")
+        if (role := column_named(name).role) in ("path", "label", "start", "end"):
+            raise ValueError(f"a group cannot be called {name!r}, which names the {role}")
+    return {name.casefold(): _cell(value) for name, value in groups.items()}
 
 
 def _items(samples: Any) -> Any:

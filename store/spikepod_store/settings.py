@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = None
     max_upload: ByteSize = ByteSize(64 * 2**30)
     disk_reserve: ByteSize | None = None
+    cache_size: ByteSize | None = None  # the engine reads it; here a mistake stops the start
     storage_quota: ByteSize | None = None
     queue_quota: int | None = Field(None, ge=1)
     client_timeout_seconds: float = Field(60, ge=1, le=86_400)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from spikepod.errors import Unavailable
-from spikepod_store.files import garbage, uploads
+from spikepod_store.files import copies, garbage, uploads
 from spikepod_store.queue import leases, partitions, scheduling, usage
 from spikepod_store.store import Store
 from spikepod_store.sweeps import halving
@@ -49,7 +49,7 @@ def repeating(name: str, seconds: float, chore: Callable[[], None]) -> Iterator[
 
 
 @contextmanager
-def running(store: Store) -> Iterator[None]:
+def running(store: Store, cache: copies.Cache) -> Iterator[None]:
     """Recover lost jobs, pre-empt, thin out sweeps and clear up, until the block ends."""
 
     def keep_jobs_moving() -> None:
@@ -66,6 +66,7 @@ def running(store: Store) -> Iterator[None]:
         repeating("recovery", min(5, lease / 4), keep_jobs_moving),
         repeating("halving", 1, lambda: halving.stop_poor_settings(store)),
         repeating("freeing storage", lease, free_storage),
+        repeating("dropping copies", lease, lambda: copies.drop_unwanted(store, cache)),
         repeating("clearing up", 3600, lambda: clear_up(store)),
     ):
         yield

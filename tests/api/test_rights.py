@@ -21,7 +21,8 @@ def routes(service, tmp_path_factory):
     table = tmp_path_factory.mktemp("rights") / "rows.csv"
     table.write_text("a,b,label\n1,2,x\n3,4,y\n")
     dataset = service.client.add_dataset("owned", table)
-    job = service.client.submit(tiny_spec(epochs=1)).wait()
+    spec = tiny_spec(epochs=1) | {"data": {"source": "dataset:owned", "validation": 0}}
+    job = service.client.submit(spec).wait()
     values = {
         "jobs": {"id": job.id, "name": "summary.json"},
         "sweeps": {"id": service.client.submit_sweep(tiny_spec(epochs=1)).wait().id},
@@ -31,8 +32,13 @@ def routes(service, tmp_path_factory):
         "tokens": {"id": service.client.create_token("someone").id},
     }
     paths = httpx.get(f"{service.url}/openapi.json", trust_env=False).json()["paths"]
+
+    def url(path):
+        path = path.replace("inputs/{name}", "inputs/source-rows.csv")
+        return service.url + path.format(**values[path.split("/")[3]])
+
     return [
-        (operation["operationId"], method, service.url + path.format(**values[path.split("/")[3]]))
+        (operation["operationId"], method, url(path))
         for path, operations in paths.items()
         if path not in OPEN
         for method, operation in operations.items()

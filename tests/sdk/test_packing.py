@@ -53,6 +53,10 @@ def test_a_manifest_takes_only_its_files_along_and_the_zip_is_removed(tmp_path):
         ([(np.eye(3), 0), (np.eye(3), [0, 1])], "sample 1 should be"),
         ([(([0.1], [3]), 0)], "which part is the time"),
         ([(object(), 0)], "sample 0 should be"),
+        ([(np.eye(3), 0, "ann")], "what follows the label is not one dict"),
+        ([(np.eye(3), 0, {"speaker": [1, 2]})], "sample 0 should be"),
+        ([(np.eye(3), 0, {"File": "a"})], "cannot be called 'File', which names the path"),
+        ([(np.eye(3), 0, {1: "a"})], "a group's name is text"),
     ],
 )
 def test_a_faulty_sequence(samples, cause):

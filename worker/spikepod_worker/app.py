@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from spikepod.errors import SpikepodError
+from spikepod_engine.data.cache import inventory
 from spikepod_store import upkeep
 from spikepod_store.outages import when_there_is_room
 from spikepod_store.queue import wakeups
@@ -29,7 +30,7 @@ def run_worker(settings: Settings, request: Request, *, attached: bool = False) 
         suppress(KeyboardInterrupt),
         when_there_is_room(lambda: Store(settings)) as store,
         bound(store, request) as binding,
-        upkeep.running(store),
+        upkeep.running(store, inventory),
     ):
         offer, runner = binding.session.offer, Runner(store, binding)
 

@@ -15,7 +15,7 @@ from spikepod_api.dashboard.pages import Visitor, page_router
 from spikepod_api.dependencies import Id
 from spikepod_store.db.paging import MAX_ID, Window
 from spikepod_store.files.names import source_names
-from spikepod_store.queue import history, jobs, pictures
+from spikepod_store.queue import history, inputs, jobs, pictures
 from spikepod_store.store import Store
 from spikepod_store.sweeps import sweeps
 
@@ -45,6 +45,7 @@ def job_page(id: Id, visit: Visitor) -> Response:
         scatter=pictures.scatter(store, id),
         log=queries.last_lines(store, id, LOG_LINES),
         files=history.list_artifacts(store, id),
+        inputs=inputs.list_inputs(store, id),
         max_recording=MAX_PREDICTION_BYTES,
         spec=_spec_lines(job.spec),
     )

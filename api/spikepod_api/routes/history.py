@@ -1,7 +1,7 @@
 """`/jobs/{id}/…`: metrics, log, live events and files."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Annotated, Any
 
@@ -23,6 +23,9 @@ STREAM_SECONDS = 300
 
 def _content(media_type: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {}}}}
+
+
+A_FILE = _content("application/octet-stream")
 
 
 @router.get("/metrics")
@@ -68,14 +71,14 @@ def list_artifacts(id: Id, store: TheStore) -> Page[Artifact]:
     return Page(items=history.list_artifacts(store, id), next=None)
 
 
-@router.get(
-    "/artifacts/{name}",
-    response_class=StreamingResponse,
-    responses=_content("application/octet-stream"),
-)
+@router.get("/artifacts/{name}", response_class=StreamingResponse, responses=A_FILE)
 def download_artifact(id: Id, name: str, store: TheStore) -> StreamingResponse:
     """One file. Its `ETag` is its SHA-256."""
-    artifact, content = history.open_artifact(store, id, name)
+    return file_response(*history.open_artifact(store, id, name))
+
+
+def file_response(artifact: Artifact, content: Iterator[bytes]) -> StreamingResponse:
+    """A download, which no browser will show as a page."""
     headers = {
         "Content-Length": str(artifact.size),
         "Content-Disposition": f'attachment; filename="{artifact.name}"',

@@ -101,8 +101,8 @@ class Sources(ExitStack):
             # A PyTorch-style dataset has a length, but need not raise IndexError past it.
             indexed = hasattr(samples, "__len__") and hasattr(samples, "__getitem__")
             for item in (samples[n] for n in range(len(samples))) if indexed else samples:
-                is_pair = isinstance(item, tuple | list) and len(item) == 2
-                shapes.append(tuple(getattr(item[0], "shape", ())) if is_pair else ())
+                is_sample = isinstance(item, tuple | list) and len(item) in (2, 3)
+                shapes.append(tuple(getattr(item[0], "shape", ())) if is_sample else ())
                 yield item
 
         with packed(noting_shapes()) as archive:

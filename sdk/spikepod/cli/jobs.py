@@ -1,5 +1,6 @@
 """The commands that act on jobs."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -179,9 +180,17 @@ def download(
     job_id: JobId,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other files.")] = False,
+    data: Annotated[
+        bool, typer.Option("--data", help="Also its data, and a spec that repeats it from that.")
+    ] = False,
 ) -> None:
     """Fetch a job's model, metrics, spec and checkpoint."""
     job = Client().job(job_id)
+    if data:
+        print(spec := printable(str(job.download_data(out, overwrite=overwrite))))
+        print(f"to repeat the job: spikepod train {shlex.quote(spec)} --out DIR", file=sys.stderr)
+        if not job.artifacts():
+            return
     job.download(out, overwrite=overwrite)
     for file in job.artifacts():
         print(printable(str(out / file.name)))

@@ -42,12 +42,14 @@ _COMMANDS = {
 _GROUP_HELP = {
     "sweep": "Run settings over several seeds, and get a table of the results.",
     "data": "Look at recordings, and keep datasets on the service.",
+    "cache": "See or clear the converted data that this machine keeps.",
     "workers": "List the workers, or take one out of service and back.",
     "token": "Make, list and revoke access tokens.",
 }
 _PANELS = {
     **dict.fromkeys(("demo", "serve", "worker", "workers", "token"), "Running the service"),
     **dict.fromkeys(("train", "predict", "evaluate", "export", "plan", "bench"), "On this machine"),
+    "cache": "On this machine",
 }
 
 

@@ -177,6 +177,7 @@ class Client:
     def add_dataset(self, name: str, source: Source, **reading: Any) -> Dataset:
         """Upload a file, a folder, a manifest or a sequence of (events, label), and name it.
 
+        A sample may also be (events, label, groups), with a dict such as `{"speaker": "ann"}`.
         The service reads it through first; `reading` takes the keys of `data` that say how, such
         as `time_unit`. A spec then refers to it as `dataset:<name>`, and has those as defaults.
         """

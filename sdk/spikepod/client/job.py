@@ -1,5 +1,6 @@
 """A job on the service."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ from spikepod.client.connection import Connection
 from spikepod.client.events import Event, follow
 from spikepod.client.notebook import job_html
 from spikepod.display import ProgressDisplay
-from spikepod.errors import Conflict, InputError, JobFailed, NotFound
+from spikepod.errors import Conflict, InputError, JobFailed, NotFound, SpikepodError
 from spikepod.packing import Source
 from spikepod.records import Artifact, JobRecord, LogLine, State
 from spikepod.results import EpochMetrics, Summary
+from spikepod.sources.listing import list_source
+from spikepod.spec.loading import dump_spec, parse_spec
 
 
 class Job:
@@ -98,7 +101,35 @@ class Job:
         for name in names or files or ["files"]:
             if name not in files:
                 raise Conflict(f"job {self.id} has no {name}: its state is {self.refresh().state}")
-        needed = [files[n] for n in names or files if _needed(files[n], target / n, overwrite)]
+        self._fetch("artifacts", [files[name] for name in names or files], target, overwrite)
+        return target
+
+    def download_data(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the uploads that the job reads to `data/` in a folder, and `repeat.yaml` beside it.
+
+        Gives the path of that spec, which trains the job again from those files.
+        """
+        path = Path(folder).expanduser() / "repeat.yaml"
+        files = list(self._connection.items(Artifact, f"{self._path}/inputs"))
+        local = {f"sha256:{file.sha256}": f"data/{file.name}" for file in files}
+        spec = parse_spec(self.record.spec).map_inputs(lambda _, source: local.get(source, source))
+        anywhere = spec.resources.model_copy(update={"partition": None, "priority": 0})
+        text = dump_spec(spec.model_copy(update={"resources": anywhere})).encode()
+        is_new = _needed(hashlib.sha256(text).hexdigest(), path, overwrite)
+        self._fetch("inputs", files, path.with_name("data") if files else path.parent, overwrite)
+        for name in local.values():
+            # Else submitting this spec would upload whichever of our files its author had listed.
+            if list_source(path.parent / name):
+                raise InputError(f"{name} is a manifest without its files, and cannot be repeated")
+        try:
+            if is_new:
+                path.write_bytes(text)
+        except OSError as error:
+            raise SpikepodError(f"cannot write {path}: {error.strerror}") from None
+        return path
+
+    def _fetch(self, route: str, files: list[Artifact], target: Path, overwrite: bool) -> None:
+        needed = [file for file in files if _needed(file.sha256, target / file.name, overwrite)]
         try:
             target.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -106,12 +137,11 @@ class Job:
         lost = []
         for file in needed:
             try:
-                transfers.download(self._connection, self.id, file, target)
+                transfers.download(self._connection, f"{self._path}/{route}", file, target)
             except NotFound as error:  # which must not cost the user the other files
                 lost.append(str(error))
         if lost:
             raise NotFound("; ".join(dict.fromkeys(lost)))
-        return target
 
     def predict(self, source: Source, **reading: Any) -> list[dict[str, Any]]:
         """Have the service run the job's model. Gives the rows of `spikepod predict --json`.
@@ -145,10 +175,10 @@ class Job:
         return self
 
 
-def _needed(file: Artifact, path: Path, overwrite: bool) -> bool:
+def _needed(sha256: str, path: Path, overwrite: bool) -> bool:
     if not os.path.exists(path):  # noqa: PTH110 (this one does not raise)
         return True
-    if transfers.digest_of(path) == file.sha256:
+    if transfers.digest_of(path) == sha256:
         return False
     if not overwrite:
         raise InputError(f"{path} holds something else: name another folder, or ask to overwrite")

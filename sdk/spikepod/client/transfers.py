@@ -98,15 +98,15 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())
 
 
-def download(connection: Connection, job_id: int, artifact: Artifact, folder: Path) -> None:
-    """Write one of a job's files, whole or not at all."""
+def download(connection: Connection, route: str, artifact: Artifact, folder: Path) -> None:
+    """Write one of the files that a route lists, whole or not at all."""
     if artifact.name != Path(artifact.name).name or artifact.name.startswith("."):
         raise SpikepodError(f"the service lists a file with an unsafe name, {artifact.name!r}")
     partial = folder / f".{uuid.uuid4().hex}.partial"
 
     def get() -> None:
         digest = hashlib.sha256()
-        path = f"/jobs/{job_id}/artifacts/{artifact.name}"
+        path = f"{route}/{artifact.name}"
         with connection.stream("GET", path) as response, partial.open("wb") as file:
             for chunk in response.iter_bytes():
                 digest.update(chunk)

@@ -68,6 +68,7 @@ blobs = Table(
     _required("label", Text),  # what the uploader called the file, for messages
     _required("created_at", Double),
     Column("damaged", Boolean),  # as its last reader found
+    Column("unnamed_at", Double),  # when a dataset that named it was last removed
 )
 
 # A user has sent this upload, and has yet to make a job or a dataset of it.

@@ -100,6 +100,15 @@ class Storage:
 
         return chunks()
 
+    def open(self, key: str, sha256: str, size: int) -> Iterator[bytes]:
+        """As `read`, but raises at once for a small object's damage, or a large one's length."""
+        content = self.read(key, sha256)
+        if size <= CHECK_AT_ONCE_BYTES:
+            return iter(list(content))
+        if self.size(key) != size:
+            raise Damaged(f"the file {key}", "damaged")
+        return content
+
     def verify(self, key: str, sha256: str) -> None:
         """Raise `Damaged` unless the object has that digest."""
         deque(self.read(key, sha256), maxlen=0)

@@ -209,5 +209,7 @@ def remove_dataset(store: Store, user: User, name: str) -> None:
         connection.execute(
             delete(datasets).where(datasets.c.name == name, datasets.c.owner == dataset.owner)
         )
-        free_blobs(connection, blobs.c.sha256 == dataset.sha256)
+        its_own = blobs.c.sha256 == dataset.sha256
+        connection.execute(update(blobs).where(its_own).values(unnamed_at=now()))
+        free_blobs(connection, its_own)
     garbage.collect(store)

@@ -9,7 +9,7 @@ from spikepod.records import Artifact, LogLine, Page
 from spikepod.results import EpochMetrics
 from spikepod_store.db.paging import Window, each, read_page
 from spikepod_store.db.tables import jobs, logs, metrics
-from spikepod_store.files.storage import CHECK_AT_ONCE_BYTES, Damaged
+from spikepod_store.files.storage import Damaged
 from spikepod_store.queue.transitions import read_job
 from spikepod_store.store import Store
 
@@ -62,12 +62,7 @@ def open_artifact(store: Store, job_id: int, name: str) -> tuple[Artifact, Itera
     artifact, key = find_artifact(store, job_id, name)
     while True:
         try:
-            content = store.storage.read(key, artifact.sha256)
-            if artifact.size <= CHECK_AT_ONCE_BYTES:
-                return artifact, iter(list(content))
-            if store.storage.size(key) != artifact.size:
-                raise Damaged(key, "damaged")
-            return artifact, content
+            return artifact, store.storage.open(key, artifact.sha256, artifact.size)
         except Damaged as error:
             tried = key
             artifact, key = find_artifact(store, job_id, name)

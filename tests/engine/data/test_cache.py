@@ -1,3 +1,5 @@
+import gc
+import json
 import os
 import subprocess
 import sys
@@ -7,10 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from spikepod.errors import InputError
 from spikepod.spec import Data
 from spikepod_engine import data
+from spikepod_engine.data.cache import inventory
 from spikepod_engine.data.sources import fingerprint
-from tests.engine.data.making import dense, prepare, refusal, table, write, write_folder, write_hdf5
+from tests.engine.data.making import (
+    dense,
+    prepare,
+    read,
+    refusal,
+    table,
+    write,
+    write_folder,
+    write_hdf5,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -93,6 +106,75 @@ def test_what_a_killed_conversion_leaves_is_cleared(folder, cache):
     assert list(cache.glob("*/*.partial"))
     prepare("randman")
     assert not list(cache.glob("*/*.partial"))
+
+
+def size_of(cache):
+    return sum(file.stat().st_size for file in cache.rglob("*") if file.is_file())
+
+
+def test_the_least_recently_used_goes_when_the_bound_is_passed(folder, cache, monkeypatch):
+    for steps in (5, 6):
+        work_for(folder, steps=steps)
+    for entry in cache.glob("*/*"):
+        os.utime(entry, (earlier := entry.stat().st_mtime - 60, earlier))
+    assert work_for(folder, steps=5) == set()
+    monkeypatch.setenv("SPIKEPOD_CACHE_SIZE", str(bound := size_of(cache) + 50))
+    assert work_for(folder, steps=7) == {"binning"}
+    assert size_of(cache) <= bound
+    assert [work_for(folder, steps=steps) for steps in (7, 5, 6)] == [set(), set(), {"binning"}]
+
+
+def test_what_has_long_gone_unused_goes_whichever_release_made_it(folder, cache):
+    for name in ("old", "new"):
+        write(cache / f"v1/binned-{name}/counts", "1")
+    os.utime(cache / "v1/binned-old", (0, 0))
+    prepare(folder)
+    assert [entry.name for entry in cache.glob("v1/*")] == ["binned-new"]
+
+
+def test_a_bad_bound_is_named(folder, monkeypatch):
+    monkeypatch.setenv("SPIKEPOD_CACHE_SIZE", "lots")
+    with pytest.raises(InputError, match="SPIKEPOD_CACHE_SIZE: should be a size"):
+        prepare(folder)
+
+
+def test_nothing_in_use_is_removed_even_as_it_is_built(folder, cache, monkeypatch):
+    expected = dense(prepare(folder))
+    monkeypatch.setenv("SPIKEPOD_CACHE_SIZE", "0")
+    gc.collect()
+
+    def empty(*_):
+        inventory.trim(cache.parent, 0)
+
+    def run(steps):
+        return data.prepare(Data(source=str(folder), validation=0, steps=steps), empty)
+
+    with ThreadPoolExecutor(4) as pool:
+        shapes = list(pool.map(lambda steps: dense(run(steps)).shape[1], [3, 4, 5] * 8))
+    assert shapes == [3, 4, 5] * 8
+    held = run(expected.shape[1])
+    empty()
+    assert len(list(cache.glob("*/binned-*"))) == 1
+    assert np.array_equal(dense(held), expected)
+    del held
+    gc.collect()
+    empty()
+    assert size_of(cache) == 0
+
+
+def test_the_commands_show_it_and_clear_what_no_other_process_uses(folder, cache, cli, tmp_path):
+    prepare(other := write_hdf5(tmp_path / "set.h5", [([0], [0])] * 2))
+    held = read(folder)
+    gc.collect()
+    report = json.loads(cli("cache", "info", "--json").stdout)
+    assert (report["bytes"], report["bound"]) == (size_of(cache), 10 * 2**30)
+    assert {row["source"]: row["entries"] for row in report["sources"]} == {
+        str(other): 2,
+        str(folder): 1,
+    }
+    assert "that is in use" in cli("cache", "clear").stdout
+    assert list(cache.glob("*/*")) == [held.folder.path]
+    assert held.sample(0).lengths.tolist() == [1]
 
 
 def test_opening_a_cached_set_loads_no_reader_library(tmp_path):

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from spikepod_engine.data.cache.builds import cached, key_of
 from spikepod_engine.data.cache.coding import code
+from spikepod_engine.data.cache.entries import Entry
 from spikepod_engine.data.cache.parallel import Progress, ordered_map
 from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.cache.resampling import resampled
@@ -42,12 +44,14 @@ class Binned:
     starts: NDArray[np.int64]  # (samples + 1,): each sample's first entry
     busiest: NDArray[np.int64]  # (samples,): the entries of each one's longest row
     checksum: str
+    folder: Entry
 
 
 def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) -> Binned:
     """Bin the recordings, unless the cache holds them binned in this way."""
-    key = key_of(recordings.folder.name, encoding.model_dump())
-    folder = cached("binned", key, lambda empty: _write(recordings, encoding, empty, progress))
+    key = key_of(recordings.folder.path.name, encoding.model_dump())
+    write = partial(_write, recordings, encoding, progress=progress)
+    folder = cached("binned", key, write, [recordings.title, *recordings.folder.sources])
     late, dropped, entries, busiest = np.load(folder / "samples.npy")
     index = json.loads((folder / "index.json").read_bytes())
     return Binned(
@@ -59,6 +63,7 @@ def open_binned(recordings: Recordings, encoding: Encoding, progress: Progress) 
         starts=np.concatenate([[0], np.cumsum(entries)]),
         busiest=busiest,
         checksum=index["checksum"],
+        folder=folder,
     )
 
 

@@ -1,22 +1,20 @@
 """Folders that are built once, whole or not at all, however many processes want them."""
 
-import fcntl
 import hashlib
 import json
-import os
 import shutil
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from spikepod.errors import SpikepodError
 from spikepod.home import home
+from spikepod_engine.data.cache import inventory
+from spikepod_engine.data.cache.entries import Entry, locked, seal
 
 # Raise this with any change to what a reader returns or to how an entry is laid out.
 VERSION = 10
-KEEP_UNUSED_SECONDS = 30 * 24 * 3600
-_SIZES = "sizes.json"
 
 
 def key_of(*parts: object) -> str:
@@ -24,17 +22,27 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
-    """The entry's folder. If there is none yet, `build` fills an empty one."""
+def cached(
+    kind: str, key: str, build: Callable[[Path], None], sources: Sequence[str] = ()
+) -> Entry:
+    """The entry, to be kept while its files are read. If there is none, `build` fills a folder.
+
+    `sources` name the data that it is made from. An entry with none is a mere note, and makes
+    no room for itself: that could cost the very data that it leads to.
+    """
     root = home() / "cache" / f"v{VERSION}"
-    entry = root / f"{kind}-{key[:40]}"
+    path, most = root / f"{kind}-{key[:40]}", inventory.bound() if sources else sys.maxsize
+    with suppress(OSError, ValueError):
+        return Entry(path)
     try:
-        if not _use(entry):
-            root.mkdir(parents=True, exist_ok=True)
-            _sweep(root)
-            with locked(entry):
-                if not _use(entry):
-                    _build(entry, build)
+        root.mkdir(parents=True, exist_ok=True)
+        with locked(path):
+            with suppress(OSError, ValueError):
+                return Entry(path)
+            inventory.remove_leftovers(home())
+            _build(path, build, sources)
+            entry = Entry(path)
+        inventory.trim(home(), most)
     except OSError as error:
         raise SpikepodError(
             f"cannot write the data cache in {root}: {error.strerror or error}. "
@@ -43,53 +51,14 @@ def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     return entry
 
 
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold the lock for `path`. The system releases it if the process is killed."""
-    file = path.with_name(f"{path.name}.lock")
-    while True:
-        with file.open("a") as handle:
-            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            if os.fstat(handle.fileno()).st_nlink == 0:
-                continue  # the last holder removed this file while we waited on it
-            try:
-                yield
-            finally:
-                file.unlink(missing_ok=True)
-            return
-
-
-def _use(entry: Path) -> bool:
-    """Whether the entry is there with every file at its full size. If so, mark it as in use."""
-    try:
-        sizes = json.loads((entry / _SIZES).read_bytes())
-        whole = all((entry / name).stat().st_size == size for name, size in sizes.items())
-    except (OSError, ValueError):
-        return False
-    with suppress(OSError):
-        os.utime(entry)
-    return whole
-
-
-def _build(entry: Path, build: Callable[[Path], None]) -> None:
-    partial = entry.with_suffix(".partial")
-    for leftover in (entry, partial):
+def _build(path: Path, build: Callable[[Path], None], sources: Sequence[str]) -> None:
+    partial = path.with_suffix(".partial")
+    for leftover in (path, partial):
         shutil.rmtree(leftover, ignore_errors=True)
     partial.mkdir()
     try:
         build(partial)
-        sizes = {file.name: file.stat().st_size for file in partial.iterdir()}
-        (partial / _SIZES).write_text(json.dumps(sizes))
-        partial.rename(entry)
+        seal(partial, sources)
+        partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _sweep(root: Path) -> None:
-    """Remove what killed processes left, and entries that have long gone unused."""
-    for path in list(root.iterdir()):
-        with suppress(BlockingIOError, FileNotFoundError):
-            unused = time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS
-            if path.is_dir() and (unused or path.suffix == ".partial"):
-                with locked(path.with_suffix(""), wait=False):
-                    shutil.rmtree(path, ignore_errors=True)

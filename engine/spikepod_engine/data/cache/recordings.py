@@ -15,6 +15,7 @@ from spikepod.sources.faults import printable
 from spikepod.spec.data import Reading
 from spikepod_engine.data.account import Use
 from spikepod_engine.data.cache.builds import cached, key_of
+from spikepod_engine.data.cache.entries import Entry
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.cache.tracks import Tracks
 from spikepod_engine.data.events import (
@@ -38,7 +39,7 @@ class Recordings:
     """A converted source. The lists and arrays have one item a sample; the events stay on disk."""
 
     title: str  # the source, as the user named it
-    folder: Path
+    folder: Entry
     part_starts: list[int]  # the first sample of each part
     kind: Kind
     spatial: bool
@@ -167,7 +168,7 @@ def open_recordings(
             convert(source, open_source(found, context, table), context, folder, progress)
         fingerprint.check_unchanged()
 
-    folder = cached("recordings", key, build)
+    folder = cached("recordings", key, build, [source, *filter(None, [targets])])
     index = json.loads((folder / "index.json").read_bytes())
     index["stated_shape"] = index["stated_shape"] and tuple(index["stated_shape"])
     index["names"] = [name or printable(Path(source).name) for name in index["names"]]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from spikepod_engine.data.cache.binning import ValueWriter, bin_part, channel_type, mapped
 from spikepod_engine.data.cache.builds import cached, key_of
+from spikepod_engine.data.cache.entries import Entry
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.encoding import Encoding
@@ -26,6 +27,7 @@ class Timeline:
     values: Array | None
     dropped: int  # entries, under `max_inputs`; a stretch is taken to have its share of them
     checksum: str
+    folder: Entry
 
 
 def open_timeline(
@@ -56,7 +58,8 @@ def open_timeline(
         (folder / "index.json").write_text(json.dumps(index))
 
     layout = encoding.model_dump(exclude={"steps"}), starts.tolist(), steps.tolist()
-    folder = cached("timeline", key_of(recordings.folder.name, layout), write)
+    key = key_of(recordings.folder.path.name, layout)
+    folder = cached("timeline", key, write, [recordings.title, *recordings.folder.sources])
     index = json.loads((folder / "index.json").read_bytes())
     return Timeline(
         offsets=mapped(folder / "offsets", np.int64),
@@ -64,6 +67,7 @@ def open_timeline(
         values=index["values"] and mapped(folder / "values", index["values"]),
         dropped=index["dropped"],
         checksum=index["checksum"],
+        folder=folder,
     )
 
 

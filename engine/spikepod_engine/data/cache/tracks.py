@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from spikepod.sources.faults import BadData
+from spikepod_engine.data.cache.entries import Entry
 from spikepod_engine.data.events import Array
 from spikepod_engine.data.names import likeness, some
 from spikepod_engine.data.tracks import TABLES, Floats, Form, Track, label_of
@@ -20,7 +21,7 @@ _NOUNS = {"rows": "a target on each row", "points": "a table of targets", "inter
 class Tracks:
     """The tracks of a source, which all have one form and the same columns."""
 
-    folder: Path
+    folder: Entry
     form: Form
     columns: list[str]
     labels: list[str]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spikepod.errors import InputError, SpikepodError
 from spikepod.home import home
-from spikepod_engine.data.cache.builds import locked
+from spikepod_engine.data.cache.entries import locked
 from spikepod_engine.data.cache.parallel import Progress
 from spikepod_engine.data.events import Shape
 

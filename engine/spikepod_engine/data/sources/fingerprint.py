@@ -37,7 +37,8 @@ class Fingerprint:
         def remember(folder: Path) -> None:
             (folder / "digest").write_text(self._hash(size, progress))
 
-        return (cached("digest", key_of(self._stamps), remember) / "digest").read_text()
+        entry = cached("digest", key_of(self._stamps), remember)
+        return (entry / "digest").read_text()
 
     def check_unchanged(self) -> None:
         """Refuse a result that may mix a file's old and new content."""
