@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import spikepod
 from spikepod import InputError
 from spikepod_engine import evaluate, predict
 from tests.engine.data.making import hdf5, write, write_folder, write_zip
@@ -208,7 +209,7 @@ def test_bad_input_is_named(tmp_path, monkeypatch, model, source, message):
         evaluate(model, source)
 
 
-def test_a_job_is_a_model(service, cli, tmp_path):
+def test_a_job_is_a_model(service, cli, tmp_path, monkeypatch):
     job = service.client.submit(tiny_spec()).wait()
     name, env = f"job:{job.id}", service.environment
     result = json.loads(cli("evaluate", name, "randman", "--json", env=env).stdout)
@@ -217,3 +218,8 @@ def test_a_job_is_a_model(service, cli, tmp_path):
     local = predict(job.download(tmp_path), "randman")
     assert rows == [{"sample": p.sample, "class": p.label, "logits": p.logits} for p in local]
     assert "999999" in cli("predict", "job:999999", "randman", env=env, status=2).stderr
+    for variable, value in env.items():
+        monkeypatch.setenv(variable, value)
+    model = spikepod.load(name)
+    assert (model.summary, model.metrics) == (job.summary, job.metrics())
+    assert model.run("randman").output.tolist() == [row["logits"] for row in rows]
