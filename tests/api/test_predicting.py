@@ -153,6 +153,16 @@ def test_what_unpacks_past_the_limit_is_refused(service, job, high):
 
 
 @pytest.mark.slow
+def test_running_out_of_memory_names_the_limit_and_costs_only_the_child(service, job, high):
+    job.predict(high)
+    for child in children(service):
+        child.rlimit(psutil.RLIMIT_DATA, (child.memory_info().data + 2**24,) * 2)
+    answer = post(service, job, gzip.compress(wav(tone(400, seconds=600)), 1))
+    assert (answer.status_code, "of memory, the limit" in answer.text) == (413, True), answer.text
+    assert job.predict(high)[0]["class"] == "high"
+
+
+@pytest.mark.slow
 def test_a_user_who_is_stuck_holds_up_nobody_and_frees_the_child_by_leaving(service, job, high):
     token, body = service.client.create_token("stuck").token, high.read_bytes()
     for child in children(service):

@@ -88,20 +88,30 @@ def _reply(question: Question) -> Reply:
     try:
         _answer(question)
         return Reply()
-    except MemoryError:
-        refusal = _past(question, f"{size_text(messages.MAX_MEMORY)} of memory")
-        return Reply(fault="limit", message=str(refusal), spent=True)
-    except TooLarge as error:
-        return Reply(fault="limit", message=str(error))
-    except InputError as error:
-        return Reply(fault="input", message=_renamed(str(error), question))
-    except SpikepodError as error:
-        return Reply(fault="service", message=_renamed(str(error), question))
     except Exception as error:
-        text = f"{question.recordings}: cannot be read: {type(error).__name__}: {error}"
-        return Reply(fault="input", message=_renamed(text, question), spent=True)
+        return _refusal(error, question)
     finally:
         shutil.rmtree(home() / "cache", ignore_errors=True)
+
+
+def _refusal(error: Exception, question: Question) -> Reply:
+    if _for_want_of_memory(error):
+        refusal = _past(question, f"{size_text(messages.MAX_MEMORY)} of memory")
+        return Reply(fault="limit", message=str(refusal), spent=True)
+    if isinstance(error, TooLarge):
+        return Reply(fault="limit", message=str(error))
+    text = _renamed(str(error), question)
+    if isinstance(error, SpikepodError):
+        return Reply(fault="input" if isinstance(error, InputError) else "service", message=text)
+    text = f"{question.name}: cannot be read: {type(error).__name__}: {text}"
+    return Reply(fault="input", message=text, spent=True)
+
+
+def _for_want_of_memory(error: BaseException | None) -> bool:
+    """The readers would blame the file, or the machine."""
+    while error and not isinstance(error, MemoryError):
+        error = error.__context__
+    return error is not None
 
 
 def _confine(core: int) -> None:
