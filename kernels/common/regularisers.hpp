@@ -5,14 +5,17 @@
 
 namespace spikepod {
 
-// Dropout draws from a hash of its coordinates, so every device and thread count agrees.
-static SPIKEPOD_INLINE unsigned scramble(unsigned x) {
+// Dropout draws from a hash of its coordinates, so every device and thread count agrees. `U` is
+// unsigned, or a vector of them.
+template <class U>
+SPIKEPOD_INLINE U scramble(U x) {
   x = (x ^ (x >> 16)) * 0x7feb352du;
   x = (x ^ (x >> 15)) * 0x846ca68bu;
   return x ^ (x >> 16);
 }
 
-static SPIKEPOD_INLINE unsigned draw(unsigned key, unsigned index) {
+template <class U>
+SPIKEPOD_INLINE U draw(unsigned key, U index) {
   return scramble(key + index * 0x9e3779b9u);
 }
 

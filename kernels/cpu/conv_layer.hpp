@@ -36,14 +36,14 @@ class ConvLayer {
   void begin_forward(const Pass& pass) {
     if (!std::exchange(laid_out_, true)) {
       connection_.lay_out();
-      maps_.out.lay_out();
+      maps_.lay_out();
     }
     connection_.begin_forward(pass, x_);
     maps_.begin_forward();
   }
 
   void forward(const Pass& pass, int sample, StripScratch& scratch) {
-    maps_.out.begin_sample(sample, scratch);
+    maps_.out.begin_sample(sample);
     if (pass.wave.steps(sample) == 0) return;
     strips_.for_each(sample, [&](Strip strip) {
       maps_.begin_strip(pass, strip, scratch);
@@ -60,11 +60,9 @@ class ConvLayer {
     const RatePull pull = maps_.pull_on(pass, sample);
     strips_.for_each(sample, [&](Strip strip) {
       if (maps_.learns(pass)) replay(pass, strip, scratch);
-      maps_.begin_strip_back(pull, scratch);
-      for (int t = pass.wave.steps(sample) - 1; t >= 0; --t) {
-        maps_.step_back(pass, strip, t, pull, copy, scratch);
-        connection_.backward(maps_.tile(scratch), x_, strip, t, copy, scratch);
-      }
+      maps_.go_back(pass, strip, pull, copy, scratch, [&](int t, float factor) {
+        connection_.backward(maps_.tile(scratch), factor, x_, strip, t, copy, scratch);
+      });
     });
   }
 

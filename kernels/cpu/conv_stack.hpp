@@ -44,7 +44,7 @@ class ConvStack : public Source {
     pass.pool.run(wave.samples, [&](int sample, int thread) {
       input_.load(pass, sample);
       for (ConvLayer& layer : layers_) layer.forward(pass, sample, scratch_[thread]);
-      flatten_->list(wave, sample);
+      flatten_->list(pass, sample);
     });
     if (pass.training)
       pass.run(wave.blocks, [&](int block, Scratch&) { flatten_->sort(wave, block); });

@@ -10,20 +10,26 @@ struct Run {
   uint32_t begin, spikes_end, end;
 };
 
-// A run for each row and step of a sample, from step −1 on.
-class Runs {
+// An item for each row and step of a sample, from step −1 on.
+template <class Item>
+class ByStep {
  public:
   void reserve(Memory& memory, int rows, int steps) {
     rows_ = rows;
-    memory.reserve(runs_, size_t(steps + 1) * rows);
+    memory.reserve(items_, size_t(steps + 1) * rows);
   }
-  Run* operator[](int step) const { return runs_.data() + size_t(step + 1) * rows_; }
-  void clear(int step) { std::fill_n((*this)[step], rows_, Run{}); }
+  Item* operator[](int step) const { return items_.data() + size_t(step + 1) * rows_; }
+  void clear(int step) { std::fill_n((*this)[step], rows_, Item{}); }
 
  private:
   int rows_ = 0;
-  Buffer<Run> runs_;
+  Buffer<Item> items_;
 };
+
+// Time runs backwards through the lists, which the processor does not foresee.
+inline void prefetch_earlier(const void* item) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(item) - 3072));
+}
 
 // Lists are numbered in 32 bits.
 inline size_t checked_entries(size_t entries) {
@@ -31,21 +37,21 @@ inline size_t checked_entries(size_t entries) {
   return entries;
 }
 
-// One sample's entries. Entry 0 is in no run, so its gradient stays 0.
+// One sample's entries. Each list has room for a vector past its end.
 struct alignas(64) MapLists {
-  Runs runs;
+  ByStep<Run> runs;
   Buffer<uint32_t> places;  // in the row: see `MapSignal::place`
   Buffer<float> values;     // of the spikes
   Buffer<float> gradients;  // ∂L/∂value
-  uint32_t size = 1;
+  uint32_t size = 0;
 
   void make_room(size_t more) {
-    places.grow(checked_entries(size + more + 1), size);
-    values.grow(size + more + 1, size);
+    places.grow(checked_entries(size + more + kLanes), size);
+    values.grow(size + more + kLanes, size);
   }
   void clear_gradients() {
-    gradients.resize(size);
-    gradients.clear(size);
+    gradients.resize(size + kLanes);
+    gradients.clear(size + kLanes);
   }
 };
 
@@ -64,15 +70,23 @@ struct MapSignal {
 
   size_t senders() const { return size_t(channels) * height * width; }
   uint32_t place(uint32_t x, uint32_t channel) const { return x << shift | channel; }
-  uint32_t x_of(uint32_t place) const { return place >> shift; }
-  uint32_t channel_of(uint32_t place) const { return place & ((1u << shift) - 1); }
+  // These three take one place or a vector of them.
+  template <class Place>
+  Place x_of(Place place) const {
+    return place >> shift;
+  }
+  template <class Place>
+  Place channel_of(Place place) const {
+    return place & ((1u << shift) - 1);
+  }
   // In the order (channel, y, x).
-  uint32_t sender(int y, uint32_t place) const {
-    return (channel_of(place) * height + y) * width + x_of(place);
+  template <class Place>
+  Place sender(uint32_t y, Place place) const {
+    return (channel_of(place) * uint32_t(height) + y) * uint32_t(width) + x_of(place);
   }
 
   size_t expected_entries(const Wave& wave) const {
-    return expected * senders() * wave.longest + 2;
+    return expected * senders() * wave.longest + kLanes;
   }
 
   void reserve(Memory& memory, const Pass& pass) {

@@ -60,26 +60,31 @@ class Convolution {
       return patches_.add_currents(tile, weights_.data(), x, strip, t - lag_, scratch);
     }
     const MapLists& lists = x.samples[strip.sample];
-    for_each_row(tile, nullptr, x, strip, t, &Run::spikes_end, [&](const Stamps& stamps, Run run) {
-      kernels_.currents(stamps, lists, run.begin, run.spikes_end);
-    });
+    for_each_row(tile, 1, nullptr, x, strip, t, &Run::spikes_end,
+                 [&](const Stamps& stamps, Run run) {
+                   kernels_.currents(stamps, lists, run.begin, run.spikes_end);
+                 });
   }
 
-  // From the tile of step t's ∂L/∂I, adds to one copy of the weights' gradient, and to x's.
-  void backward(float* tile, const MapSignal& x, Strip strip, int t, int copy,
+  // Step t's ∂L/∂I is `factor` times the tile. Adds to one copy of the weights' gradient, and to
+  // x's.
+  void backward(float* tile, float factor, const MapSignal& x, Strip strip, int t, int copy,
                 StripScratch& scratch) const {
     float* dweights = &dweights_[copy * size()];
     const bool dense_dw = busy(x, strip, t, &Run::spikes_end);
     const bool dense_dx = x.wants_gradient && busy(x, strip, t, &Run::end);
-    if (dense_dx) patches_.add_value_gradient(tile, x, strip, t - lag_, scratch);
-    if (dense_dw) return patches_.add_weight_gradient(dweights, tile, x, strip, t - lag_, scratch);
+    if (dense_dx) patches_.add_value_gradient(tile, factor, x, strip, t - lag_, scratch);
+    if (dense_dw)
+      return patches_.add_weight_gradient(dweights, tile, factor, x, strip, t - lag_, scratch);
     const MapLists& lists = x.samples[strip.sample];
     const bool both = x.wants_gradient && !dense_dx;
-    for_each_row(tile, dweights, x, strip, t, &Run::end, [&](const Stamps& stamps, Run run) {
-      if (!both) return kernels_.weight_gradient(stamps, lists, run.begin, run.spikes_end);
-      kernels_.both_gradients(stamps, lists, run.begin, run.spikes_end);
-      kernels_.value_gradient(stamps, lists, run.spikes_end, run.end);
-    });
+    for_each_row(tile, factor, dweights, x, strip, t, &Run::end,
+                 [&](const Stamps& stamps, Run run) {
+                   if (!both)
+                     return kernels_.weight_gradient(stamps, lists, run.begin, run.spikes_end);
+                   kernels_.both_gradients(stamps, lists, run.begin, run.spikes_end);
+                   kernels_.value_gradient(stamps, lists, run.spikes_end, run.end);
+                 });
   }
 
   // Moves the copies into the tensor's gradient, always in the same order.
@@ -139,13 +144,13 @@ class Convolution {
 
   // Calls visit(stamps, run) on each row of senders that has entries before `end` for the strip.
   template <class Visit>
-  void for_each_row(float* tile, float* dweights, const MapSignal& x, Strip strip, int t,
-                    uint32_t Run::* end, Visit visit) const {
+  void for_each_row(float* tile, float factor, float* dweights, const MapSignal& x, Strip strip,
+                    int t, uint32_t Run::* end, Visit visit) const {
     const ConvAxis axis = conv_.y;
     const Divider by_stride(axis.stride);
     const Run* runs = x.samples[strip.sample].runs[t - lag_];
-    Stamps stamps = {columns_.data(), x.shift,       length_,
-                     source_size(),   strips_.pitch, axis.stride * length_};
+    Stamps stamps = {columns_.data(),       x.shift, length_, source_size(), strips_.pitch,
+                     axis.stride * length_, factor};
     for (int y = axis.first_heard(strip.first), last = axis.end_heard(strip.end); y < last; ++y) {
       if (runs[y].begin == runs[y].*end) continue;
       const int lowest = std::min<int>(strip.end - 1, by_stride(y + axis.padding));

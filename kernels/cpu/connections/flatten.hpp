@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../map_lists.hpp"
+#include "../runtime/packing.hpp"
 
 namespace spikepod {
 
@@ -13,32 +14,26 @@ class Flatten {
   void reserve(Memory& memory, const Pass& pass) {
     const size_t entries = from_.expected_entries(pass.wave);
     to_.reserve(memory, pass, tuning_, from_.expected);
-    memory.reserve_each(samples_, pass.wave.samples, [&](Lists& lists) {
-      memory.reserve(lists.start, pass.wave.longest + 1);
-      memory.reserve(lists.index, entries);
-      memory.reserve(lists.value, entries);
-      if (pass.training) memory.reserve(lists.positions, entries);
+    memory.reserve_each(samples_, pass.wave.samples, [&](Sample& own) {
+      own.spikes.reserve(memory, pass, entries);
+      memory.reserve(own.values, entries);
+      if (pass.training) own.near.reserve(memory, pass, entries);
     });
   }
 
   // Builds one sample's lists by step.
-  void list(const Wave& wave, int sample) {
-    Lists& lists = samples_[sample];
+  void list(const Pass& pass, int sample) {
+    Sample& own = samples_[sample];
     const MapLists& maps = from_.samples[sample];
-    int32_t* index = lists.index.resize(maps.size);
-    float* value = lists.value.resize(maps.size);
-    int64_t count = lists.start[0] = 0;
-    for (int t = 0; t < wave.steps(sample); ++t) {
-      for (int y = 0; y < from_.height; ++y) {
-        const Run run = maps.runs[t - to_.lag][y];
-        for (uint32_t k = run.begin; k < run.spikes_end; ++k, ++count) {
-          index[count] = from_.sender(y, maps.places[k]);
-          value[count] = maps.values[k];
-        }
-      }
-      lists.start[t + 1] = count;
+    const int steps = pass.wave.steps(sample);
+    float* values = own.values.resize(maps.size + kLanes);
+    gather(own.spikes, maps, pass, steps, &Run::begin, &Run::spikes_end,
+           [&](size_t at, uint32_t k) { store(values + at, load(&maps.values[k])); });
+    if (pass.training) {
+      gather(own.near, maps, pass, steps, &Run::spikes_end, &Run::end, [](size_t, uint32_t) {});
     }
-    to_.rows[sample] = {lists.start.data(), index, value};
+    to_.rows[sample] = {&own.spikes.start[1 - to_.lag],
+                        reinterpret_cast<const int32_t*>(own.spikes.senders.data()), values};
   }
 
   // Builds one block's lists by sender.
@@ -46,47 +41,89 @@ class Flatten {
     double entries = 0;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       entries += from_.samples[sample].size;
-      samples_[sample].positions.resize(from_.samples[sample].size);
     }
     to_.sort(wave, block, tuning_, entries, [&](auto visit) {
       for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-        const float* values = from_.samples[sample].values.data();
-        uint32_t* positions = samples_[sample].positions.data();
-        for (uint32_t t = 0, row = wave.row(block, sample); int(t) < wave.steps(sample); ++t) {
-          from_.for_each_entry(sample, t, [&](uint32_t k, uint32_t sender, bool spike) {
-            positions[k] = visit(row + t, sender, spike ? kSpike : kNear, spike ? values[k] : 0);
-          });
-        }
+        const Sample& own = samples_[sample];
+        const auto visit_all = [&](const Lists& lists, Entry kind) {
+          const uint32_t first_row = wave.row(block, sample);
+          for (int64_t k = lists.start[1], end = lists.start[wave.steps(sample) + 1]; k < end;
+               ++k) {
+            lists.positions[k] = visit(first_row + lists.steps[k], lists.senders[k], kind,
+                                       kind == kSpike ? own.values[k] : 0);
+          }
+        };
+        visit_all(own.spikes, kSpike);
+        visit_all(own.near, kNear);
       }
     });
   }
 
   void backward(const Wave& wave, int block) {
     const Columns* columns = &to_.at(block, 0);
-    for (int slab = 0; slab < to_.slabs(); ++slab) columns[slab].total_dspike(to_.shares);
+    std::vector<const float*> dspike(to_.slabs());
+    for (int slab = 0; slab < to_.slabs(); ++slab)
+      dspike[slab] = columns[slab].total_dspike(to_.shares);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       float* gradients = from_.samples[sample].gradients.data();
-      const uint32_t* positions = samples_[sample].positions.data();
-      for (int t = 0; t < wave.steps(sample); ++t) {
-        from_.for_each_entry(sample, t, [&](uint32_t k, uint32_t sender, bool) {
-          gradients[k] = columns[sender / kSlab].dspike(0)[positions[k]];
-        });
+      for (const Lists* lists : {&samples_[sample].spikes, &samples_[sample].near}) {
+        for (int64_t k = lists->start[1], end = lists->start[wave.steps(sample) + 1]; k < end;
+             ++k) {
+          gradients[lists->entries[k]] = dspike[lists->senders[k] / kSlab][lists->positions[k]];
+        }
       }
     }
   }
 
  private:
-  struct alignas(64) Lists {
+  // One kind of a sample's entries. Step t has those from start[t + 1] on.
+  struct Lists {
     Buffer<int64_t> start;
-    Buffer<int32_t> index;
-    Buffer<float> value;
-    Buffer<uint32_t> positions;  // of each entry, in its columns
+    Buffer<uint32_t> senders;
+    // Only in training: each one's step, its number in the maps' lists, and that in its columns.
+    Buffer<uint32_t> steps, entries, positions;
+
+    void reserve(Memory& memory, const Pass& pass, size_t size) {
+      memory.reserve(start, pass.wave.longest + 2);
+      memory.reserve(senders, size + kLanes);
+      if (!pass.training) return;
+      for (Buffer<uint32_t>* list : {&steps, &entries, &positions})
+        memory.reserve(*list, size + kLanes);
+    }
   };
+  struct alignas(64) Sample {
+    Lists spikes, near;
+    Buffer<float> values;
+  };
+
+  // Joins one part of each run, a vector at a time, and calls also(its place, its first entry).
+  template <class Also>
+  void gather(Lists& lists, const MapLists& maps, const Pass& pass, int steps,
+              uint32_t Run::* begin, uint32_t Run::* end, Also also) const {
+    Memory memory(Memory::kAllocate);
+    lists.reserve(memory, pass, maps.size);
+    size_t size = lists.start[0] = 0;
+    for (int t = -1; t < steps; ++t) {
+      for (int y = 0; y < from_.height; ++y) {
+        const Run run = maps.runs[t][y];
+        for (uint32_t k = run.*begin; k <= run.*end; k += kLanes) {
+          const size_t at = size + (k - run.*begin);
+          store(&lists.senders[at], from_.sender(y, load(&maps.places[k])));
+          also(at, k);
+          if (!pass.training) continue;
+          store(&lists.steps[at], IndexVec{} + uint32_t(t));
+          store(&lists.entries[at], k + lane_numbers());
+        }
+        size += run.*end - run.*begin;
+      }
+      lists.start[t + 2] = size;
+    }
+  }
 
   MapSignal& from_;
   Signal& to_;
   const Tuning& tuning_;
-  std::vector<Lists> samples_;
+  std::vector<Sample> samples_;
 };
 
 }  // namespace spikepod

@@ -107,18 +107,18 @@ class Patches {
   // These three are the products of stamps.hpp, for all the rows that a strip hears at one step.
   void add_currents(float* tile, const float* weights, const MapSignal& x, Strip strip, int step,
                     StripScratch& scratch) const {
-    multiply(tile, spread(x, strip, step, scratch), weights, pixels_of(strip), taps_,
+    multiply(tile, spread(1, x, strip, step, scratch), weights, pixels_of(strip), taps_,
              strips_.lanes);
   }
 
-  void add_weight_gradient(float* dweights, const float* tile, const MapSignal& x, Strip strip,
-                           int step, StripScratch& scratch) const {
-    multiply(dweights, spread(x, strip, step, scratch), tile, taps_, pixels_of(strip),
+  void add_weight_gradient(float* dweights, const float* tile, float factor, const MapSignal& x,
+                           Strip strip, int step, StripScratch& scratch) const {
+    multiply(dweights, spread(factor, x, strip, step, scratch), tile, taps_, pixels_of(strip),
              strips_.lanes);
   }
 
-  void add_value_gradient(const float* tile, const MapSignal& x, Strip strip, int step,
-                          StripScratch& scratch) const {
+  void add_value_gradient(const float* tile, float factor, const MapSignal& x, Strip strip,
+                          int step, StripScratch& scratch) const {
     float* picture = scratch.picture.clear(picture_size(strip.rows()));
     const Offsets pixels = {pixels_.vectors, pixels_.scalars, pixels_of(strip).count};
     for (int ky = 0; ky < conv_.y.kernel; ++ky) {
@@ -127,7 +127,7 @@ class Patches {
     }
     float* gradients = x.samples[strip.sample].gradients.data();
     for_each_entry(x, strip, step, &Run::end,
-                   [=](uint32_t k, size_t at) { gradients[k] += picture[at]; });
+                   [=](uint32_t k, size_t at) { gradients[k] += factor * picture[at]; });
   }
 
  private:
@@ -157,11 +157,12 @@ class Patches {
     }
   }
 
-  const float* spread(const MapSignal& x, Strip strip, int step, StripScratch& scratch) const {
+  const float* spread(float factor, const MapSignal& x, Strip strip, int step,
+                      StripScratch& scratch) const {
     float* picture = scratch.picture.clear(picture_size(strip.rows()));
     const float* values = x.samples[strip.sample].values.data();
     for_each_entry(x, strip, step, &Run::spikes_end,
-                   [=](uint32_t k, size_t at) { picture[at] = values[k]; });
+                   [=](uint32_t k, size_t at) { picture[at] = factor * values[k]; });
     return picture;
   }
 

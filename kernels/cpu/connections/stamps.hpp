@@ -22,6 +22,7 @@ struct Stamps {
   size_t length;                  // of a stamp's run
   size_t channel_stride;          // in the weights
   size_t tile_step, weight_step;  // from one row of a stamp to the next, which lies above it
+  float factor;                   // of the tile
   // These differ for each row of senders.
   int rows;
   float* tile;
@@ -42,7 +43,7 @@ void stamp(const Stamps& stamps, const MapLists& x, uint32_t begin, uint32_t end
     const StampColumn column = s.columns[places[k] >> s.shift];
     size_t first = column.weight + (places[k] & channels) * s.channel_stride;
     ptrdiff_t cell = column.cell;
-    const Vec value = kProducts == kValueGradient ? Vec{} : splat(values[k]);
+    const Vec value = kProducts == kValueGradient ? Vec{} : splat(s.factor * values[k]);
     Vec dots[3] = {};
     for (int row = s.rows; row > 0; --row, cell -= s.tile_step, first += s.weight_step) {
       float *tile = s.tile + cell, *const stop = tile + s.length;
@@ -60,7 +61,7 @@ void stamp(const Stamps& stamps, const MapLists& x, uint32_t begin, uint32_t end
         if (kProducts & kWeightGradient) dw += kCount * kLanes;
       } while (!kWhole && tile < stop);
     }
-    if (kProducts & kValueGradient) gradients[k] += sum(dots[0] + dots[1] + dots[2]);
+    if (kProducts & kValueGradient) gradients[k] += s.factor * sum(dots[0] + dots[1] + dots[2]);
   }
 }
 
@@ -73,6 +74,8 @@ struct StampKernels {
     const size_t vectors = length / kLanes;
     if (vectors == 12) return of<12, true>();
     if (vectors == 10) return of<10, true>();
+    if (vectors == 6) return of<6, true>();
+    if (vectors == 5) return of<5, true>();
     if (vectors % 12 == 0) return of<12, false>();
     if (vectors % 5 == 0) return of<5, false>();
     if (vectors % 3 == 0) return of<3, false>();

@@ -1,20 +1,44 @@
-// Lists a convolution's neurons, and pools their spikes into what the next layer hears. It takes a
-// shelf at a time: the rows of one row of pooling windows.
+// Lists a convolution's neurons, pools their spikes into what the next layer hears, and hands that
+// layer's gradient back to them. It works on whole windows, so that no step depends on one neuron.
 #pragma once
 
-#include "../map_lists.hpp"
-#include "../runtime/strips.hpp"
+#include <cmath>
+
+#include "windows.hpp"
 
 namespace spikepod {
 
-// One sample's listed neurons, with a run for each shelf and step.
+// Two sets of lanes, of which the second fired.
+struct LanePair {
+  uint16_t listed, fired;
+};
+
+// One sample's listed neurons. Each window that has any gets a record: its number in the shelf, a
+// pair of lanes for its entries in the signal, and then a pair for each member.
 struct alignas(64) ListedNeurons {
-  Runs runs;
-  Buffer<uint32_t> cells;    // in the shelf
-  Buffer<float> slopes;      // the membranes until the sample ends, and then ∂s/∂v
-  Buffer<uint32_t> entries;  // of the signal, whose gradient each gets
-  uint32_t size = 0;
+  union Word {
+    uint32_t window;
+    LanePair lanes;
+  };
+  static constexpr int kHead = 2;
+  // Of one shelf at one step.
+  struct Extent {
+    uint32_t begin, end, first_slope;
+  };
+
+  ByStep<Extent> extents;
+  Buffer<Word> records;
+  Buffer<float> slopes;  // the membranes until the sample ends, and then ∂s/∂v
+  uint32_t words = 0, size = 0;
   SpikeCounts counts;
+};
+
+// What a member gets from the layer above at one step.
+struct MemberGradient {
+  uint32_t cell;  // in the shelf
+  Flags fired;
+  Vec slope;   // 0 where no neuron is listed
+  Vec dspike;  // from the next layer
 };
 
 class MapEmitter {
@@ -22,103 +46,53 @@ class MapEmitter {
   MapEmitter(const Settings& settings, int index, const Strips& strips)
       : signal(settings.layers[index].conv->channels, settings.layers[index].conv->y.pooled(),
                settings.layers[index].conv->x.pooled()),
+        windows(*settings.layers[index].conv, strips),
         settings_(settings),
         population_(settings.layers[index].population),
         conv_(*settings.layers[index].conv),
-        strips_(strips),
         index_(index),
         cutoff_(population_.dropout * 0x1p32) {
-    signal.expected = std::min(1.0, settings.expected.listed * conv_.y.pool * conv_.x.pool);
+    signal.expected = std::min(1.0, settings.expected.listed * windows.members());
   }
 
   MapSignal signal;
+  Windows windows;
   std::vector<ListedNeurons> listed;
-
-  size_t shelf_size() const { return conv_.y.pool * strips_.pitch; }
-  // For each word of a strip, its lanes that hold neurons.
-  const Bits* present() const { return present_.data(); }
-  // Of every spike, from dropout.
-  float scale(const Pass& pass) const { return pass.training ? 1 / (1 - population_.dropout) : 1; }
-
-  // Calls visit(shelf, where it begins in the strip, its size).
-  template <class Visit>
-  void for_each_shelf(Strip strip, Visit visit) const {
-    const int rows = conv_.y.pool;
-    for (int y = strip.first, shelf = y / rows; y < strip.end; y += rows, ++shelf) {
-      visit(shelf, (y - strip.first) * strips_.pitch,
-            std::min(rows, strip.end - y) * strips_.pitch);
-    }
-  }
-
-  // In the order (channel, y, x).
-  uint32_t neuron(int shelf, uint32_t cell) const {
-    return vectors_[cell / kLanes].neuron +
-           (cell % kLanes * conv_.y.outputs + shelf * conv_.y.pool) * conv_.x.outputs;
-  }
 
   void reserve(Memory& memory, const Pass& pass) {
     const Wave& wave = pass.wave;
-    const size_t neurons = settings_.expected.listed * population_.size * wave.longest + kLanes;
+    const double share = settings_.expected.listed;
+    const double records = (1 - std::pow(1 - share, windows.members() * kLanes)) *
+                           windows.a_shelf() * windows.shelves() * wave.longest;
     signal.reserve(memory, pass);
-    memory.reserve(vectors_, shelf_size() / kLanes);
-    memory.reserve(present_, strips_.size() / kSlab);
+    windows.reserve(memory);
     memory.reserve_each(listed, wave.samples, [&](ListedNeurons& own) {
-      own.runs.reserve(memory, shelves(), wave.longest);
-      memory.reserve(own.cells, neurons);
-      memory.reserve(own.slopes, neurons);
-      memory.reserve(own.entries, neurons);
+      own.extents.reserve(memory, windows.shelves(), wave.longest);
+      memory.reserve(own.records, records * record_size());
+      memory.reserve(own.slopes, share * population_.size * wave.longest + kLanes);
     });
   }
   void reserve(Memory& memory, StripScratch& scratch) const {
-    memory.reserve(scratch.words, shelf_size() / kSlab + 1);
-    memory.reserve(scratch.cells, shelf_size() + 3);
-    memory.reserve(scratch.latest, signal.place(signal.width, 0));
+    memory.reserve(scratch.windows, windows.a_shelf() + 1);
+    memory.reserve(scratch.places, (windows.a_shelf() + 1) * kLanes);
   }
 
-  void lay_out() {
-    const ConvAxis& axis = conv_.x;
-    present_.clear(strips_.size() / kSlab);
-    for (size_t cell = 0; cell < strips_.size(); cell += kLanes) {
-      const int y = cell / strips_.pitch, x = cell % strips_.pitch / strips_.lanes;
-      const int channel = cell % strips_.pitch % strips_.lanes;
-      if (x >= axis.outputs) continue;
-      const int lanes = std::min(kLanes, conv_.channels - channel);
-      present_[cell / kSlab] |= ((Bits{1} << lanes) - 1) << cell % kSlab;
-      if (cell >= shelf_size()) continue;
-      vectors_[cell / kLanes] = {uint32_t((channel * conv_.y.outputs + y) * axis.outputs + x),
-                                 signal.place(x / axis.pool, channel),
-                                 x / axis.pool >= signal.width, y == 0 && x % axis.pool == 0};
-    }
-  }
-
-  void begin_sample(int sample, StripScratch& scratch) {
-    listed[sample].size = 0;
+  void begin_sample(int sample) {
+    listed[sample].words = listed[sample].size = signal.samples[sample].size = 0;
     listed[sample].counts = {};
-    listed[sample].runs.clear(-1);
-    signal.samples[sample].size = 1;
+    listed[sample].extents.clear(-1);
     signal.samples[sample].runs.clear(-1);
-    scratch.latest.clear(signal.place(signal.width, 0));
   }
 
-  // Lists the neurons that `scratch.bits` marks in a shelf of that `size`.
-  void emit(const Pass& pass, int sample, int t, int shelf, const float* membranes, size_t size,
+  // Lists a shelf's neurons whose membranes are above `floor`.
+  void emit(const Pass& pass, int sample, int t, Shelf shelf, const float* membranes, float floor,
             StripScratch& scratch) {
-    ListedNeurons& own = listed[sample];
-    const Run run = own.runs[t][shelf] = list(own, membranes, find_cells(size, scratch), scratch);
-    if (t >= 0) own.counts.fired += run.spikes_end - run.begin;
-    if (t >= 0 && pass.training) own.counts.listed += run.end - run.begin;
-    if (shelf == signal.height) {
-      std::fill(&own.entries[run.begin], &own.entries[run.end], 0);
-    } else if (pass.training && cutoff_) {
-      const unsigned key = dropout_key(pass.seed, index_, pass.wave.first_sample + sample);
-      signal.samples[sample].runs[t][shelf] =
-          pool(sample, run, scale(pass), scratch, [&](uint32_t cell) {
-            return dropped_out(key, cutoff_, t, population_.size, neuron(shelf, cell));
-          });
-    } else {
-      signal.samples[sample].runs[t][shelf] =
-          pool(sample, run, 1, scratch, [](uint32_t) { return false; });
-    }
+    windows.with_members(shelf, [&](auto members) {
+      const uint32_t count = find(members, membranes, floor, scratch.windows.data());
+      with_routing(pass, sample, t, shelf, [&](auto routing) {
+        list(members, routing, pass, sample, t, shelf, membranes, floor, count, scratch);
+      });
+    });
   }
 
   void end_sample(const Pass& pass, int sample) {
@@ -133,116 +107,196 @@ class MapEmitter {
     }
   }
 
+  // Calls visit(MemberGradient) on the members of each window that a shelf listed at step t, and
+  // then done(window, the sum of what that returned). The gradients are multiplied by `factor`.
+  template <class Visit, class Done>
+  __attribute__((noinline)) void hand_back(const Pass& pass, int sample, int t, Shelf shelf,
+                                           float factor, Visit visit, Done done) const {
+    const ListedNeurons& own = listed[sample];
+    const auto extent = own.extents[t][shelf.index];
+    const MapLists& out = signal.samples[sample];
+    const Run run = shelf.index < signal.height ? out.runs[t][shelf.index] : Run{};
+    factor *= scale(pass);
+    windows.with_members(shelf, [&](auto members) {
+      with_routing(pass, sample, t, shelf, [&](auto routing) {
+        const Window* table = windows.data();
+        const float* slopes = &own.slopes[extent.first_slope];
+        const float *spikes = &out.gradients[run.begin], *near = &out.gradients[run.spikes_end];
+        const Word* const end = &own.records[extent.end];
+        for (const Word* record = &own.records[extent.begin]; record < end;
+             record += kHead + members.count()) {
+          const Window window = table[record[0].window];
+          const LanePair entries = record[1].lanes;
+          const Flags quiet = entries.listed & ~entries.fired;
+          const Vec dspike = factor * (take(spikes, entries.fired) + take(near, quiet));
+          Flags unclaimed = entries.fired;
+          Vec total = {};
+          prefetch_earlier(record), prefetch_earlier(slopes), prefetch_earlier(spikes);
+          members.for_each(window, [&](Member member) {
+            const LanePair lanes = record[kHead + member.number].lanes;
+            Flags takes = routing.kept(window, member);
+            if (routing.max()) {
+              takes &= (lanes.fired & unclaimed) | (member.number ? 0 : quiet);
+              unclaimed &= ~takes;
+            }
+            total += visit(MemberGradient{member.cell, lanes.fired, take(slopes, lanes.listed),
+                                          routing.plain ? dspike : when(mask_of(takes), dspike)});
+          });
+          done(window, total);
+        }
+      });
+    });
+  }
+
+  // Calls visit(window, member, the lanes that fired) on each member that a shelf listed at step t.
+  template <class Visit>
+  void for_each_listed(int sample, int t, Shelf shelf, Visit visit) const {
+    const ListedNeurons& own = listed[sample];
+    const auto extent = own.extents[t][shelf.index];
+    windows.with_members(shelf, [&](auto members) {
+      for (size_t at = extent.begin; at < extent.end; at += kHead + members.count()) {
+        const Word* record = &own.records[at];
+        const Window window = windows.data()[record[0].window];
+        members.for_each(window, [&](Member member) {
+          visit(window, member, Flags(record[kHead + member.number].lanes.fired));
+        });
+      }
+    });
+  }
+
   // Marks the wave's spikes in an array of the shape (samples, steps, size).
   void draw(const Pass& pass, bool* raster) const {
     const Wave& wave = pass.wave;
     for (int sample = 0; sample < wave.samples; ++sample) {
       size_t row = size_t(wave.first_sample + sample) * pass.batch.steps + wave.first_step;
       for (int t = 0; t < wave.steps(sample); ++t, ++row) {
-        for (int shelf = 0; shelf < shelves(); ++shelf) {
-          const Run run = listed[sample].runs[t][shelf];
-          for (uint32_t k = run.begin; k < run.spikes_end; ++k) {
-            raster[row * population_.size + neuron(shelf, listed[sample].cells[k])] = true;
-          }
-        }
+        windows.for_each_shelf({sample, 0, conv_.y.outputs}, [&](Shelf shelf) {
+          for_each_listed(sample, t, shelf, [&](const Window& window, Member member, Flags fired) {
+            const IndexVec neurons = windows.neurons(shelf, window, member);
+            for (; fired; fired &= fired - 1) {
+              raster[row * population_.size + neurons[__builtin_ctz(fired)]] = true;
+            }
+          });
+        });
       }
     }
   }
 
  private:
-  // What holds for the first lane of one vector of a shelf.
-  struct Vector {
-    uint32_t neuron;
-    uint32_t place : 30;   // of its window, in the signal's row
-    uint32_t cut_off : 1;  // it lies in no window
-    uint32_t leads : 1;    // it is its window's first
+  using Word = ListedNeurons::Word;
+  static constexpr int kHead = ListedNeurons::kHead;
+
+  // Which spikes reach a window's entry. Plain routing is a sum with no dropout.
+  template <bool kPlain>
+  struct Routing {
+    static constexpr bool plain = kPlain;
+    const Windows& windows;
+    Shelf shelf;
+    bool takes_max;
+    unsigned key, cutoff, first_draw;
+
+    bool max() const { return !kPlain && takes_max; }
+    // The lanes that dropout leaves: `dropped_out`, for a vector.
+    Flags kept(const Window& window, Member member) const {
+      if (kPlain || !cutoff) return kAllLanes;
+      const IndexVec draws =
+          spikepod::draw(key, first_draw + windows.neurons(shelf, window, member));
+      return bits_of(above((Vec)((draws >= cutoff) & (IntVec)splat(1)), Vec{}));
+    }
   };
 
-  int shelves() const { return ceil_div(conv_.y.outputs, conv_.y.pool); }
-
-  // Finds the words that have a bit first: a test of each word would be a coin toss.
-  uint32_t find_cells(size_t size, StripScratch& scratch) const {
-    const Bits *bits = scratch.bits.data(), *present = present_.data();
-    uint32_t *words = scratch.words.data(), *cells = scratch.cells.data(), count = 0;
-    for (uint32_t word = 0; word < size / kSlab; ++word) {
-      words[count] = word;
-      count += (bits[word] & present[word]) != 0;
-    }
-    for (uint32_t k = 0; k < count; ++k) {
-      cells = append_bits(bits[words[k]] & present[words[k]], words[k] * kSlab, cells);
-    }
-    return cells - scratch.cells.data();
+  template <class Use>
+  void with_routing(const Pass& pass, int sample, int t, Shelf shelf, Use use) const {
+    const unsigned cutoff = pass.training ? cutoff_ : 0;
+    if (!cutoff && !conv_.max_pool) return use(Routing<true>{windows, shelf});
+    const unsigned key = dropout_key(pass.seed, index_, pass.wave.first_sample + sample);
+    use(Routing<false>{windows, shelf, conv_.max_pool, key, cutoff,
+                       unsigned(t) * population_.size});
   }
 
-  // Spikes fill the run from its start, in order, and near neurons from its end.
-  Run list(ListedNeurons& own, const float* membranes, uint32_t count,
-           StripScratch& scratch) const {
-    const uint32_t begin = own.size, end = checked_entries(size_t(begin) + count);
-    const uint32_t* found = scratch.cells.data();
-    uint32_t* cells = own.cells.grow(end, begin);
-    float* kept = own.slopes.grow(size_t(end) + kLanes, begin);
-    own.entries.grow(end, begin);
-    const float threshold = population_.threshold;
-    uint32_t spikes = begin, near = end - 1;
-    for (uint32_t k = 0; k < count; ++k) {
-      const uint32_t cell = found[k];
-      const float v = membranes[cell];
-      const uint32_t fired = v > threshold, at = near ^ ((near ^ spikes) & -fired);
-      cells[at] = cell;
-      kept[at] = v;
-      spikes += fired;
-      near += fired - 1;
+  size_t record_size() const { return kHead + windows.members(); }
+  // Of every spike, from dropout.
+  float scale(const Pass& pass) const { return pass.training ? 1 / (1 - population_.dropout) : 1; }
+
+  // Finds the windows that have a neuron to list first: a test of each would be a coin toss.
+  template <class Members>
+  uint32_t find(Members members, const float* membranes, float floor, uint32_t* found) const {
+    const Window* table = windows.data();
+    uint32_t count = 0;
+    for (uint32_t k = 0, end = windows.a_shelf(); k < end; ++k) {
+      Vec highest = splat(floor);
+      members.for_each(table[k], [&](Member member) {
+        highest = larger(load(membranes + member.cell), highest);
+      });
+      found[count] = k;
+      count += (bits_of(above(highest, splat(floor))) & table[k].present) != 0;
     }
-    own.size = end;
-    return {begin, spikes, end};
+    return count;
   }
 
   // Gives each window of a channel one entry. Under max pooling its gradient goes to the window's
-  // first spike, or with no spike to its first neuron. Entries are numbered upwards through the
-  // sample, so `latest` needs no clearing between runs.
-  template <class Hidden>
-  Run pool(int sample, Run run, float scale, StripScratch& scratch, Hidden hidden) {
+  // first spike, or with no spike to its first neuron.
+  template <class Members, class Routing>
+  void list(Members members, Routing routing, const Pass& pass, int sample, int t, Shelf shelf,
+            const float* membranes, float floor, uint32_t count, StripScratch& scratch) {
+    ListedNeurons& own = listed[sample];
     MapLists& out = signal.samples[sample];
-    out.make_room(run.end - run.begin);
-    const Vector* vectors = vectors_.data();
-    const uint32_t *cells = listed[sample].cells.data(), begin = out.size;
-    uint32_t *entries = listed[sample].entries.data(), *latest = scratch.latest.data();
-    uint32_t *places = out.places.data(), end = begin;
-    float* values = out.values.data();
-    const bool max = conv_.max_pool;
-    // The window's entry, or 0 if another neuron has taken its gradient.
-    const auto enter = [&](uint32_t place) {
-      const uint32_t fresh = latest[place] < begin;
-      const uint32_t entry = latest[place] = std::max(latest[place], end & -fresh);
-      places[end] = place;
-      values[end] = 0;
-      end += fresh;
-      return entry & -(fresh | !max);
-    };
-    values[0] = 0;
-    for (uint32_t k = run.begin; k < run.spikes_end; ++k) {
-      const Vector vector = vectors[cells[k] / kLanes];
-      const bool unheard = vector.cut_off || hidden(cells[k]);
-      values[entries[k] = unheard ? 0 : enter(vector.place + cells[k] % kLanes)] += scale;
+    const uint32_t words = checked_entries(own.words + count * record_size());
+    const size_t most = own.size + (size_t(count) * members.count() + 1) * kLanes;
+    Word* record = own.records.grow(words, own.words) + own.words;
+    float* kept = own.slopes.grow(checked_entries(most), own.size) + own.size;
+    out.make_room(size_t(count) * kLanes);
+    uint32_t *places = &out.places[out.size], *near = scratch.places.data();
+    float* values = &out.values[out.size];
+    const Window* table = windows.data();
+    const Vec threshold = splat(population_.threshold), spike = splat(scale(pass));
+    const Flags heard = shelf.index < signal.height ? kAllLanes : 0;
+    size_t spikes = 0;
+    for (const uint32_t *found = scratch.windows.data(), *end = found + count; found < end;
+         ++found) {
+      const Window window = table[*found];
+      Flags any_fired = 0, any_listed = 0;
+      Vec total = {};
+      members.for_each(window, [&](Member member) {
+        const Vec v = load(membranes + member.cell);
+        const Mask over = above(v, threshold);
+        const Flags present = window.present & member.inside;
+        const Flags listed = bits_of(above(v, splat(floor))) & present;
+        const Flags fired = bits_of(over) & present, sent = routing.kept(window, member);
+        append(kept, listed, v);
+        record[kHead + member.number].lanes = {uint16_t(listed), uint16_t(fired)};
+        spikes += count_of(fired);
+        total += when(routing.plain ? over : mask_of(fired & sent), spike);
+        any_fired |= fired & sent;
+        any_listed |= (routing.max() && member.number ? fired : listed) & sent;
+      });
+      any_fired &= window.heard & heard;
+      any_listed &= window.heard & heard;
+      record[0].window = *found;
+      record[1].lanes = {uint16_t(any_listed), uint16_t(any_fired)};
+      record += kHead + members.count();
+      append(values, any_fired, routing.max() ? spike : total);
+      append(places, any_fired, window.place + lane_numbers());
+      append(near, any_listed & ~any_fired, window.place + lane_numbers());
     }
-    const uint32_t spikes_end = end;
-    for (uint32_t k = run.spikes_end; k < run.end; ++k) {
-      const Vector vector = vectors[cells[k] / kLanes];
-      const bool unheard = vector.cut_off || (max && !vector.leads) || hidden(cells[k]);
-      entries[k] = unheard ? 0 : enter(vector.place + cells[k] % kLanes);
-    }
-    out.size = end;
-    return {begin, spikes_end, end};
+
+    const uint32_t size = kept - own.slopes.data(), nears = near - scratch.places.data();
+    own.extents[t][shelf.index] = {own.words, words, own.size};
+    if (t >= 0) own.counts.fired += spikes;
+    if (t >= 0 && pass.training) own.counts.listed += size - own.size;
+    own.words = words, own.size = size;
+    if (!heard) return;
+    for (uint32_t k = 0; k <= nears; k += kLanes) store(places + k, load(&scratch.places[k]));
+    const uint32_t spikes_end = places - out.places.data();
+    out.runs[t][shelf.index] = {out.size, spikes_end, spikes_end + nears};
+    out.size = spikes_end + nears;
   }
 
   const Settings& settings_;
   const PopulationSettings& population_;
   const ConvSettings& conv_;
-  const Strips& strips_;
   const int index_;
   const unsigned cutoff_;
-  Buffer<Vector> vectors_;
-  Buffer<Bits> present_;
 };
 
 }  // namespace spikepod

@@ -28,7 +28,7 @@ class MapInput {
     const uint32_t width = signal.width, height = signal.height;
     const uint32_t whole_row = pass.input_gradient ? width * signal.channels : 0;
     MapLists& lists = signal.samples[sample];
-    lists.size = 1;
+    lists.size = 0;
     lists.make_room(whole_row ? steps * signal.senders() : start[steps] - start[0]);
     uint32_t* places = lists.places.data();
     float* values = lists.values.data();

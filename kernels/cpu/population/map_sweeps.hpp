@@ -19,8 +19,6 @@ struct MapStep {
   float* tile;  // in: what the spikes bring; out: zeros
   const float* before;
   float* after;  // may be `before`
-  Bits* near;
-  float floor;  // of `near`
   size_t size;
 };
 
@@ -40,9 +38,8 @@ template <class Neuron>
 void step_maps(const MapNeurons& layer, const MapStep& step) {
   const MapNeurons n = layer;
   const MapStep s = step;
-  const Vec threshold = splat(n.threshold), floor = splat(s.floor);
+  const Vec threshold = splat(n.threshold);
   for (size_t first = 0, phase = 0; first < s.size; first += kSlab) {
-    Mask near[kVectors];
     SPIKEPOD_UNROLL for (int lane = 0; lane < kSlab; lane += kLanes) {
       const float* own = n.parameters + phase + lane;
       const size_t at = first + lane;
@@ -53,9 +50,7 @@ void step_maps(const MapNeurons& layer, const MapStep& step) {
                       load(s.tile + at) + load(own));
       store(s.tile + at, Vec{});
       for (int k = 0; k < Neuron::kStates; ++k) store(s.after + k * n.stride + at, state[k]);
-      near[lane / kLanes] = above(state[0], floor);
     }
-    s.near[first / kSlab] = word_of(near);
     phase = phase + kSlab == n.period ? 0 : phase + kSlab;
   }
 }

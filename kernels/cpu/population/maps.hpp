@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "../runtime/tensor.hpp"
+#include "leaky_maps.hpp"
 #include "map_emitter.hpp"
-#include "map_sweeps.hpp"
 
 namespace spikepod {
 
@@ -23,6 +23,7 @@ class Maps {
     const Split split(conv_.channels);
     tensors_.emplace_back(population_.bias.value_or(ParamSettings{"", false}), split, 1);
     for (const ParamSettings& param : population_.dynamics) tensors_.emplace_back(param, split, 1);
+    if (LeakyMaps::suits(population_)) leaky_.emplace(population_);
   }
 
   MapEmitter out;
@@ -37,6 +38,7 @@ class Maps {
   void reserve(Memory& memory, const Pass& pass, int copies) {
     out.reserve(memory, pass);
     memory.reserve(parameters_, parameters_size());
+    memory.reserve(present_, strips_.size() / kSlab);
     if (pass.training) memory.reserve_zeros(dparameters_, copies * parameters_size());
     if (pass.carried.empty() ? pass.wave.longest < pass.batch.steps && !pass.training
                              : learns(pass)) {
@@ -47,9 +49,17 @@ class Maps {
     out.reserve(memory, scratch);
     memory.reserve(scratch.tile, strips_.lead() + strips_.size());
     memory.reserve(scratch.states, carry_size());
-    memory.reserve(scratch.bits, strips_.size() / kSlab);
+    memory.reserve(scratch.fired, strips_.size() / kSlab);
     memory.reserve(scratch.live, strips_.size() / kSlab);
     if (learns(pass)) memory.reserve(scratch.history, (pass.wave.longest + 1) * state_size());
+  }
+
+  void lay_out() {
+    out.windows.lay_out(out.signal);
+    present_.clear(strips_.size() / kSlab);
+    for_each_neuron_of({0, 0, strips_.rows}, [&](size_t cell, size_t) {
+      present_[cell / kSlab] |= Bits{1} << cell % kSlab;
+    });
   }
 
   void begin_forward() {
@@ -64,28 +74,28 @@ class Maps {
   void begin_strip(const Pass& pass, Strip strip, StripScratch& scratch) {
     const bool carries = !pass.carried.empty();
     float* start = carries || pass.wave.first_step > 0 ? variables(pass, strip.sample) : nullptr;
-    float* states = scratch.states.data();
+    float* states = states_in(scratch);
     start_from(start, states, strip, scratch);
-    if (!start) return;
-    if (learns(pass)) save(&kept_[strip.sample * sample_size()], states, strip);
-    const Vec threshold = splat(population_.threshold);
-    out.for_each_shelf(strip, [&](int shelf, size_t first, size_t size) {
-      Bits* fired = scratch.bits.clear(size / kSlab);
-      for (size_t i = 0; i < size; i += kLanes) {
-        fired[i / kSlab] |= bits_of(above(load(states + first + i), threshold)) << i % kSlab;
-      }
-      out.emit(pass, strip.sample, -1, shelf, states + first, size, scratch);
-    });
+    if (start && learns(pass)) save(&kept_[strip.sample * sample_size()], states, strip);
+    if (start) {
+      out.windows.for_each_shelf(strip, [&](Shelf shelf) {
+        out.emit(pass, strip.sample, -1, shelf, states + shelf.first, population_.threshold,
+                 scratch);
+      });
+    }
+    if (leaky_) leaky_->leak(neurons(), states, size_of(strip));
   }
 
-  // Takes step t with the tile's currents, and clears them.
+  // Takes step t with what the connection has added to the tile, and readies that for the next.
   void advance(const Pass& pass, Strip strip, int t, StripScratch& scratch) {
     const float floor = std::min(pass.grad_threshold, 1.0f) * population_.threshold;
-    out.for_each_shelf(strip, [&](int shelf, size_t first, size_t size) {
-      float* states = &scratch.states[first];
-      kernel_.forward(neurons(),
-                      {tile(scratch) + first, states, states, scratch.bits.data(), floor, size});
-      out.emit(pass, strip.sample, t, shelf, states, size, scratch);
+    const bool goes_on = t + 1 < pass.wave.steps(strip.sample);
+    out.windows.for_each_shelf(strip, [&](Shelf shelf) {
+      float* states = states_in(scratch) + shelf.first;
+      const size_t size = shelf.rows * strips_.pitch;
+      if (!leaky_) kernel_.forward(neurons(), {tile(scratch) + shelf.first, states, states, size});
+      out.emit(pass, strip.sample, t, shelf, states, floor, scratch);
+      if (leaky_ && goes_on) leaky_->leak(neurons(), states, size);
     });
     if (pass.membranes.empty()) return;
     float* row = pass.membranes_at(index_, population_.size, strip.sample, t);
@@ -97,7 +107,7 @@ class Maps {
     const Wave& wave = pass.wave;
     const int length = pass.batch.length(wave.first_sample + strip.sample);
     if (pass.carried.empty() && wave.first_step + wave.longest >= length) return;
-    const float* states = scratch.states.data();
+    const float* states = states_in(scratch);
     save(variables(pass, strip.sample), states, strip);
     if (pass.carried.empty()) return;
     float* sent =
@@ -114,8 +124,7 @@ class Maps {
   }
   void replay(Strip strip, int t, StripScratch& scratch) const {
     float* before = &scratch.history[t * state_size()];
-    kernel_.forward(neurons(), {tile(scratch), before, before + state_size(), scratch.bits.data(),
-                                0, size_of(strip)});
+    kernel_.forward(neurons(), {tile(scratch), before, before + state_size(), size_of(strip)});
   }
 
   RatePull pull_on(const Pass& pass, int sample) const {
@@ -125,47 +134,30 @@ class Maps {
                      population_.threshold);
   }
 
-  void begin_strip_back(RatePull pull, StripScratch& scratch) const {
-    scratch.tile.clear(strips_.lead() + strips_.size());
+  // Takes a strip back through its steps, and adds to one copy of the tensors' gradients. At each
+  // it calls use(t, factor), when the tile times that factor is step t's ∂L/∂I.
+  template <class Use>
+  void go_back(const Pass& pass, Strip strip, RatePull pull, int copy, StripScratch& scratch,
+               Use use) const {
+    float* dparameters = &dparameters_[copy * parameters_size()];
+    const int last = pass.wave.steps(strip.sample) - 1;
+    clear_tile(scratch);
+    if (shares_leak() && pull.dcurrent == 0) {
+      SharedLeak leak(parameters_[strips_.period], tile(scratch), size_of(strip));
+      for (int t = last; t >= 0; --t) {
+        step_back_leaky(pass, strip, t, pull, leak, dparameters, scratch);
+        use(t, leak.factor());
+        leak.step_back();
+      }
+      return;
+    }
     scratch.states.clear(carry_size());
-    scratch.bits.clear(strips_.size() / kSlab);
+    scratch.fired.clear(strips_.size() / kSlab);
     std::fill_n(scratch.live.data(), strips_.size() / kSlab, pull.dcurrent != 0);
-  }
-
-  // Fills the tile with step t's ∂L/∂I, and adds to one copy of the tensors' gradients.
-  void step_back(const Pass& pass, Strip strip, int t, RatePull pull, int copy,
-                 StripScratch& scratch) const {
-    const ListedNeurons& listed = out.listed[strip.sample];
-    const uint32_t *cells = listed.cells.data(), *entries = listed.entries.data();
-    const float *slopes = listed.slopes.data(), scale = out.scale(pass);
-    const float* gradients = out.signal.samples[strip.sample].gradients.data();
-    const size_t feedback = kernel_.spike_feeds_back ? state_size() : 0;
-    out.for_each_shelf(strip, [&](int shelf, size_t first, size_t) {
-      float* dv = &scratch.states[first];
-      bool* live = &scratch.live[first / kSlab];
-      Bits* fired = &scratch.bits[first / kSlab];
-      const Run now = listed.runs[t][shelf], before = listed.runs[t - 1][shelf];
-      // Time runs backwards through the lists, which the processor does not foresee.
-      for (const void* list : std::initializer_list<const void*>{
-               cells + before.begin, entries + before.begin, slopes + before.begin}) {
-        __builtin_prefetch(list);
-      }
-      for (uint32_t k = now.begin; k < now.end; ++k) {
-        const uint32_t cell = cells[k];
-        float dspike = scale * gradients[entries[k]] + pull.dspike;
-        if (feedback) dspike += dv[feedback + cell];
-        dv[cell] += slopes[k] * dspike;
-        live[cell / kSlab] = true;
-      }
-      for (uint32_t k = before.begin; k < before.spikes_end; ++k) {
-        fired[cells[k] / kSlab] |= Bits{1} << cells[k] % kSlab;
-      }
-    });
-    kernel_.backward(
-        neurons(),
-        {scratch.states.data(), tile(scratch), scratch.bits.data(), scratch.live.data(),
-         learns(pass) ? &scratch.history[t * state_size()] : nullptr,
-         &dparameters_[copy * parameters_size()], out.present(), pull.dcurrent, size_of(strip)});
+    for (int t = last; t >= 0; --t) {
+      step_back(pass, strip, t, pull, dparameters, scratch);
+      use(t, 1.0f);
+    }
   }
 
   // Moves the copies into the tensors' gradients, always in the same order.
@@ -181,6 +173,63 @@ class Maps {
   }
 
  private:
+  void step_back(const Pass& pass, Strip strip, int t, RatePull pull, float* dparameters,
+                 StripScratch& scratch) const {
+    const size_t feedback = kernel_.spike_feeds_back ? state_size() : 0;
+    out.windows.for_each_shelf(strip, [&](Shelf shelf) {
+      float* dv = &scratch.states[shelf.first];
+      bool* live = &scratch.live[shelf.first / kSlab];
+      Bits* fired = &scratch.fired[shelf.first / kSlab];
+      const auto add = [=](const MemberGradient& member) {
+        Vec dspike = member.dspike + pull.dspike;
+        if (feedback) dspike += load(dv + feedback + member.cell);
+        store(dv + member.cell, load(dv + member.cell) + member.slope * dspike);
+        live[member.cell / kSlab] = true;
+        return Vec{};
+      };
+      out.hand_back(pass, strip.sample, t, shelf, 1, add, [](const Window&, Vec) {});
+      out.for_each_listed(strip.sample, t - 1, shelf,
+                          [=](const Window&, Member member, Bits lanes) {
+                            fired[member.cell / kSlab] |= lanes << member.cell % kSlab;
+                          });
+    });
+    kernel_.backward(
+        neurons(), {scratch.states.data(), tile(scratch), scratch.fired.data(), scratch.live.data(),
+                    learns(pass) ? &scratch.history[t * state_size()] : nullptr, dparameters,
+                    present_.data(), pull.dcurrent, size_of(strip)});
+  }
+
+  void step_back_leaky(const Pass& pass, Strip strip, int t, RatePull pull, const SharedLeak& leak,
+                       float* dbias, StripScratch& scratch) const {
+    const float inverse = 1 / leak.factor(), pulled = inverse * pull.dspike, reach = leak.reach(t);
+    const Flags resets = leaky_->resets_to_zero ? kAllLanes : 0;
+    out.windows.for_each_shelf(strip, [&](Shelf shelf) {
+      float* dv = tile(scratch) + shelf.first;
+      const auto add = [=](const MemberGradient& member) {
+        const Vec before = load(dv + member.cell);
+        const Vec after = unless(mask_of(member.fired & resets), before) +
+                          member.slope * (member.dspike + pulled);
+        store(dv + member.cell, after);
+        return after - before;
+      };
+      out.hand_back(pass, strip.sample, t, shelf, inverse, add,
+                    [=](const Window& window, Vec change) {
+                      store(dbias + window.channel, load(dbias + window.channel) + reach * change);
+                    });
+    });
+  }
+
+  bool shares_leak() const {
+    const float* beta = &parameters_[strips_.period];
+    return leaky_ && std::all_of(beta, beta + conv_.channels, [=](float x) { return x == *beta; });
+  }
+
+  float* states_in(StripScratch& scratch) const {
+    return leaky_ ? tile(scratch) : scratch.states.data();
+  }
+  void clear_tile(StripScratch& scratch) const {
+    scratch.tile.clear(strips_.lead() + strips_.size());
+  }
   size_t size_of(Strip strip) const { return strip.rows() * strips_.pitch; }
   size_t state_size() const { return kernel_.states * strips_.size(); }
   size_t carry_size() const { return state_size() + kernel_.spike_feeds_back * strips_.size(); }
@@ -219,7 +268,7 @@ class Maps {
 
   // From rest, if there are no `variables`.
   void start_from(const float* variables, float* states, Strip strip, StripScratch& scratch) const {
-    scratch.tile.clear(strips_.lead() + strips_.size());
+    clear_tile(scratch);
     std::fill_n(states, state_size(), 0);
     for (size_t k = 0; variables && k < size_t(kernel_.states); ++k) {
       for_each_neuron_of(strip, [&](size_t cell, size_t neuron) {
@@ -241,6 +290,8 @@ class Maps {
   const Strips& strips_;
   const int index_;
   const MapKernel kernel_;
+  std::optional<LeakyMaps> leaky_;
+  Buffer<Bits> present_;        // for each word of a strip, its lanes that hold neurons
   std::deque<Tensor> tensors_;  // the bias, then the neuron's parameters
   Buffer<float> parameters_, dparameters_;
   Buffer<float> kept_;  // the states that the next wave, or a replay, starts from

@@ -1,5 +1,5 @@
-// One vector type for whichever instruction set this file is compiled for. Nothing else in the
-// CPU kernels names an instruction.
+// One vector type for whichever instruction set this file is compiled for. Only this file and
+// packing.hpp name an instruction.
 #pragma once
 
 #include <cstdint>
@@ -56,6 +56,7 @@ SPIKEPOD_SIMD Vec load_once(const float* from) {
   return x;
 }
 SPIKEPOD_SIMD Vec magnitude(Vec x) { return (Vec)((IntVec)x & 0x7fffffff); }
+SPIKEPOD_SIMD Vec larger(Vec a, Vec b) { return a > b ? a : b; }  // b, if a is NaN
 
 // `Mask` has a flag for each lane; `mask_of` and `bits_of` convert it from and to a word's low
 // bits.
@@ -133,24 +134,8 @@ SPIKEPOD_SIMD void scatter_add(float* base, const int32_t* cells, Vec x) {
 #endif
 }
 
-// The flags of 64 lanes as a word, and those from `lane` on as a mask again. With constant lanes,
-// these take fewer instructions than a `bits_of` or a `mask_of` for each vector.
-SPIKEPOD_SIMD Bits word_of(const Mask* masks) {
-  Bits word = 0;
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; q += 4) {
-    const auto pair = [=](int i) {
-      return _mm256_packs_epi32((__m256i)masks[i], (__m256i)masks[i + 1]);
-    };
-    const __m256i bytes = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(pair(q), pair(q + 2)),
-                                                      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    word |= Bits{unsigned(_mm256_movemask_epi8(bytes))} << q * kLanes;
-  }
-#else
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) word |= bits_of(masks[q]) << q * kLanes;
-#endif
-  return word;
-}
+// A word's flags from `lane` on. With a constant lane, this takes fewer instructions than
+// `mask_of`.
 SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {
 #if defined(__AVX512F__)
   return mask_of(word >> lane);

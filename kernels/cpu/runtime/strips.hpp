@@ -59,14 +59,14 @@ struct Strips {
 
 // One thread's working memory for a strip.
 struct alignas(64) StripScratch {
-  Buffer<float> tile;             // I or ∂L/∂I
-  Buffer<float> states;           // or their gradients, and then that of the spikes fed back
-  Buffer<float> history;          // the states at every step, to learn dynamics
-  Buffer<float> picture;          // a busy input, or its gradient
-  Buffer<Bits> bits;              // a word for each 64 neurons
-  Buffer<bool> live;              // for each word, whether any gradient has reached it
-  Buffer<uint32_t> words, cells;  // those that are listed
-  Buffer<uint32_t> latest;        // entry of each place in a row
+  Buffer<float> tile;        // I or ∂L/∂I
+  Buffer<float> states;      // or their gradients, and then that of the spikes fed back
+  Buffer<float> history;     // the states at every step, to learn dynamics
+  Buffer<float> picture;     // a busy input, or its gradient
+  Buffer<Bits> fired;        // a word for each 64 neurons
+  Buffer<bool> live;         // for each word, whether any gradient has reached it
+  Buffer<uint32_t> windows;  // of a shelf, that list a neuron
+  Buffer<uint32_t> places;   // of a shelf's entries that have no spike
 };
 
 }  // namespace spikepod
