@@ -19,7 +19,7 @@ from spikepod.display import metric_name
 from spikepod.errors import InputError
 from spikepod.results import EpochMetrics
 
-__all__ = ["confusion", "curves", "membranes", "raster"]
+__all__ = ["confusion", "curves", "membranes", "predictions", "raster"]
 
 Run = Sequence[EpochMetrics]
 _MOST_VECTOR_MARKS = 20_000  # more spikes than this are pixels, even in a PDF
@@ -136,6 +136,20 @@ def confusion(
         colour = "white" if shares[true, predicted] > 0.6 else "black"
         number = f"{matrix[true, predicted]:g}"
         ax.text(predicted, true, number, ha="center", va="center", color=colour, size="small")
+    return figure
+
+
+def predictions(true: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Figure:
+    """A regression's answers for one output against its targets, with the line of no error."""
+    targets, answers = np.asarray(true, float), np.asarray(predicted, float)
+    if targets.shape != answers.shape:
+        raise InputError(f"true is {list(targets.shape)}, but predicted is {list(answers.shape)}")
+    figure, (ax,) = _canvas(ax, 1, (3.6, 3.6))
+    many = targets.size > _MOST_VECTOR_MARKS
+    ax.plot(targets.ravel(), answers.ravel(), ".", markersize=3, alpha=0.5, rasterized=many)
+    ends = min(ax.get_xlim() + ax.get_ylim()), max(ax.get_xlim() + ax.get_ylim())
+    ax.plot(ends, ends, color="grey", linestyle="--", linewidth=0.8)
+    ax.set(xlabel="true", ylabel="predicted", xlim=ends, ylim=ends, aspect="equal")
     return figure
 
 

@@ -23,7 +23,10 @@ _PIPE_WIDTH = 200
 
 def evaluate(
     model: ModelName,
-    path: Annotated[str, typer.Argument(help="Labelled recordings.")],
+    path: Annotated[
+        str | None,
+        typer.Argument(help="Labelled recordings. Default: those that the run held out."),
+    ] = None,
     split: Annotated[
         Literal["train", "validation", "test", "all"] | None,
         typer.Option(help="The part to use. Default: test if there is one, else all."),
@@ -54,7 +57,7 @@ def evaluate(
     if result.per_output:
         print_wide(_output_table(result.per_output))
     else:
-        print_wide(_score_table("class", result.per_class, result))
+        print_wide(_class_table(result))
         print()
         _print_confusion(result)
     for key, scores in result.per_group.items():
@@ -78,6 +81,12 @@ def _overview(result: "Evaluation") -> Table:
         of = f"{result.targets:,} steps in {samples}" if result.each_step else samples
         score = f"{percent(result.accuracy)} ({result.correct:,} of {of})"
         table.add_row("accuracy", score, style="bold")
+        table.add_row("balanced accuracy", percent(result.balanced_accuracy))
+        table.add_row("macro F1", percent(result.macro_f1))
+    if result.own_split:
+        table.add_row("split", "the run's own")
+    elif result.training_samples:
+        table.add_row("trained on", f"{result.training_samples:,} of these", style="yellow")
     table.add_row("activation sparsity", f"{costs.activation_sparsity:.2%}")
     table.add_row(
         "synaptic operations",
@@ -104,6 +113,14 @@ def _score_table(heading: str, scores: Mapping[str, "Score | Fit"], result: "Eva
             table.add_row(cell(name), f"{score.samples:,}", percent(score.accuracy))
         else:
             table.add_row(cell(name), f"{score.targets:,}", score_text(score.r2, "r2"))
+    return table
+
+
+def _class_table(result: "Evaluation") -> Table:
+    table = _table(cell("class"), _counted(result), *map(cell, ("accuracy", "precision", "F1")))
+    for name, score in result.per_class.items():
+        shares = map(percent, (score.accuracy, score.precision, score.f1))
+        table.add_row(cell(name), f"{score.samples:,}", *shares)
     return table
 
 

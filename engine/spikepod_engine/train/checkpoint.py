@@ -18,7 +18,15 @@ FILE_NAME = "checkpoint.safetensors"
 VERSION = 2
 
 # A resumed run may differ in these. Inputs are compared by their checksum, not their paths.
-_FREE_KEYS = ("name", "tags", "resources", "train.epochs", "train.patience", "train.init")
+_FREE_KEYS = (
+    "name",
+    "tags",
+    "resources",
+    "train.epochs",
+    "train.patience",
+    "train.init",
+    "train.tensorboard",
+)
 
 
 class RunState(BaseModel):

@@ -36,16 +36,29 @@ class ClassCounts(NamedTuple):
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that the set has."""
-        present = self.true > 0
-        return float(np.mean(self.right[present] / self.true[present]))
+        return float(np.nanmean(self.recall))
+
+    @property
+    def recall(self) -> NDArray[np.float64]:
+        """Of each class; NaN for one that is not in the set."""
+        return _shares(self.right, self.true)
+
+    @property
+    def precision(self) -> NDArray[np.float64]:
+        """Of each class; NaN for one that is never named."""
+        return _shares(self.right, self.named)
 
     @property
     def f1(self) -> NDArray[np.float64]:
         """Of each class; NaN for one that is neither in the set nor ever named."""
-        with np.errstate(invalid="ignore"):
-            return 2 * self.right / (self.true + self.named)
+        return _shares(2 * self.right, self.true + self.named)
 
     @property
     def macro_f1(self) -> float:
         """The mean of the classes' F1."""
         return float(np.nanmean(self.f1))
+
+
+def _shares(parts: Counts, wholes: Counts) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return parts / wholes

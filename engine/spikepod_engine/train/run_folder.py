@@ -23,6 +23,8 @@ class RunFolder:
         self.checkpoint = path / checkpoint.FILE_NAME
         self.model = path / weights.FILE_NAME
         self.summary = path / "summary.json"
+        self.report = path / "report.json"
+        self.events = path / "events.out.tfevents.0.spikepod"
 
     def restart_metrics(self, history: list[EpochMetrics]) -> None:
         """Drop the epochs that will be trained again."""

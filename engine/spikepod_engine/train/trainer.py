@@ -33,12 +33,13 @@ from spikepod_engine.model.network import Network
 from spikepod_engine.model.weights import TrainedModel
 from spikepod_engine.system import machine
 from spikepod_engine.system.files import write_atomically
-from spikepod_engine.train import diagnosis, run_folder
+from spikepod_engine.train import diagnosis, run_folder, tensorboard
 from spikepod_engine.train.checkpoint import Checkpoint, RunState
 from spikepod_engine.train.class_weights import class_weights
 from spikepod_engine.train.confusion import ClassCounts
 from spikepod_engine.train.fine_tuning import start_weights
 from spikepod_engine.train.pictures import PictureMaker, Split
+from spikepod_engine.train.report_file import ReportFile
 from spikepod_engine.train.schedule import Schedule
 from spikepod_engine.train.tally import Guesses, Tally, evaluate
 
@@ -89,6 +90,8 @@ def train(
     """
     plan(spec)
     resolve(least_setup(spec)).require_device()
+    if spec.train.tensorboard:
+        tensorboard.require()
     with run_folder.claim(out, resume=resume) as folder:
         sets = sets_for(spec, observer.progress)
         spec = spec.model_copy(update={"data": sets.resolved})
@@ -176,6 +179,8 @@ class _Run:
             self._initialise()
         self.state.tuning |= self.backend.tuning()
         self.folder.restart_metrics(self.state.history)
+        if self.spec.train.tensorboard:
+            tensorboard.restart(self.folder.events, self.state.history)
         write_atomically(self.folder.spec, dump_spec(self.spec))
         write_atomically(self.folder.split, json.dumps(self.sets.split))
         self._warn(*((text, text) for text in self.sets.warnings))
@@ -306,6 +311,8 @@ class _Run:
         self.backend.expect_activity(metrics.firing_rate, metrics.listed_rate)
         state.batch, state.tally = 0, Tally()
         self.folder.add_metrics(metrics)
+        if self.spec.train.tensorboard:
+            tensorboard.add(self.folder.events, metrics)
         if self.pictures:
             self.pictures.after_epoch(epoch, guesses)
         self.observer.epoch(metrics)
@@ -389,5 +396,6 @@ class _Run:
             network_for(self.spec, sets), weights, sets.encoding, sets.classes, sets.legend.scaling
         )
         model.save(self.folder.model)
+        write_atomically(self.folder.report, ReportFile.of(sets, guesses).model_dump_json())
         write_atomically(self.folder.summary, summary.model_dump_json(indent=2) + "\n")
         return summary

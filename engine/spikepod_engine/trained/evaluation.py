@@ -1,8 +1,9 @@
 """How well a model does on labelled recordings, and at what cost."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,10 +13,19 @@ from spikepod_engine.data import Progress, Samples
 from spikepod_engine.data.names import naturally
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.train.confusion import ClassCounts
 from spikepod_engine.train.objectives import CrossEntropy, Goal, Mse
 from spikepod_engine.train.tally import Piece
 from spikepod_engine.trained.efficiency import Efficiency, EfficiencyCounter
-from spikepod_engine.trained.running import Location, no_progress, open_model, open_samples, run
+from spikepod_engine.trained.own_split import OwnSplit
+from spikepod_engine.trained.running import (
+    DataWarning,
+    Location,
+    no_progress,
+    open_model,
+    open_samples,
+    run,
+)
 
 Split = Literal["train", "validation", "test", "all"]
 
@@ -26,6 +36,13 @@ class Score(BaseModel):
     samples: int
     correct: int
     accuracy: float | None
+
+
+class ClassScore(Score):
+    """Of one class, whose `accuracy` is its recall. `precision` is None if it is never named."""
+
+    precision: float | None
+    f1: float | None
 
 
 class Fit(BaseModel):
@@ -50,15 +67,19 @@ class Evaluation(BaseModel):
     """
 
     accuracy: float | None = None
+    balanced_accuracy: float | None = None  # the mean recall of the classes that the set has
+    macro_f1: float | None = None
     r2: float | None = None  # the mean over the outputs
     samples: int
     each_step: bool
     targets: int  # the labels or numbers that counted
     correct: int | None = None
     split: Split
+    own_split: bool = False  # whether `split` is the run's, not the source's
+    training_samples: int | None = None  # among `samples`; None where no run's files tell
     classes: list[str] = []
     confusion: list[list[int]] = []  # [true][predicted], in the order of `classes`
-    per_class: dict[str, Score] = {}
+    per_class: dict[str, ClassScore] = {}
     per_output: dict[str, OutputFit] = {}
     per_group: dict[str, dict[str, Score | Fit]]  # such as per_group["speaker"]["theo"]
     efficiency: Efficiency
@@ -66,7 +87,7 @@ class Evaluation(BaseModel):
 
 def evaluate(
     model: Location,
-    source: Location,
+    source: Location | None = None,
     *,
     split: Split | None = None,
     targets: Location | None = None,
@@ -79,17 +100,29 @@ def evaluate(
     `model` is a weights file, a run's folder or `job:<id>`. No figure depends on `batch_size`.
     `reading` takes the keys of `data` that say how files are read, as in `predict`.
     `targets` is the table that goes with a long recording.
+
+    With no `source`, a run is scored on its own test set, or else its validation set.
     """
     if not 1 <= batch_size <= 65_536:
         raise InputError(f"the batch size should be from 1 to 65536, not {batch_size}")
     trained = open_model(model)
-    samples = open_samples(
-        trained, source, progress, split or "test", reading, labelled=True, targets=targets
-    )
-    split = split or ("test" if "test" in samples.splits else "all")
-    if split not in ("all", *samples.splits):
-        present = ", ".join(sorted(set(samples.splits)))
-        raise InputError(f"the recordings have no {split} split, only: {present}")
+    own, is_own = OwnSplit.of(model), source is None
+    if source is None:
+        if own is None or reading or split == "all":
+            cause = "to be read with other settings" if reading else "to score them all"
+            raise InputError(f"name the recordings {cause if own else 'for a weights file alone'}")
+        split = split or cast(Split, [*own.held_out, "train"][0])
+        samples = own.samples(split, None, targets, progress)
+    else:
+        samples = open_samples(
+            trained, source, progress, split or "test", reading, labelled=True, targets=targets
+        )
+        split = split or ("test" if "test" in samples.splits else "all")
+        if is_own := split not in ("all", *samples.splits):
+            samples = _from_the_run(own, split, samples, source, targets, progress)
+    seen = len(samples) * (split == "train") if is_own else own and own.trained_on(samples)
+    if own and seen and split != "train":
+        warnings.warn(_says_too_much(own, seen, len(samples)), DataWarning, stacklevel=2)
 
     counter = EfficiencyCounter(trained)
     scores = (_Errors if trained.scaling else _Confusions)(trained, len(samples))
@@ -102,12 +135,39 @@ def evaluate(
         samples=len(samples),
         each_step=trained.graph.output.each_step,
         split=split,
+        own_split=is_own,
+        training_samples=seen,
         per_group={
             key: {value: scores.of(members) for value, members in _members(values)}
             for key, values in samples.groups.items()
         },
         efficiency=counter.result(_readout_spikes(trained, samples)),
     )
+
+
+def _from_the_run(
+    own: OwnSplit | None,
+    split: str,
+    whole: Samples,
+    source: Location,
+    targets: Location | None,
+    progress: Progress,
+) -> Samples:
+    """A split that the source lacks may be one that the run held out of it."""
+    lack = f"the recordings have no {split} split, only: {', '.join(sorted(set(whole.splits)))}"
+    if own is None or own.split["origin"].get(split) == "dataset":
+        raise InputError(lack)
+    try:
+        return own.samples(split, source, targets, progress)
+    except InputError as error:
+        raise InputError(f"{lack}; nor can the run's be used: {error}") from None
+
+
+def _says_too_much(own: OwnSplit, seen: int, samples: int) -> str:
+    held = [role for role in own.held_out if own.split["origin"][role] not in ("dataset", "source")]
+    advice = f" For the run's own {held[0]} set, use --split {held[0]}." if held else ""
+    which = "this recording" if samples == 1 else f"{seen:,} of these {samples:,} samples"
+    return f"the model was trained on {which}, so the score is too high for new data.{advice}"
 
 
 class _Confusions:
@@ -129,14 +189,23 @@ class _Confusions:
 
     def results(self) -> dict[str, Any]:
         whole, matrix = self.of(slice(None)), self._matrix.tolist()
+        counts = ClassCounts(self._matrix.sum(1), self._matrix.sum(0), self._matrix.diagonal())
+        precision, f1 = (
+            [None if np.isnan(x) else x for x in of] for of in (counts.precision, counts.f1)
+        )
         return {
             "accuracy": whole.accuracy,
+            "balanced_accuracy": counts.balanced_accuracy,
+            "macro_f1": counts.macro_f1,
             "targets": whole.samples,
             "correct": whole.correct,
             "classes": self._classes,
             "confusion": matrix,
             "per_class": {
-                name: _score(sum(matrix[n]), matrix[n][n]) for n, name in enumerate(self._classes)
+                name: ClassScore(
+                    **dict(_score(sum(matrix[n]), matrix[n][n])), precision=precision[n], f1=f1[n]
+                )
+                for n, name in enumerate(self._classes)
             },
         }
 

@@ -74,6 +74,8 @@ class Train(Section):
     """Start from a weights file, or from `job:<id>`."""
     freeze: TensorNames | None = Field(None, exclude_if=is_none)
     """Layers or tensors that do not train, as in [layers.0, layers.*.recurrent, readout.bias]."""
+    tensorboard: bool = Field(False, exclude_if=lambda wanted: not wanted)
+    """Write a TensorBoard event file among the run's files."""
 
     @field_validator("class_weights", mode="before")
     @classmethod

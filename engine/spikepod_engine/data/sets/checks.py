@@ -10,11 +10,10 @@ from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.names import some
 from spikepod_engine.data.sets.defaults import TIMED, covering_dt_us, steps_of
 from spikepod_engine.data.sets.legend import Legend
+from spikepod_engine.data.sets.marks import DISTINCTIVE_EVENTS
 from spikepod_engine.data.sets.samples import Samples
 from spikepod_engine.data.sets.splits import END, Part, groups_of
 from spikepod_engine.data.sets.targets import SET_REDUCE, SET_TASK, are_real_valued
-
-_DISTINCTIVE_EVENTS = 20  # samples with fewer may be equal by chance
 
 
 def warnings_for(
@@ -67,7 +66,7 @@ def _rate_warnings(parts: dict[str, Part], encoding: Encoding) -> Iterator[str]:
 def _copy_warnings(parts: dict[str, Part]) -> Iterator[str]:
     source, training, _ = parts["train"]
     for role, (whole, indices, origin) in parts.items():
-        judged = indices[whole.events[indices] >= _DISTINCTIVE_EVENTS]
+        judged = indices[whole.events[indices] >= DISTINCTIVE_EVENTS]
         if role == "train" or len(judged) == 0 or origin == END:
             continue
         known = set(source.digests[training].tolist())

@@ -16,7 +16,7 @@ from spikepod_engine.data.cache.recordings import Recordings, open_recordings
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Expected, Kind, Shape
 from spikepod_engine.data.names import naturally
-from spikepod_engine.data.sets import targets
+from spikepod_engine.data.sets import marks, targets
 from spikepod_engine.data.sets.checks import warnings_for
 from spikepod_engine.data.sets.clocks import Clocks, is_long, with_dt
 from spikepod_engine.data.sets.defaults import (
@@ -199,6 +199,7 @@ def _account_of_split(
         "held_out": _held_out_groups(data, parts),
         "origin": {role: part.origin for role, part in parts.items()},
         **{role: samples.names for role, samples in sets.items()},
+        "training_marks": marks.to_text(sets["train"].marks),
         **({"stretches": cuts} if cuts else {}),
     }
 

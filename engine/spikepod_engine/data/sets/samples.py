@@ -13,6 +13,7 @@ from spikepod_engine.data.cache.builds import key_of
 from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.cache.timelines import Timeline
 from spikepod_engine.data.events import CHUNK_EVENTS, Array
+from spikepod_engine.data.sets.marks import Marks, marks_of
 
 
 class Samples(ABC):
@@ -41,6 +42,11 @@ class Samples(ABC):
     def names(self) -> list[str]:
         """As the user knows them."""
         return [self._recordings.names[i] for i in self._indices.tolist()]
+
+    @property
+    def marks(self) -> Marks:
+        """Of the recordings that they are, or that they are cut from."""
+        return marks_of(self._recordings, self._indices)
 
     @property
     @abstractmethod

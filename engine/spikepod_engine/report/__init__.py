@@ -1,0 +1,1 @@
+"""`spikepod report`: finds the runs (`subject`), and writes their `tables` and `figures`."""
