@@ -184,7 +184,9 @@ def test_a_sweep_plans_each_network_once_and_is_never_too_slow(tmp_path, monkeyp
     grid = {"train.lr": RATES[:10], "model.layers.0.size": [8, 800], "train.batch_size": [1, 99]}
     sweep = parse_sweep({"spec": SPEC | {"resources": {"backend": "cpu"}}, "grid": grid})
     with Store(Settings(home=tmp_path)) as store:
-        runs = [run for _, run in sweep_admission.admit_sweep(store, User("ann"), sweep).runs]
+        runs = [
+            run.submission for run in sweep_admission.admit_sweep(store, User("ann"), sweep).runs
+        ]
     assert (len(runs), len(planned)) == (40, 4)
     assert all(run.needs.memory_bytes == plan(run.spec).memory_bytes for run in runs)
 
