@@ -6,6 +6,7 @@ x-settings: &settings
   SPIKEPOD_DATABASE_URL: postgresql://spikepod:${POSTGRES_PASSWORD:?run docker/make-env}@database:5432/spikepod
   SPIKEPOD_BROKER_URL: redis://:${REDIS_PASSWORD:?run docker/make-env}@broker:6379/0
   SPIKEPOD_STORAGE_URL: s3://spikepod
+  SPIKEPOD_CACHE_SIZE: ${SPIKEPOD_CACHE_SIZE:-}
   AWS_ENDPOINT_URL: http://storage:8333
   AWS_ACCESS_KEY_ID: spikepod
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run docker/make-env}
