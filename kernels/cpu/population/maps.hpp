@@ -89,18 +89,19 @@ class Maps {
   // Takes step t with what the connection has added to the tile, and readies that for the next.
   void advance(const Pass& pass, Strip strip, int t, StripScratch& scratch) {
     const float floor = std::min(pass.grad_threshold, 1.0f) * population_.threshold;
-    const bool goes_on = t + 1 < pass.wave.steps(strip.sample);
+    const bool leaks = leaky_ && t + 1 < pass.wave.steps(strip.sample);
     out.windows.for_each_shelf(strip, [&](Shelf shelf) {
       float* states = states_in(scratch) + shelf.first;
       const size_t size = shelf.rows * strips_.pitch;
       if (!leaky_) kernel_.forward(neurons(), {tile(scratch) + shelf.first, states, states, size});
       out.emit(pass, strip.sample, t, shelf, states, floor, scratch);
-      if (leaky_ && goes_on) leaky_->leak(neurons(), states, size);
+      if (leaks && pass.membranes.empty()) leaky_->leak(neurons(), states, size);
     });
     if (pass.membranes.empty()) return;
     float* row = pass.membranes_at(index_, population_.size, strip.sample, t);
-    for_each_neuron_of(strip,
-                       [&](size_t cell, size_t neuron) { row[neuron] = scratch.states[cell]; });
+    float* states = states_in(scratch);
+    for_each_neuron_of(strip, [&](size_t cell, size_t neuron) { row[neuron] = states[cell]; });
+    if (leaks) leaky_->leak(neurons(), states, size_of(strip));
   }
 
   void end_strip(const Pass& pass, Strip strip, StripScratch& scratch) const {

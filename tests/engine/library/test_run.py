@@ -20,7 +20,10 @@ NETWORKS = {
     ),
     "delays": ([{"delay": {"max": 5}, "recurrent": "full", "recurrent_delay": {"max": 3}}], {}),
     "capped": ([{"size": 70, "reset": "subtract"}], {"max_activity": 0.1}),
-    "convolutions": ([CONV, {"conv": {"channels": 20, "kernel": [1, 2]}}, {}], {}),
+    "convolutions": (
+        [CONV, {"conv": {"channels": 20, "kernel": [1, 2]}, "neuron": "cuba"}, {}],
+        {},
+    ),
 }
 
 
