@@ -145,9 +145,10 @@ class Dense : public Connection {
 
   void delay(const Pass& pass, const Signal& x) {
     delays_->begin_forward();
-    pass.run(pass.wave.samples, [&](int sample, Scratch&) {
+    pass.run(pass.wave.samples, [&](int sample, Scratch& scratch) {
       delays_->line.begin(pass, sample);
-      arrivals_[sample].regroup(x.rows[sample], pass.wave.steps(sample), x.scale, *delays_, sample);
+      arrivals_[sample].regroup(x.rows[sample], pass.wave.steps(sample), x.scale, *delays_, sample,
+                                scratch);
       delays_->line.end(pass, sample, x);
     });
   }

@@ -32,8 +32,10 @@ class SenderDelays {
     memory.reserve(steps_, senders_);
     if (!pass.training) return;
     memory.reserve(ends_, wave.rows());
-    memory.reserve_each(cells_, size_t(wave.blocks) * x.slabs(), [&](Buffer<uint32_t>& cells) {
-      memory.reserve(cells, x.expected_listed * wave.largest_block * senders_ / x.slabs());
+    memory.reserve_each(moved_, size_t(wave.blocks) * x.slabs(), [&](Moved& moved) {
+      const size_t entries = x.expected_listed * wave.largest_block * senders_ / x.slabs();
+      memory.reserve(moved.cells, entries);
+      memory.reserve(moved.differences, entries);
     });
     if (!tensor.param.trained) return;
     memory.reserve(parts_, parts() * senders_);
@@ -57,14 +59,13 @@ class SenderDelays {
         std::fill_n(ends + first, steps + 1, first + steps);
       }
       for (int from = 0; from < x.slabs(); ++from) {
-        const Columns& columns = x.at(block, from);
-        move(cells_[size_t(block) * x.slabs() + from].resize(columns.size()), columns.cells(),
-             columns.size(), &steps_[from * kSlab], ends, lag_);
+        move(moved_[size_t(block) * x.slabs() + from], x.at(block, from), from, ends,
+             wave.rows(block));
       }
     });
   }
   const uint32_t* cells(int block, int from) const {
-    return cells_[size_t(block) * slabs_for(senders_) + from].data();
+    return moved_[size_t(block) * slabs_for(senders_) + from].cells.data();
   }
 
   // From a block's tile of ∂L/∂I: the delays' gradient, and that of W from spikes in no column.
@@ -95,11 +96,11 @@ class SenderDelays {
       });
     }
     if (!ddelays) return;
-    const uint32_t lost = wave.rows(block);
-    std::fill_n(differences + size_t(lost) * kSlab, kSlab, 0);
-    const Differences rows = {differences, &ends_[wave.row(wave.begin(block))], lost};
+    std::fill_n(differences + wave.rows(block) * kSlab, kSlab, 0);
     for (int from = 0; from < x.slabs(); ++from) {
-      add_gradient<kCount>(ddelays, weights, rows, x.at(block, from), from, first, scale, x.valued);
+      const uint32_t* starts = moved_[size_t(block) * x.slabs() + from].differences.data();
+      add_gradient<kCount>(ddelays + from * kSlab, weights + size_t(from) * kSlab * kSlab,
+                           differences, starts, x.at(block, from), first, scale, x.valued);
     }
   }
 
@@ -112,45 +113,51 @@ class SenderDelays {
   }
 
  private:
-  struct Differences {
-    const float* tile;
-    const uint32_t* ends;
-    uint32_t lost;  // a row of zeros, since the row after a sample still has a difference
+  // For each entry of some columns: its cell of arrival, and where its row of differences starts.
+  // The row after a sample still has a difference, so what is lost reads one after the block.
+  struct Moved {
+    Buffer<uint32_t> cells, differences;
   };
 
   size_t parts() const { return size_t(split_.slabs) * split_.copies; }
 
-  static void move(uint32_t* __restrict to, const uint32_t* cells, size_t count,
-                   const int32_t* steps, const uint32_t* ends, int lag) {
-    for (size_t k = 0; k < count; ++k) {
-      const uint32_t row = cells[k] / kSlab, lane = cells[k] % kSlab;
-      to[k] = std::min(row + lag + steps[lane], ends[row]) * kSlab + lane;
+  void move(Moved& to, const Columns& x, int from, const uint32_t* ends, uint32_t lost) const {
+    const size_t size = x.size();
+    uint32_t* __restrict cells = to.cells.resize(size);
+    uint32_t* __restrict differences = to.differences.resize(size);
+    const uint32_t *sent = x.cells(), lag = lag_;
+    const int32_t* steps = &steps_[from * kSlab];
+    // Two loops, so that the compiler can take the second a vector at a time.
+    for (size_t k = 0; k < size; ++k) {
+      uint32_t cell = sent[k];
+      asm("" : "+r"(cell));  // or GCC builds vectors lane by lane, which is slower
+      cells[k] = ends[cell / kSlab];
+      differences[k] = steps[cell % kSlab];
+    }
+    for (size_t k = 0; k < size; ++k) {
+      const uint32_t arrival = sent[k] / kSlab + lag + differences[k], last = cells[k];
+      cells[k] = std::min(arrival, last) * kSlab + sent[k] % kSlab;
+      differences[k] = (arrival > last ? lost : arrival) * kSlab;
     }
   }
 
   template <int kCount, class Weight>
-  __attribute__((noinline)) void add_gradient(float* ddelays, const Weight* weights,
-                                              Differences rows, const Columns& x, int from,
-                                              Entry first, float scale, bool valued) const {
-    const uint32_t* cells = x.cells();
+  __attribute__((noinline)) static void add_gradient(float* ddelays, const Weight* weights,
+                                                     const float* differences,
+                                                     const uint32_t* starts, const Columns& x,
+                                                     Entry first, float scale, bool valued) {
     const float* values = x.data();
     for (int list = 0, lists = x.lists(); list < lists; ++list) {
-      const size_t begin = x.begin(list, first), end = x.begin(list, kNear);
+      const size_t begin = x.begin(list, first), end = x.begin(list, kNear), sender = list % kSlab;
       if (begin == end) continue;
-      const size_t sender = from * kSlab + list % kSlab;
-      const uint32_t late = lag_ + steps_[sender];
-      const auto row_of = [&](size_t k) {
-        const uint32_t sent = cells[k] / kSlab, row = sent + late;
-        return rows.tile + size_t(row > rows.ends[sent] ? rows.lost : row) * kSlab;
-      };
       Vec total[kCount] = {}, dot = {};
       for (size_t k = begin; valued && k < end; ++k) {
-        const float* row = row_of(k);
+        const float* row = differences + starts[k];
         SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] +=
             values[k] * load(row + q * kLanes);
       }
       for (size_t k = begin; !valued && k < end; ++k) {
-        const float* row = row_of(k);
+        const float* row = differences + starts[k];
         SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += load(row + q * kLanes);
       }
       SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) dot +=
@@ -163,7 +170,7 @@ class SenderDelays {
   const int threads_, senders_, lag_;
   Buffer<int32_t> steps_;
   Buffer<uint32_t> ends_;  // for each row of a block, the row of zeros after its sample
-  std::vector<Buffer<uint32_t>> cells_;
+  std::vector<Moved> moved_;
   Buffer<float> parts_;  // of the gradient: [slab][copy][sender]
 };
 
@@ -173,13 +180,14 @@ class alignas(64) Arrivals {
   Rows rows() const { return {start_.data(), index_.data(), valued_ ? value_.data() : nullptr}; }
 
   void reserve(Memory& memory, int steps, int longest, size_t entries, bool valued) {
-    memory.reserve(start_, steps + longest + 2);
+    memory.reserve(start_, steps + longest + 1);
     memory.reserve(index_, entries);
     memory.reserve(value_, valued ? entries : 0);
   }
 
   // The products multiply every entry by `scale`, which those from `before` have in them already.
-  void regroup(Rows x, int steps, float scale, const SenderDelays& delays, int sample) {
+  void regroup(Rows x, int steps, float scale, const SenderDelays& delays, int sample,
+               Scratch& scratch) {
     const std::vector<Heard>& before = delays.line.before(sample);
     const int32_t* late = delays.steps();
     valued_ = x.value;
@@ -187,30 +195,47 @@ class alignas(64) Arrivals {
     Memory memory(Memory::kAllocate);
     reserve(memory, steps, delays.line.longest, x.entries(steps) + before.size(), valued_);
     const size_t lists = steps + delays.line.longest;
-    int64_t* start = start_.clear(lists + 2);
+    int64_t* start = start_.clear(lists + 1);
     int32_t* index = index_.data();
     float* value = valued_ ? value_.data() : nullptr;
-    const auto for_each_entry = [&](auto visit) {
-      for (const Heard& heard : before) {
-        const int t = heard.step + late[heard.sender];
-        if (t >= 0) visit(t, heard.sender, heard.value / scale);
-      }
-      for (int t = 0; t < steps; ++t) {
-        for (int64_t k = x.start[t], end = x.start[t + 1]; k < end; ++k) {
-          visit(t + late[x.index[k]], x.index[k], x.value ? x.value[k] : 1);
-        }
+    const size_t entries = x.entries(steps);
+    const int32_t* senders = x.index + x.start[0];
+    // For each entry: its step, and then its place in the list of the step that it arrives at.
+    int32_t* arrivals = scratch.arrivals.resize(2 * entries + kBurst + before.size());
+    int32_t* places = arrivals + entries + kBurst;
+    for (int t = 0; t < steps; ++t) {
+      int32_t* next = arrivals + (x.start[t] - x.start[0]);
+      do {
+        next = std::fill_n(next, kBurst, t);
+      } while (next < arrivals + (x.start[t + 1] - x.start[0]));
+    }
+    const auto for_each_before = [&](auto visit) {
+      for (size_t k = 0; k < before.size(); ++k) {
+        if (const int t = before[k].step + late[before[k].sender]; t >= 0) visit(t, k);
       }
     };
-    for_each_entry([=](int t, int, float) { ++start[t + 2]; });
-    std::partial_sum(start, start + lists + 2, start);
-    for_each_entry([=](int t, int sender, float amount) {
-      const int64_t at = start[t + 1]++;
-      index[at] = sender;
-      if (value) value[at] = amount;
+    for_each_before([=](int t, size_t k) { places[entries + k] = start[t + 1]++; });
+    for (size_t k = 0; k < entries; ++k) {
+      const int32_t t = arrivals[k] + late[senders[k]];
+      arrivals[k] = t;
+      places[k] = start[t + 1]++;
+    }
+    std::partial_sum(start, start + lists + 1, start);
+    for (size_t k = 0; k < entries; ++k) index[start[arrivals[k]] + places[k]] = senders[k];
+    for (size_t k = 0; value && k < entries; ++k) {
+      value[start[arrivals[k]] + places[k]] = x.value ? x.value[x.start[0] + k] : 1;
+    }
+    for_each_before([&](int t, size_t k) {
+      const int64_t at = start[t] + places[entries + k];
+      index[at] = before[k].sender;
+      if (value) value[at] = before[k].value / scale;
     });
   }
 
  private:
+  // Steps are written this many at a time, since a loop over each list would mispredict its end.
+  static constexpr int kBurst = 32;
+
   bool valued_ = false;
   Buffer<int64_t> start_;
   Buffer<int32_t> index_;

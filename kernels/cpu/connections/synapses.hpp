@@ -12,8 +12,21 @@
 
 namespace spikepod {
 
-// One sender's synapses onto one slab. Zero weights pad them to whole vectors, and the cells of a
-// vector all differ.
+// These two reach row[cells[i]] with lane i. Plain loads and stores beat the processors' own
+// instructions for it.
+SPIKEPOD_SIMD Vec gather(const float* row, const int32_t* cells) {
+  Vec x;
+  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) x[i] = row[cells[i]];
+  return x;
+}
+SPIKEPOD_SIMD void scatter_add(float* row, const int32_t* cells, Vec x) {
+  float terms[kLanes];
+  store(terms, x);
+  asm("" : "+m"(terms));  // or GCC takes the vector apart by shuffles
+  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) row[cells[i]] += terms[i];
+}
+
+// One sender's synapses onto one slab. Zero weights pad them to whole vectors.
 template <class Weight>
 struct Synapses {
   const int32_t* cells;

@@ -16,6 +16,7 @@ struct alignas(64) Scratch {
   // For delays: a sample's tile with margins, a tile's differences in time, and an `ArrivalRing`.
   HugeBuffer<float> padded, differences;
   Buffer<Bits> ring;
+  Buffer<int32_t> arrivals;  // for `Arrivals::regroup`
   // The listed entries of the tile under way.
   Buffer<uint32_t> cells;
   Buffer<float> membranes;

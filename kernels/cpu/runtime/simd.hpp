@@ -116,24 +116,6 @@ SPIKEPOD_SIMD Vec select(Mask mask, Vec yes, Vec no) {
   return (Vec)((IntVec)when(mask, yes) | (IntVec)unless(mask, no));
 }
 
-// These two reach base[cells[i]] with lane i. The cells of a `scatter_add` must all differ.
-SPIKEPOD_SIMD Vec gather(const float* base, const int32_t* cells) {
-#if defined(__AVX512F__)
-  return _mm512_mask_i32gather_ps(Vec{}, 0xffff, _mm512_loadu_si512(cells), base, 4);
-#else
-  Vec x;
-  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) x[i] = base[cells[i]];
-  return x;
-#endif
-}
-SPIKEPOD_SIMD void scatter_add(float* base, const int32_t* cells, Vec x) {
-#if defined(__AVX512F__)
-  _mm512_i32scatter_ps(base, _mm512_loadu_si512(cells), gather(base, cells) + x, 4);
-#else
-  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) base[cells[i]] += x[i];
-#endif
-}
-
 // A word's flags from `lane` on. With a constant lane, this takes fewer instructions than
 // `mask_of`.
 SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {

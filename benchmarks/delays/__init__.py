@@ -1,0 +1,1 @@
+"""What delays cost, and what they learn. `docs/delays.md` has the tables."""
