@@ -38,7 +38,10 @@ def convolution(tensors: dict[str, Tensor], name: str, longest: int) -> Dcls1d:
 def main(file: str, spec_file: str, steps: str) -> None:
     torch.set_flush_denormal(True)
     tensors, model = load_file(file), json.loads(Path(spec_file).read_text())["model"]
-    longest, spike = model["readout"]["delay"]["max"], surrogate.fast_sigmoid(model["surrogate"]["slope"])
+    longest, spike = (
+        model["readout"]["delay"]["max"],
+        surrogate.fast_sigmoid(model["surrogate"]["slope"]),
+    )
     names = [*(f"layers.{i}" for i in range(len(model["layers"]))), "readout"]
     connections = torch.nn.ModuleList(convolution(tensors, name, longest) for name in names)
     cells = [

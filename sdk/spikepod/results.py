@@ -104,6 +104,8 @@ class Summary(BaseModel):
     data_checksum: str
     # The first `MAX_HELD_OUT` of each column, as in {"test": {"speaker": ["george"]}}.
     held_out: dict[str, dict[str, list[str]]] = {}
+    # For each tensor of delays, how many of them take 0, 1, … `max` steps.
+    delays: dict[str, list[int]] = Field({}, exclude_if=lambda delays: not delays)
 
     @property
     def val_score(self) -> float | None:

@@ -97,6 +97,8 @@ def _overview(result: "Evaluation") -> Table:
         "footprint", f"{size_text(costs.footprint_bytes)} ({costs.parameters:,} parameters)"
     )
     table.add_row("connection sparsity", f"{costs.connection_sparsity:.2%}")
+    if costs.delay_slots:
+        table.add_row("delay lines", f"{costs.delay_slots:,} slots for spikes under way")
     return table
 
 

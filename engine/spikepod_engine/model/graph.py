@@ -303,6 +303,16 @@ class Graph:
             found.append(Feature("freeze", "train.freeze"))
         return list(dict.fromkeys(found))
 
+    def count_delays(self, weights: Tensors) -> dict[str, list[int]]:
+        """For each tensor of delays, how many take each whole number of steps."""
+        return {
+            name: np.bincount(
+                whole_steps(weights[name]).ravel(), minlength=param.longest + 1
+            ).tolist()
+            for name, param in self.params.items()
+            if param.role == "delay"
+        }
+
     def up_to(self, index: int) -> Self:
         """The hidden layers up to that one, and a readout of one unit, which costs little."""
         *below, top = self.hidden[: index + 1]

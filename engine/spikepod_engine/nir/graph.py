@@ -14,7 +14,7 @@ import numpy as np
 
 from spikepod.errors import InputError
 from spikepod_engine.model import features
-from spikepod_engine.model.graph import Connection, Graph, Pair, Population
+from spikepod_engine.model.graph import Connection, Graph, Pair, Population, whole_steps
 from spikepod_engine.model.neurons import Array, Lif
 from spikepod_engine.model.transforms import working_copy
 from spikepod_engine.model.weights import TrainedModel
@@ -27,12 +27,13 @@ SUPPORTS = (
     | features.READOUTS
     | features.BACKPROPAGATION
     | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
-    | {"connection: conv", "pool: sum"}
+    | {"connection: conv", "pool: sum", "delay: sender", "recurrent_delay"}
 )
 _INSTEAD = {
     "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",
     "reset: subtract": "zero (NIR has no reset by subtraction)",
     "pool: max": "{kind: sum} (NIR has no max pooling)",
+    "delay: synapse": "{per: sender} (NIR has no delay for each synapse)",
     "max_activity": "null (NIR has no cap on a layer's spikes)",
 }
 
@@ -50,15 +51,18 @@ def build_graph(model: TrainedModel, dt: float) -> Node:
         raise InputError(f"NIR cannot express this model. Train it with these settings:{lines}")
     weights = working_copy(graph, model.weights)
     chain = {"input": nir.Input(np.array(graph.input_shape))}
-    loops, loop_edges, below, sent = {}, [], "input", graph.input_shape
+    loops: dict[str, Node] = {}
+    loop_edges: list[tuple[str, str]] = []
+    below, sent = "input", graph.input_shape
     for index, layer in enumerate(graph.layers):
         population, connection = layer.population, layer.connection
         name = "readout" if layer is graph.readout else f"layer{index}"
         if connection.op == "dense" and len(sent) > 1:
             chain[f"{below}.flatten"] = nir.Flatten(np.array(sent), start_dim=0)
             sent = (connection.senders,)
-        if connection.lag:
-            chain[f"{below}.delay"] = nir.Delay(np.full(sent, connection.lag * dt))
+        if connection.lag or connection.delay:
+            steps = connection.lag + _delays(connection, weights)
+            chain[f"{below}.delay"] = nir.Delay(np.full(sent, steps * dt))
         neurons, gain = _neurons(population, weights, dt)
         bias = weights[population.bias.name] if population.bias else None
         chain[f"{name}.synapses"] = _synapses(connection, weights, gain * population.gain, bias)
@@ -67,9 +71,12 @@ def build_graph(model: TrainedModel, dt: float) -> Node:
             window = np.array(population.pool.size)
             chain[f"{name}.pool"] = nir.SumPool2d(window, window, np.zeros(2, int))
         if layer.recurrence:
-            loop = f"{name}.recurrent"
-            loops[loop] = _synapses(layer.recurrence, weights, gain)
-            loop_edges += [(spiking_node(index), loop), (loop, spiking_node(index))]
+            loop = {f"{name}.recurrent": _synapses(layer.recurrence, weights, gain)}
+            if layer.recurrence.delay:
+                delay = nir.Delay(_delays(layer.recurrence, weights) * dt)
+                loop = {f"{name}.recurrent_delay": delay} | loop
+            loops |= loop
+            loop_edges += pairwise([spiking_node(index), *loop, spiking_node(index)])
         below, sent = name, population.sent_shape
     chain["output"] = nir.Output(np.array([graph.readout.population.size]))
     # Norse follows the edges in order, and returns whatever it reaches last.
@@ -93,6 +100,11 @@ def _obstacles(graph: Graph, weights: Weights) -> Iterator[str]:
         if f"neuron: {kind}" in SUPPORTS and not integrates:
             for name in sorted(name for name, one in ones.items() if one.any()):
                 yield f"model.{name}: below 1 (a decay of 1 has no time constant)"
+
+
+def _delays(connection: Connection, weights: Weights) -> Array | int:
+    """Each sender's, in whole steps."""
+    return whole_steps(weights[connection.delay.name]) if connection.delay else 0
 
 
 def _synapses(

@@ -63,9 +63,10 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
         case nir.Linear() | nir.Affine():
             return np.asarray(np.asarray(x, np.float64) @ node.weight.T + getattr(node, "bias", 0))
         case nir.Delay():
-            line = state.setdefault("line", [np.zeros_like(x)] * round(node.delay.max() / dt))
-            line.append(x)
-            return np.asarray(line.pop(0))
+            steps = np.rint(node.delay / dt).astype(int)
+            line = state.setdefault("line", [np.zeros_like(x)] * (steps.max() + 1))
+            line[:] = [x, *line[:-1]]
+            return np.asarray(sum(line[k] * (steps == k) for k in np.unique(steps)))
         case nir.I() | nir.IF():
             state["v"] = state["v"] + dt * node.r * x
         case nir.LI() | nir.LIF():

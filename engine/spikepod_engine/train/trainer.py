@@ -385,6 +385,7 @@ class _Run:
                 "numpy": np.__version__,
             },
             data_checksum=sets.checksum,
+            delays=self.setup.graph.count_delays(weights),
             held_out={
                 role: {key: names[:MAX_HELD_OUT] for key, names in groups.items()}
                 for role, groups in sets.split["held_out"].items()

@@ -2,10 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.graph import Connection, Population
+from spikepod_engine.model.graph import Connection, Population, Tensors, whole_steps
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
 
@@ -26,6 +26,8 @@ class Efficiency(BaseModel):
     footprint_bytes: int
     parameters: int
     connection_sparsity: float  # the share of synapses whose weight is zero
+    # Steps that each sender's spikes must be held for, summed over the senders.
+    delay_slots: int = Field(0, exclude_if=lambda slots: not slots)
 
 
 class EfficiencyCounter:
@@ -33,10 +35,7 @@ class EfficiencyCounter:
 
     def __init__(self, model: TrainedModel) -> None:
         self._model, self._graph = model, model.graph
-        self._fan_outs = {
-            connection: _fan_out(connection, model.weights[connection.weight.name] != 0)
-            for connection in model.graph.connections
-        }
+        self._reach = {each: _reach(each, model.weights) for each in model.graph.connections}
         self._samples = self._steps = self._spikes = self._acs = self._macs = 0
 
     def add(
@@ -46,25 +45,33 @@ class EfficiencyCounter:
         self._samples += 0 if batch.elapsed else len(batch)
         self._steps += int(batch.own_lengths.sum())
         self._spikes += sum(int(np.count_nonzero(spikes)) for spikes in raster)
-        self._add_input(batch)
+        self._add_input(batch, remaining)
         for layer, sent in zip(self._graph.hidden, raster, strict=True):
             if cap := layer.population.cap:
                 sent = sent & (sent.cumsum(2, dtype=np.int32) <= cap)
             if layer.population.pool:
                 sent = _pooled(layer.population, sent)
-            for connection, fan_out in self._fan_outs.items():
-                if connection.source == layer.population.name:
-                    # What is sent at the last step, to arrive a step later, costs nothing.
-                    arrives = np.arange(batch.steps) < remaining[:, None] - connection.lag
-                    multiplies = sent.max(2) > 1
-                    self._acs += int(np.count_nonzero(sent[arrives & ~multiplies], 0) @ fan_out)
-                    self._macs += int(np.count_nonzero(sent[arrives & multiplies], 0) @ fan_out)
+            multiplies = sent.max(2) > 1
+            for connection, reach in self._reach.items():
+                if connection.source != layer.population.name:
+                    continue
+                left = self._steps_left(connection, batch, remaining)
+                for steps in np.unique(left):
+                    now, fan_out = left == steps, reach[steps]
+                    self._acs += int(np.count_nonzero(sent[now & ~multiplies], 0) @ fan_out)
+                    self._macs += int(np.count_nonzero(sent[now & multiplies], 0) @ fan_out)
 
-    def _add_input(self, batch: Batch) -> None:
-        operations = self._fan_outs[self._graph.layers[0].connection][batch.channels]
-        macs = 0
+    def _steps_left(self, connection: Connection, batch: Batch, remaining: Array) -> Array:
+        """For each sample and step, the row of its reach. What arrives too late costs nothing."""
+        left = remaining[:, None] - connection.lag - np.arange(batch.steps)
+        return np.asarray(left.clip(0, len(self._reach[connection]) - 1))
+
+    def _add_input(self, batch: Batch, remaining: Array) -> None:
+        connection = self._graph.layers[0].connection
+        rows = np.repeat(np.arange(len(batch.offsets) - 1), np.diff(batch.offsets))
+        left = self._steps_left(connection, batch, remaining).ravel()[rows]
+        operations, macs = self._reach[connection][left, batch.channels], 0
         if batch.values is not None:
-            rows = np.repeat(np.arange(len(batch.offsets) - 1), np.diff(batch.offsets))
             macs = int(operations[np.isin(rows, rows[np.abs(batch.values) != 1])].sum())
         self._macs += macs
         self._acs += int(operations.sum()) - macs
@@ -89,6 +96,7 @@ class EfficiencyCounter:
             footprint_bytes=sum(tensor.nbytes for tensor in self._model.weights.values()),
             parameters=graph.parameters,
             connection_sparsity=1 - connected,
+            delay_slots=sum(int(np.sum(reach[1:] < reach[-1])) for reach in self._reach.values()),
         )
 
 
@@ -102,6 +110,13 @@ def _pooled(population: Population, spikes: NDArray[np.bool_]) -> Array:
         counts += maps[..., y : rows * down : down, x : columns * across : across]
     sent = counts > 0 if population.pool.kind == "max" else counts
     return sent.reshape(*spikes.shape[:2], -1)
+
+
+def _reach(connection: Connection, weights: Tensors) -> NDArray[np.intp]:
+    """Row n has the nonzero synapses that each sender reaches with a delay of less than n steps."""
+    present, delay = weights[connection.weight.name] != 0, connection.delay
+    steps, longest = (whole_steps(weights[delay.name]), delay.longest) if delay else (0, 0)
+    return np.stack([_fan_out(connection, present & (steps < n)) for n in range(longest + 2)])
 
 
 def _fan_out(connection: Connection, present: NDArray[np.bool_]) -> NDArray[np.intp]:

@@ -24,6 +24,15 @@ CASES = {
     ),
     "self": (model_section({"recurrent": "self"}), {"weights": {"layers.0.recurrent": 0.6}}),
     "delay": (model_section({}, {}, layer_delay=1, readout={"reduce": "max"}), {}),
+    "delays by sender": (
+        model_section(
+            {"delay": {"max": 5}, "recurrent": "full", "recurrent_delay": {"max": 3}},
+            {"delay": {"max": 2}},
+            layer_delay=1,
+            readout={"delay": {"max": 4}},
+        ),
+        {},
+    ),
     "no leak": (model_section({"beta": 1}, readout={"beta": 1, "reduce": "last"}), {}),
     "softmax": (
         model_section({}, readout={"reduce": "softmax_sum", "normalize": True, "skip_steps": 4}),
@@ -87,10 +96,12 @@ def test_a_check_without_spikes_proves_nothing(tmp_path):
 
 def test_every_setting_that_nir_lacks_is_named_at_once(tmp_path, cli):
     layers = {"reset": "subtract"}, {"neuron": "adlif"}, {"neuron": "cuba", "alpha": 1}
+    layers[0]["delay"] = {"max": 2, "per": "synapse"}
     section = model_section(*layers, readout={"kind": "spike_count", "reset": "subtract"})
     model, _ = saved(tmp_path, random_counts(), section, max_activity=0.5)
     lines = cli("export", model, "--nir", tmp_path / "m.nir", status=2).stderr.splitlines()
     assert sorted(line.partition(" (")[0].strip() for line in lines[1:]) == [
+        "model.layers.0.delay: {per: sender}",
         "model.layers.0.reset: zero",
         "model.layers.1.neuron: lif or cuba",
         "model.layers.2.alpha: below 1",
