@@ -8,27 +8,27 @@ int main() {
   using namespace spikepod;
   const Dynamics decay = {Dynamics::kDecay, 0.001f, 0.999f};
   const auto matrix = [](const char* name, int senders, int lag) {
-    return ConnectionSettings{"dense", {name, true, true}, senders, lag};
+    return ConnectionSettings{"dense", {name, true, false, true}, senders, lag};
   };
   const auto kernels = [](const char* name, int senders, int lag) {
-    return ConnectionSettings{"conv", {name, true, true}, senders, lag};
+    return ConnectionSettings{"conv", {name, true, false, true}, senders, lag};
   };
   Settings settings;
   // The convolutions take 2 × 5 × 7 to 6 × 5 × 7, pooled to 6 × 2 × 3, and that to 5 × 3 × 2.
   settings.layers = {
       {kernels("maps.0.weight", 70, 0),
-       {210, 210, "lif", 1, 0.2, {{"maps.0.bias"}}, {{"maps.0.beta", true, false, decay}}},
+       {210, 210, "lif", 1, 0.2, {{"maps.0.bias"}}, {{"maps.0.beta", true, false, false, decay}}},
        {},
        {{2, 6, {5, 5, 3, 1, 1, 2}, {7, 7, 3, 1, 1, 2}, false}}},
       {kernels("maps.1.weight", 36, 1),
-       {30, 30, "lif-subtract", 1, 0, {}, {{"maps.1.beta", false, false, decay}}},
+       {30, 30, "lif-subtract", 1, 0, {}, {{"maps.1.beta", false, false, false, decay}}},
        {},
        {{6, 5, {2, 3, 2, 1, 1, 1}, {3, 2, 3, 2, 1, 1}, true}}},
       {matrix("layers.0.weight", 30, 0),
-       {70, 70, "lif", 1, 0.2, {{"layers.0.bias"}}, {{"layers.0.beta", true, false, decay}}},
+       {70, 70, "lif", 1, 0.2, {{"layers.0.bias"}}, {{"layers.0.beta", true, false, false, decay}}},
        matrix("layers.0.recurrent", 70, 1)},
       {matrix("layers.1.weight", 70, 0),
-       {20, 8, "lif-subtract", 1, 0, {}, {{"layers.1.beta", false, false, decay}}},
+       {20, 8, "lif-subtract", 1, 0, {}, {{"layers.1.beta", false, false, false, decay}}},
        {{"diagonal", {"layers.1.recurrent"}, 20, 1}}},
       {matrix("readout.weight", 20, 0), {5, 5, "lif", INFINITY, 0, {{"readout.bias"}}}}};
   settings.readout = {Reduce::kSoftmaxSum,     1, 1, false, false, 0.8f, 1, INFINITY,
