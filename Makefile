@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find kernels ipu_kernels -type f \( -name '*.?pp' -o -name '*.cu*' -o -name '*.py' -o -name CMakeLists.txt \) 2>/dev/null)
 CXX_SOURCES := $(shell find kernels ipu_kernels tests benchmarks \( -name '*.?pp' -o -name '*.cu' -o -name '*.cuh' \) 2>/dev/null)
-BUILT_FROM := pyproject.toml CMakeLists.txt $(NATIVE)
+BUILT_FROM := pyproject.toml CMakeLists.txt $(NATIVE) sdk/spikepod/equations.py \
+	$(wildcard engine/spikepod_engine/equations/*.py)
 PIP := $(BIN)/pip --disable-pip-version-check
 
 .PHONY: run test lint format install

@@ -55,6 +55,7 @@ def _tables(section: type[Section], path: str) -> Iterator[str]:
         if child := section.child(key):
             children.append(_tables(child, inner))
             kind = "a list of sections" if isinstance(default, list) else "a section"
+            kind = "sections, by name" if isinstance(default, dict) else kind
             values, meaning = f"[{kind}](#{inner.replace('.', '')})", meaning or child.__doc__ or ""
             shown = shown if field.is_required() or default is None else ""
         lines.append(f"| `{key}` | {values} | {shown} | {' '.join(meaning.split())} |")

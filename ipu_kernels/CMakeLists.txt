@@ -8,8 +8,7 @@ target_link_libraries(ipu_sim PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(ipu_op MODULE op/op.cpp graph/stage.cpp graph/builder.cpp graph/forward.cpp
                           graph/backward.cpp)
-target_include_directories(ipu_op PRIVATE ../kernels/common)
-target_link_libraries(ipu_op PRIVATE ipu_sim)
+target_link_libraries(ipu_op PRIVATE ipu_sim neurons)
 
 # Neither runs for long, and each compiles faster as one unit with less optimisation.
 set_target_properties(ipu_sim ipu_op PROPERTIES UNITY_BUILD ON SUFFIX .so)
@@ -28,7 +27,8 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/codelets/codelets.cpp vertices.cpp
   DEPENDS sim/popc.py ${codelet_sources})
 add_library(ipu_codelets MODULE ${CMAKE_CURRENT_BINARY_DIR}/vertices.cpp)
-target_include_directories(ipu_codelets PRIVATE sim/include ../kernels/common)
+target_include_directories(ipu_codelets PRIVATE sim/include)
+target_link_libraries(ipu_codelets PRIVATE neurons)
 target_compile_options(ipu_codelets PRIVATE -O2 -Wdouble-promotion -Wno-invalid-offsetof)
 set_target_properties(ipu_codelets PROPERTIES CXX_STANDARD 14 OUTPUT_NAME codelets PREFIX ""
                                               SUFFIX .gp)
@@ -37,3 +37,4 @@ install(TARGETS ipu_sim ipu_op ipu_codelets LIBRARY DESTINATION ${destination})
 install(DIRECTORY codelets graph op runner DESTINATION ${destination}/ipu_kernels
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ../kernels/common DESTINATION ${destination}/kernels)
+install(FILES ${built_in_neurons} DESTINATION ${destination}/kernels/common)

@@ -4,9 +4,10 @@
 #include <poplar/HalfFloat.hpp>
 #include <poplar/Vertex.hpp>
 
+#include "affine.hpp"
 #include "layout.hpp"
-#include "neurons.hpp"
 #include "regularisers.hpp"
+#include "surrogates.hpp"
 
 namespace spikepod {
 
@@ -83,11 +84,11 @@ SPIKEPOD_INLINE Pair add_rows(const Weight* columns, unsigned width, const unsig
   return sum;
 }
 
-// Calls visit(Neuron{}) for the neuron at that place in for_each_neuron.
+// Calls visit(Neuron{}) for the neuron at that place in for_each_tile_neuron.
 template <class Visit>
 SPIKEPOD_INLINE void with_neuron(unsigned kind, Visit&& visit) {
   unsigned place = 0;
-  for_each_neuron([&](auto neuron) {
+  for_each_tile_neuron([&](auto neuron) {
     if (place++ == kind) visit(neuron);
   });
 }

@@ -7,6 +7,14 @@
 
 namespace spikepod {
 
+// `dx` is ∂L/∂state, then ∂L/∂s. No neuron here reads a history.
+template <class Neuron>
+SPIKEPOD_INLINE float undo_neuron(float* dx, const float* p, float threshold, bool spiked) {
+  static_assert(Neuron::kKept == 0, "a tile keeps only the potentials");
+  return Neuron::template backward<float>(dx, dx[Neuron::kStates], nullptr, nullptr, p, threshold,
+                                          spiked);
+}
+
 // Fills in a vertex's ∂L/∂I for its next step, by its `undo`. Workers split the samples.
 template <class Neurons>
 SPIKEPOD_INLINE void undo_step(Neurons& v, unsigned worker) {
@@ -53,7 +61,7 @@ class HiddenBackward : public poplar::MultiVertex {
     }
     owed = 0.0f;
     const bool spiked = step > 0 && membranes[(step - 1) * batch * width + here] > threshold;
-    return Neuron::backward(dx, owed, &dynamics[n * Neuron::kParameters], spiked) +
+    return undo_neuron<Neuron>(dx, &dynamics[n * Neuron::kParameters], threshold, spiked) +
            dlist[list + kWake];
   }
 };
@@ -80,7 +88,7 @@ class ReadoutBackward : public poplar::MultiVertex {
                      : dtrace[at];
     const bool spiked = spiking && step > 0 && membranes[at - batch * width] > threshold;
     const float* p = &dynamics[n * Neuron::kParameters];
-    return gain * Neuron::backward(dx, dx[Neuron::kStates], p, spiked);
+    return gain * undo_neuron<Neuron>(dx, p, threshold, spiked);
   }
 };
 

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "neurons.hpp"
+#include "../codelets/affine.hpp"
 
 namespace spikepod {
 namespace {
@@ -49,7 +49,7 @@ Layer parse_layer(const Settings& part, const Stage& stage, unsigned usable) {
   const List& heard = stage.heard(stage.layers.size());
   Layer layer{};
   unsigned place = 0;
-  for_each_neuron([&](auto neuron) {
+  for_each_tile_neuron([&](auto neuron) {
     if (part.get<std::string>("neuron") == neuron.name()) {
       layer.kind = place;
       layer.states = neuron.kStates;

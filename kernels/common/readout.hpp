@@ -6,13 +6,9 @@
 // device's own.
 #pragma once
 
-#include "neurons.hpp"
+#include "surrogates.hpp"
 
 namespace spikepod {
-
-// Scalar forms of what the formulas need. Vector types bring their own overloads.
-static SPIKEPOD_INLINE bool above(float a, float b) { return a > b; }
-static SPIKEPOD_INLINE float select(bool choice, float yes, float no) { return choice ? yes : no; }
 
 // In the order of `Reduce` in the engine's graph.py.
 enum class Reduce { kMean, kMax, kLast, kSoftmaxSum, kSum, kNone };
@@ -30,8 +26,8 @@ struct ReadoutUnits {
   template <class V>
   SPIKEPOD_INLINE V integrate(V u, V input) const {
     const V decay = V{} + beta, theta = V{} + threshold;
-    subtract ? Lif<Reset::kSubtract>::forward(&u, &decay, theta, above(u, theta), gain * input)
-             : Lif<Reset::kZero>::forward(&u, &decay, theta, above(u, theta), gain * input);
+    subtract ? LifSubtract::forward(&u, &decay, theta, above(u, theta), gain * input)
+             : Lif::forward(&u, &decay, theta, above(u, theta), gain * input);
     return u;
   }
 

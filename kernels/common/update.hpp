@@ -5,26 +5,24 @@
 
 namespace spikepod {
 
-// Scalar forms of what the formulas need. Vector types bring their own overloads.
-#ifdef __CUDACC__
-static SPIKEPOD_INLINE float square_root(float x) { return sqrtf(x); }
-#else
-static SPIKEPOD_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
-static SPIKEPOD_INLINE double exp_minus(double x) { return __builtin_exp(-x); }
+#ifndef __CUDACC__
+static SPIKEPOD_INLINE double exp_of(double x) { return __builtin_exp(x); }
 #endif
 
-// The range of a neuron's parameter. A decay is stepped in logit(x), and a gain in x / high.
+// The range of a neuron's parameter. A decay is stepped in logit(x), a gain in x / (high − low).
 struct Dynamics {
   enum Kind { kNone, kDecay, kGain } kind;
   float low, high;
 
   // dx/dy, where y is the coordinate that the optimiser steps in.
-  SPIKEPOD_INLINE float stretch(float x) const { return kind == kDecay ? x * (1.0f - x) : high; }
+  SPIKEPOD_INLINE float stretch(float x) const {
+    return kind == kDecay ? x * (1.0f - x) : high - low;
+  }
 
   template <class Real>
   SPIKEPOD_INLINE Real move(Real x, Real dy) const {
     x = clamp(x);
-    return clamp(kind == kDecay ? x / (x + (1 - x) * exp_minus(dy)) : x + high * dy);
+    return clamp(kind == kDecay ? x / (x + (1 - x) * exp_of(-dy)) : x + (high - low) * dy);
   }
 
  private:

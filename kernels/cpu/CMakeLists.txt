@@ -7,7 +7,7 @@ function(add_kernels name)
   target_compile_definitions(_${name} PRIVATE SPIKEPOD_MODULE=_${name})
   target_compile_options(_${name} PRIVATE -O3 -ffp-contract=fast -fno-math-errno
                                           -Wall ${ARGN})
-  target_link_libraries(_${name} PRIVATE Threads::Threads)
+  target_link_libraries(_${name} PRIVATE Threads::Threads neurons)
   install(TARGETS _${name} DESTINATION ${destination})
 endfunction()
 
@@ -20,10 +20,18 @@ else()
   add_kernels(baseline)
 endif()
 if(SPIKEPOD_X86)
+  # The same flags as in the engine's backends/cpu/compiler.py.
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
   add_kernels(avx2 ${avx2})
   add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 endif()
+
+# compiler.py compiles these around a spec's own neuron.
+install(FILES ../common/neurons.hpp DESTINATION ${destination}/kernels/common)
+install(FILES runtime/simd.hpp runtime/functions.hpp DESTINATION ${destination}/kernels/cpu/runtime)
+install(FILES population/neuron_kernel.hpp population/neuron_lanes.hpp population/sweeps.hpp
+              population/coupled_steps.hpp population/map_sweeps.hpp
+        DESTINATION ${destination}/kernels/cpu/population)
 
 nanobind_add_module(_processor processor.cpp)
 install(TARGETS _processor DESTINATION ${destination})

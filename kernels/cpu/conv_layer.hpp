@@ -59,7 +59,7 @@ class ConvLayer {
   void backward(const Pass& pass, int sample, int copy, StripScratch& scratch) const {
     const RatePull pull = maps_.pull_on(pass, sample);
     strips_.for_each(sample, [&](Strip strip) {
-      if (maps_.learns(pass)) replay(pass, strip, scratch);
+      if (maps_.replays(pass)) replay(pass, strip, scratch);
       maps_.go_back(pass, strip, pull, copy, scratch, [&](int t, float factor) {
         connection_.backward(maps_.tile(scratch), factor, x_, strip, t, copy, scratch);
       });

@@ -42,6 +42,7 @@ void read_bytes(nb::handle from, T& to) {
 }
 void read(nb::handle from, ParamSettings& to);
 void read(nb::handle from, ConnectionSettings& to);
+void read(nb::handle from, NeuronKernel& to);
 void read(nb::handle from, PopulationSettings& to);
 void read(nb::handle from, ConvAxis& to);
 void read(nb::handle from, ConvSettings& to);
@@ -71,9 +72,15 @@ void read(nb::handle from, ConnectionSettings& to) {
   read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);
   read_keys(from, {"delay", "delays_synapses"}, to.delay, to.delays_synapses);
 }
+// The address of one in a library that stays loaded; or for a plan, only its sizes.
+void read(nb::handle from, NeuronKernel& to) {
+  if (nb::isinstance<nb::bytes>(from)) return read_bytes<NeuronSizes>(from, to);
+  to = *reinterpret_cast<const NeuronKernel*>(nb::cast<uintptr_t>(from));
+}
 void read(nb::handle from, PopulationSettings& to) {
-  read_keys(from, {"size", "slots", "neuron", "threshold", "dropout", "bias", "dynamics"}, to.size,
-            to.slots, to.neuron, to.threshold, to.dropout, to.bias, to.dynamics);
+  read_keys(
+      from, {"size", "slots", "neuron", "threshold", "dropout", "bias", "dynamics", "written"},
+      to.size, to.slots, to.neuron, to.threshold, to.dropout, to.bias, to.dynamics, to.written);
 }
 void read(nb::handle from, ConvAxis& to) {
   read_keys(from, {"inputs", "outputs", "kernel", "stride", "padding", "pool"}, to.inputs,

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "runtime/simd.hpp"
+#include "population/neuron_kernel.hpp"
 // The vector overloads come first.
 #include "../common/readout.hpp"
 #include "../common/regularisers.hpp"
@@ -39,6 +40,7 @@ struct PopulationSettings {
   double dropout;
   std::optional<ParamSettings> bias;
   std::vector<ParamSettings> dynamics;
+  std::optional<NeuronKernel> written = {};  // unless the neuron is built in
 };
 
 // A convolution along y or x.

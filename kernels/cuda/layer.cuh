@@ -10,6 +10,7 @@
 #pragma once
 
 #include "regularisers.hpp"
+#include "surrogates.hpp"
 #include "warp.cuh"
 
 namespace spikepod {
@@ -36,8 +37,10 @@ struct LayerSettings {
 
 // A layer's per-neuron vectors lie one pitch apart. One that the layer lacks is all zeros.
 enum { kBias, kSelf, kFirstParameter };
-// Each sample has these counts in each layer.
-enum { kFired, kDropped, kListed, kCounts };
+// Each sample has these counts in each layer. kBlownUp is 0, or kNever less the step at which a
+// neuron's state ceased to be finite.
+enum { kFired, kDropped, kListed, kBlownUp, kCounts };
+constexpr int kNever = 1 << 30;
 
 // The masks that a layer writes, each (rows, pitch / 32).
 //   sent     spikes that the layer above hears, in the row where it hears them
@@ -55,16 +58,31 @@ __device__ __forceinline__ Index carried(int variable, int pitch, int neuron) {
 
 template <class Neuron>
 struct Parameters {
-  float bias, self, p[Neuron::kParameters];
+  float bias, self, p[kRoom<Neuron::kValues>];
 
-  __device__ __forceinline__ void load(const float* vectors, int pitch, int neuron) {
+  __device__ __forceinline__ void load(const float* vectors, int pitch, int neuron,
+                                       float threshold) {
     bias = vectors[kBias * pitch + neuron];
     self = vectors[kSelf * pitch + neuron];
     for (int i = 0; i < Neuron::kParameters; ++i) {
       p[i] = vectors[(kFirstParameter + i) * pitch + neuron];
     }
+    Neuron::derive(p, threshold);
   }
 };
+
+// Calls visit(variable, plane) for the potential and whatever else the history keeps of a step.
+// Returns the number of planes.
+template <class Neuron, class Visit>
+__device__ __forceinline__ int for_each_kept(bool learns, Visit&& visit) {
+  int planes = 0;
+  visit(0, planes++);
+#pragma unroll
+  for (int slot = 0; slot < Neuron::kKeptToLearn; ++slot) {
+    if (Neuron::kept(slot) && (learns || slot < Neuron::kKept)) visit(Neuron::kept(slot), planes++);
+  }
+  return planes;
+}
 
 // Calls visit(k, neuron) for the thread's neurons, padding included, so a warp stays together.
 template <class Visit>
@@ -82,5 +100,6 @@ __device__ constexpr bool same_text(const char* a, const char* b) {
 
 template <class Neuron>
 constexpr bool kChosen = same_text(Neuron::name(), SPIKEPOD_NEURON);
+constexpr bool kMayBlowUp = same_text("written", SPIKEPOD_NEURON);
 
 }  // namespace spikepod

@@ -8,8 +8,8 @@ namespace {
 // What step t needs from memory.
 template <class Neuron>
 struct Step {
-  float before[Neuron::kStates];  // the state at t − 1
-  float dspike;                   // from the layer above; anything unless `wanted`
+  float before[Neuron::kStates + 1];  // the state and the input at t − 1
+  float dspike;                       // from the layer above; anything unless `wanted`
   unsigned wanted, listed, heard;
 };
 
@@ -33,17 +33,18 @@ __device__ __forceinline__ void run(
     const unsigned* __restrict__ heard, const float* __restrict__ history,
     const float* __restrict__ vectors, const float* __restrict__ recurrent,
     const float* __restrict__ before, const LayerSettings& s, Span span, RatePull pull) {
-  const int words = s.pitch / kWarp, kept_states = s.learn_dynamics ? Neuron::kStates : 1;
+  const int words = s.pitch / kWarp;
+  const int planes = for_each_kept<Neuron>(s.learn_dynamics, [](int, int) {});
 
   const auto load_state = [&](float* state, int t, int neuron) {
-    for (int i = 0; i < Neuron::kStates; ++i) {
-      if (t < 0) {
-        state[i] = before ? before[carried<Neuron>(i, s.pitch, neuron)] : 0;
-      } else {
-        state[i] =
-            i < kept_states ? history[(span.row(t) * kept_states + i) * s.pitch + neuron] : 0;
+    for (int i = 0; i <= Neuron::kStates; ++i) state[i] = 0;
+    for_each_kept<Neuron>(s.learn_dynamics, [&](int i, int plane) {
+      if (t >= 0) {
+        state[i] = history[(span.row(t) * planes + plane) * s.pitch + neuron];
+      } else if (before) {
+        state[i] = before[carried<Neuron>(i, s.pitch, neuron)];
       }
-    }
+    });
   };
 
   const auto load_step = [&](Step<Neuron>& step, int t, int neuron) {
@@ -57,10 +58,10 @@ __device__ __forceinline__ void run(
   };
 
   Parameters<Neuron> own[kPerThread], gradient[kPerThread] = {};
-  float after[kPerThread][Neuron::kStates], dstate[kPerThread][Neuron::kStates] = {};
+  float after[kPerThread][Neuron::kStates + 1], dstate[kPerThread][Neuron::kStates] = {};
   float feedback[kPerThread] = {};  // ∂L/∂s[t] through the neuron's own next step
   for_own_neurons(s.pitch, [&](int k, int neuron) {
-    own[k].load(vectors, s.pitch, neuron);
+    own[k].load(vectors, s.pitch, neuron, s.threshold);
     load_state(after[k], span.steps - 1, neuron);
   });
 
@@ -76,16 +77,17 @@ __device__ __forceinline__ void run(
     }
     const bool spiked = step.before[0] > s.threshold;
     if (s.learn_dynamics) {
-      Neuron::learn(gradient[k].p, dstate[k], step.before, after[k], own[k].p, spiked);
+      Neuron::learn(gradient[k].p, dstate[k], step.before, after[k], own[k].p, s.threshold, spiked);
     }
     feedback[k] = 0;
-    const float through_state = Neuron::backward(dstate[k], feedback[k], own[k].p, spiked);
+    const float through_state = Neuron::backward(dstate[k], feedback[k], step.before, after[k],
+                                                 own[k].p, s.threshold, spiked);
     const float di = when(neuron < s.size, through_state + pull.dcurrent);
     feedback[k] += own[k].self * di;
     gradient[k].bias += di;
     gradient[k].self += when(own_bit(step.heard), di);
     dcurrent[row * s.pitch + neuron] = di;
-    for (int i = 0; i < Neuron::kStates; ++i) after[k][i] = step.before[i];
+    for (int i = 0; i <= Neuron::kStates; ++i) after[k][i] = step.before[i];
   };
 
   for (int start = span.steps - 1; start >= 0; start -= kAhead) {
@@ -110,7 +112,7 @@ __device__ __forceinline__ void run(
     out[kBias * s.pitch] = gradient[k].bias;
     out[kSelf * s.pitch] = gradient[k].self;
     for (int i = 0; i < Neuron::kParameters; ++i) {
-      out[(kFirstParameter + i) * s.pitch] = gradient[k].p[i];
+      out[(kFirstParameter + i) * s.pitch] = when(neuron < s.size, gradient[k].p[i]);
     }
   });
 }

@@ -46,14 +46,16 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
   __shared__ unsigned short senders[kMaxSenders];
   int sender_count = 0;
 
-  const int words = s.pitch / kWarp, kept_states = s.learn_dynamics ? Neuron::kStates : 1;
+  const int words = s.pitch / kWarp;
+  const int planes = for_each_kept<Neuron>(s.learn_dynamics, [](int, int) {});
   const unsigned key = dropout_key(seed, s.index, blockIdx.x);
   const bool dropout = training && s.dropout_cutoff;
 
   Parameters<Neuron> own[kPerThread];
   float state[kPerThread][Neuron::kStates] = {};
   bool fired[kPerThread] = {}, near[kPerThread] = {}, sent[kPerThread] = {};
-  Count tally[kCounts] = {};
+  Count tally[kBlownUp] = {};
+  int lost_at[kPerThread] = {};  // the step after the last with a finite state
 
   const auto publish = [&](int k, int neuron) {
     if (!kCoupled) return;
@@ -74,11 +76,13 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
     Neuron::forward(state[k], own[k].p, s.threshold, fired[k], input);
     fired[k] = neuron < s.size && state[k][0] > s.threshold;
     near[k] = neuron < s.size && !fired[k] && state[k][0] > near_above;
-    for (int i = 0; i < Neuron::kStates; ++i) {
-      if (training && i < kept_states) {
-        history[(span.row(t) * kept_states + i) * s.pitch + neuron] = state[k][i];
-      }
-    }
+    for_each_kept<Neuron>(s.learn_dynamics, [&](int i, int plane) {
+      const float x = i < Neuron::kStates ? state[k][i] : input;
+      if (training) history[(span.row(t) * planes + plane) * s.pitch + neuron] = x;
+    });
+    float probe = 0;
+    for (int i = 0; kMayBlowUp && i < Neuron::kStates; ++i) probe += 0.0f * state[k][i];
+    if (kMayBlowUp && probe == 0) lost_at[k] = t + 1;
     publish(k, neuron);
   };
 
@@ -119,7 +123,7 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
 
   // The step before the first hands on the spikes that are still on their way.
   for_own_neurons(s.pitch, [&](int k, int neuron) {
-    own[k].load(vectors, s.pitch, neuron);
+    own[k].load(vectors, s.pitch, neuron, s.threshold);
     for (int i = 0; before && i < Neuron::kStates; ++i) {
       state[k][i] = before[carried<Neuron>(i, s.pitch, neuron)];
     }
@@ -157,7 +161,11 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
       after[carried<Neuron>(i, s.pitch, neuron)] = state[k][i];
     after[carried<Neuron>(Neuron::kStates, s.pitch, neuron)] = sent[k];
   });
-  for (int i = 0; i < kCounts; ++i) {
+  for_own_neurons(kMayBlowUp ? s.size : 0, [&](int k, int) {
+    Count* blown_up = counts + blockIdx.x * kCounts + kBlownUp;
+    if (lost_at[k] < span.steps) atomicMax(blown_up, Count(kNever - lost_at[k]));
+  });
+  for (int i = 0; i < kBlownUp; ++i) {
     const Count sum = warp_sum(tally[i]);
     if (lane() == 0 && sum) atomicAdd(counts + blockIdx.x * kCounts + i, sum);
   }
@@ -165,8 +173,8 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
 
 }  // namespace
 
-// history    (rows, kept states, pitch): v, or every state if the dynamics are learned. Null when
-//            evaluating, which also turns dropout off.
+// history    (rows, planes, pitch): see `for_each_kept`. Null when evaluating, which also turns
+//            dropout off.
 // counts     (samples, kCounts), added to
 // after      the state to carry on, or null
 // before     the state to start from, or null for rest

@@ -76,7 +76,10 @@ class Reader(ExitStack):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "pages",
-    [["README.md", "docs/python.md"], ["docs/tutorial.md", "docs/export.md", "docs/snntorch.md"]],
+    [
+        ["README.md", "docs/python.md", "docs/neurons.md"],
+        ["docs/tutorial.md", "docs/export.md", "docs/snntorch.md"],
+    ],
     ids=["readme", "tutorial"],
 )
 def test_the_pages_run(tmp_path, pages):

@@ -18,6 +18,7 @@ def test_the_worked_cases(shared, backend):
         shared / "golden/sequence",
         shared / "golden/conv",
         shared / "golden/delay",
+        shared / "golden/equations",
     )
     command = [sys.executable, shared / "golden/check.py", "--backend", backend, *groups]
     result = subprocess.run(command, capture_output=True, text=True)

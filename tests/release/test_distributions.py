@@ -84,6 +84,11 @@ def test_the_source_distribution_builds_a_wheel_that_runs_the_demo(tree, full, t
     (full.folder / "job.json").write_text(json.dumps(spec))
     full.run("spikepod", "train", "job.json", "--out", "run", **variables)
     full.run("spikepod", "export", "run", "--nir", "m.nir", "--check", "randman", **variables)
+    spec["model"]["layers"] = [{"size": 16, "neuron": "izhikevich"}]
+    (full.folder / "job.json").write_text(json.dumps(spec))
+    full.run("spikepod", "train", "job.json", "--out", "own", **variables)
+    bare = {"PATH": "", "SPIKEPOD_HOME": str(full.folder / "bare")}
+    assert "accuracy" in full.run("spikepod", "evaluate", "own", "randman", **bare).stdout
     without_extra = full.run("python", "-c", "import spikepod_engine.torch", status=1)
     assert "install spikepod with its `torch` extra" in without_extra.stderr
 

@@ -66,7 +66,7 @@ def test_a_label_keeps_its_spelling(load):
         ("train.epochs=1.5", "train.epochs: should be a valid integer"),
         ("data.steps=100001", "data.steps: should be less than or equal to 100000"),
         ("model.layers=[]", "model.layers: List should have at least 1 item"),
-        ("model.layers.0.neuron=LIF", "should be 'lif', 'cuba' or 'adlif' (got 'LIF')"),
+        ("model.layers.0.neuron=LIF", "should be lif, cuba, adlif, alif, rf,"),
         ("model.layers.0.tau=[9, 3]", "model.layers.0.tau: should be [shortest, longest]"),
         ("model.readout.skip_steps=100", "skip_steps: should be less than data.steps (100)"),
         ("model.readout={normalize: true, beta: 1}", "model.readout.normalize: with beta 1"),

@@ -14,7 +14,9 @@ from spikepod.errors import InputError, Problem, SpecError
 from spikepod.spec import Conv, Delay, JobSpec, Layer, Model, Pool, parse_spec
 from spikepod.spec.data import Reading
 from spikepod.spec.document import parse_value
+from spikepod.spec.neurons import BUILT_IN
 from spikepod.spec.section import Section
+from spikepod.spec.shipped import SHIPPED
 from spikepod.sweeps.table import value_text
 
 LAYERS = "model.layers"
@@ -48,6 +50,8 @@ def _is_reading(key: str) -> bool:
 def _input(key: str, field: FieldInfo) -> Input:
     kind = field.annotation
     choices = get_args(kind) if get_origin(kind) is Literal else (False, True) * (kind is bool)
+    if key == f"{LAYERS}.*.neuron":
+        choices = (*BUILT_IN, *SHIPPED)
     words = [w for k in get_args(kind) if get_origin(k) is Literal for w in get_args(k)]
     if _is_reading(key):  # left empty it is the dataset's, so a list could not tell its default
         choices, words = (), [*choices, *words]
@@ -56,7 +60,7 @@ def _input(key: str, field: FieldInfo) -> Input:
     return Input(
         key,
         help=re.sub('[`"]' if verbatim else "`", "", field.description or ""),  # as it is typed
-        default=_PLACEHOLDERS.get(key, "" if default in (None, []) else value_text(default)),
+        default=_PLACEHOLDERS.get(key, "" if default in (None, [], {}) else value_text(default)),
         choices=tuple(map(value_text, choices)),
         suggestions=tuple(map(value_text, words)),
         verbatim=verbatim,
@@ -65,6 +69,8 @@ def _input(key: str, field: FieldInfo) -> Input:
 
 def _inputs(section: type[Section], prefix: str) -> Iterator[Input]:
     for name, field in section.model_fields.items():
+        if prefix + name == "model.neurons":  # equations are written in the YAML tab
+            continue
         if (child := section.child(name)) is not None:
             yield from _inputs(child, f"{prefix}{name}." + "*." * (child is Layer))
         elif name != "version":

@@ -9,6 +9,7 @@ import numpy as np
 
 Arrays = dict[str, Any]
 _SYNAPSES = ("weight", "bias", "recurrent")
+_DT = 0.1  # of the shipped `izhikevich`
 _SURROGATES = {
     "fast_sigmoid": lambda kd: 1 / (kd + 1) ** 2,
     "exponential": lambda kd: jnp.exp(-kd),
@@ -27,7 +28,16 @@ def _surrogate(kind: str, slope: float, primals: Any, tangents: Any) -> tuple[ja
 
 
 def hidden(layer: dict[str, Any], p: Arrays, surrogate: dict[str, Any], x: jax.Array) -> jax.Array:
-    """`lif` with a zero reset, or `adlif`. Arrays are (steps, samples, neurons)."""
+    """`lif` with a zero reset, `adlif` or `izhikevich`. Arrays are (steps, samples, neurons)."""
+
+    def izhikevich(state: Any, current: jax.Array) -> tuple[Any, jax.Array]:
+        v, u, s = state
+        s = jax.lax.stop_gradient(s)
+        v = jnp.maximum(v, -4) * (1 - s) + p["c"] * s
+        u = u + _DT * p["a"] * (p["b"] * v - u) + p["d"] * s
+        v = v + _DT * (0.6 * v * (v - 1) - u) + current
+        s = spike(surrogate["kind"], surrogate["slope"], v - layer["threshold"])
+        return (v, u, s), s
 
     def step(state: Any, current: jax.Array) -> tuple[Any, jax.Array]:
         u, w, s = state
@@ -44,6 +54,7 @@ def hidden(layer: dict[str, Any], p: Arrays, surrogate: dict[str, Any], x: jax.A
     currents = x @ p["weight"].T + p["bias"]
     # Learned dynamics leave so much to store that computing each step again is faster.
     body = jax.checkpoint(step, prevent_cse=False) if layer["learn_dynamics"] else step
+    body = izhikevich if layer["neuron"] == "izhikevich" else body
     return jax.lax.scan(body, (jnp.zeros_like(currents[0]),) * 3, currents)[1]
 
 

@@ -30,6 +30,17 @@ class DeviceError(SpikepodError):
         self.recoverable = recoverable
 
 
+class BlownUp(SpikepodError):
+    """The state of a neuron from equations has become infinite or NaN."""
+
+    def __init__(self, layer: int, step: int) -> None:
+        super().__init__(
+            f"the neurons of model.layers.{layer} blew up: by step {step} of a sample, their state "
+            "is no longer finite. Bound it with min and max, reset it at a spike, or keep the "
+            "arguments of log, sqrt and / in range. `spikepod neuron` draws a neuron's response"
+        )
+
+
 @dataclass(frozen=True)
 class Training:
     """Makes a forward pass one that drops spikes out, and keeps what `backward` needs."""

@@ -5,12 +5,14 @@ from typing import get_args
 
 import numpy as np
 
-from spikepod.spec import Train
+from spikepod.equations import Equations
+from spikepod.spec import Surrogate, Train
+from spikepod_engine.equations.source import generate
 from spikepod_engine.model.graph import Graph, Reduce
 from spikepod_engine.model.neurons import Array
 
-# In the order of the enums in `neurons.hpp` and `update.hpp`.
-SURROGATES = ("fast_sigmoid", "atan", "exponential", "straight_through")
+# In the order of the enums in `surrogates.hpp` and `update.hpp`.
+SURROGATES = get_args(Surrogate.model_fields["kind"].annotation)
 DYNAMICS = (None, "decay", "gain")
 
 
@@ -34,6 +36,19 @@ def readout_units(graph: Graph) -> Array:
         threshold=float(population.neuron.threshold),
         surrogate=SURROGATES.index(graph.surrogate.kind),
         slope=float(graph.surrogate.slope),
+    )
+
+
+def neuron_sizes(equations: Equations) -> Array:
+    """A `NeuronSizes` of the CPU kernels."""
+    source = generate(equations)
+    return _struct(
+        states=len(equations.variables),
+        values=source.values,
+        kept=len(source.kept),
+        kept_to_learn=len(source.kept_to_learn),
+        keeps_input=len(equations.variables) in source.kept_to_learn,
+        spike_feeds_back=source.spike_feeds_back,
     )
 
 

@@ -23,7 +23,7 @@ from spikepod_engine.model.graph import (
     Population,
     Surrogate,
 )
-from spikepod_engine.model.neurons import AdLif, Cuba, Integrator, Lif
+from spikepod_engine.model.neurons import AdLif, Cuba, Integrator, Lif, Written
 
 
 class Network(BaseModel):
@@ -84,7 +84,7 @@ class Network(BaseModel):
         return self.shape or ((1, 1, self.inputs) if self.model.layers[0].conv else (self.inputs,))
 
     def _hidden(self, name: str, layer: spec.Layer, shape: tuple[int, ...]) -> Population:
-        neuron = _neuron(layer)
+        neuron = neuron_of(self.model, layer)
         return Population(
             name,
             shape,
@@ -157,7 +157,8 @@ def cap_for(size: int, max_activity: float | None) -> int | None:
     return slots if slots < size else None
 
 
-def _neuron(layer: spec.Layer) -> Lif:
+def neuron_of(model: spec.Model, layer: spec.Layer) -> Lif:
+    """The neurons of one of the model's layers."""
     match layer.neuron:
         case "lif":
             return Lif(threshold=layer.threshold, reset=layer.reset, beta=layer.beta)
@@ -167,3 +168,7 @@ def _neuron(layer: spec.Layer) -> Lif:
             )
         case "adlif":
             return AdLif(threshold=layer.threshold, tau=layer.tau, tau_adapt=layer.tau_adapt)
+    neuron = model.definition(layer.neuron)
+    equations, values = neuron.equations(layer.parameters), neuron.values(layer.parameters)
+    start = tuple(values[name] for name, _ in equations.parameters)
+    return Written(threshold=layer.threshold, definition=equations, values=start)

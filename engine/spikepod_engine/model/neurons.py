@@ -1,7 +1,4 @@
-"""The neurons: their per-neuron parameters, and their equations for the reference back end.
-
-`kernels/common/neurons.hpp` holds the same neurons, with the parameters in the same order.
-"""
+"""The neurons: their equations, and how their per-neuron parameters start and are trained."""
 
 import math
 from collections.abc import Sequence
@@ -11,17 +8,19 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from spikepod.equations import Equations, Range
+from spikepod_engine.equations import built_in, evaluation
+from spikepod_engine.equations.source import generate
+
 Array = NDArray[Any]
-Range = tuple[float, float]
-_LONGEST_TAU = 10_000  # that a spec can ask for
 
 
 @dataclass(frozen=True)
 class Dynamics:
     """A per-neuron parameter. `learn_dynamics` trains it between `low` and `high`.
 
-    The optimiser steps in logit(x) for a decay and in x / high for a gain, so that one learning
-    rate suits these and the weights.
+    The optimiser steps in logit(x) for a decay and in x / (high − low) for a gain, so that one
+    learning rate suits these and the weights.
     """
 
     name: str
@@ -30,21 +29,22 @@ class Dynamics:
     high: float
     value: float | None = None  # at the start, for every neuron
     tau: Range | None = None  # or else the range of its time constants, in steps
+    spread: Range | None = None  # or else that of its values
 
     @property
     def limits(self) -> Range:
         """The values at which it has a gradient. `adlif`'s divides by 1 − β."""
         if self.kind == "gain":
-            return 0, self.high
-        return 0, math.exp(-1 / _LONGEST_TAU) if self.tau else 1
+            return self.low, self.high
+        return 0, built_in.SLOWEST_DECAY if self.tau else 1
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        """Starting values. With neither `value` nor `tau`, they are uniform in the range."""
+        """Starting values. Where nothing says how, they are uniform from `low` to `high`."""
         if self.value is not None:
             return np.full(size, self.value)
         if self.tau:
             return np.exp(-1 / rng.uniform(*self.tau, size))
-        return rng.uniform(self.low, self.high, size)
+        return rng.uniform(*(self.spread or (self.low, self.high)), size)
 
 
 def _decay(name: str, value: float) -> Dynamics:
@@ -60,8 +60,6 @@ class Lif:
     """The leaky integrate-and-fire neuron, and the base of the others."""
 
     name: ClassVar[str] = "lif"
-    states: ClassVar[int] = 1
-    recurrent_gain: ClassVar[float] = 0.5  # of the starting R, in thresholds
 
     threshold: float = 1
     reset: Literal["zero", "subtract"] = "zero"
@@ -69,8 +67,23 @@ class Lif:
 
     @property
     def kernel(self) -> str:
-        """This neuron's `name()` in `neurons.hpp`."""
+        """This neuron's `name()` in the kernels."""
         return self.name + ("-subtract" if self.reset == "subtract" else "")
+
+    @property
+    def equations(self) -> Equations:
+        """What it computes."""
+        return built_in.EQUATIONS[self.kernel]
+
+    @property
+    def states(self) -> int:
+        """How many variables it carries, its potential first."""
+        return len(self.equations.variables)
+
+    @property
+    def recurrent_gain(self) -> float:
+        """Of the starting R, in thresholds."""
+        return {"lif": 0.5, "cuba": 0.1, "adlif": 1.0}[self.name]
 
     @property
     def parameters(self) -> list[Dynamics]:
@@ -82,17 +95,12 @@ class Lif:
         return {"neuron": self.name, "reset": self.reset}
 
     def step(
-        self, state: Sequence[Array], p: Sequence[Array], current: Array, s: Array, reset: Array
+        self, state: Sequence[Array], p: Sequence[Array], current: Array, s: Array
     ) -> list[Array]:
-        """The state at step t, membrane first, from that at t − 1.
-
-        `s` and `reset` are both s[t − 1]; no gradient flows through `reset`. The reference back
-        end differentiates this function with complex numbers, so keep to smooth arithmetic.
-        """
-        (v,), (beta,) = state, p
-        if self.reset == "zero":
-            return [beta * v * (1 - reset) + current]
-        return [beta * v + current - self.threshold * reset]
+        """The state at step t from that at t − 1, where `s` is s[t − 1]."""
+        return evaluation.step(
+            self.equations, state, p, current=current, s=s, threshold=self.threshold
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,8 +118,6 @@ class Cuba(Lif):
     """`lif` behind a decaying synaptic current."""
 
     name = "cuba"
-    states = 2
-    recurrent_gain = 0.1
 
     alpha: float
 
@@ -119,21 +125,12 @@ class Cuba(Lif):
     def parameters(self) -> list[Dynamics]:
         return [*super().parameters, _decay("alpha", self.alpha)]
 
-    def step(
-        self, state: Sequence[Array], p: Sequence[Array], current: Array, s: Array, reset: Array
-    ) -> list[Array]:
-        (v, i), (beta, alpha) = state, p
-        i = alpha * i + current
-        return [*super().step([v], [beta], i, s, reset), i]
-
 
 @dataclass(frozen=True, kw_only=True)
 class AdLif(Lif):
     """SE-adLIF (Baronig et al.). The state after step t holds v[t] and w[t − 1]."""
 
     name = "adlif"
-    states = 2
-    recurrent_gain = 1.0
 
     tau: Range
     tau_adapt: Range
@@ -147,10 +144,38 @@ class AdLif(Lif):
             Dynamics("b", "gain", 0, 240),
         ]
 
-    def step(
-        self, state: Sequence[Array], p: Sequence[Array], current: Array, s: Array, reset: Array
-    ) -> list[Array]:
-        (v, w), (beta, rho, a, b) = state, p
-        u = v * (1 - reset)
-        w = rho * w + (1 - rho) * (a * u + b * s)
-        return [beta * u + (1 - beta) * (current - w), w]
+
+@dataclass(frozen=True, kw_only=True)
+class Written(Lif):
+    """A neuron that is compiled on first use. `values` are its `parameters`' at the start."""
+
+    name = "written"
+
+    definition: Equations
+    values: tuple[float | Range, ...]
+
+    @property
+    def equations(self) -> Equations:
+        return self.definition
+
+    @property
+    def parameters(self) -> list[Dynamics]:
+        return [
+            Dynamics(name, "gain", *bounds, spread=x)
+            if isinstance(x, tuple)
+            else Dynamics(name, "gain", *bounds, x)
+            for (name, bounds), x in zip(self.definition.parameters, self.values, strict=True)
+        ]
+
+    @property
+    def recurrent_gain(self) -> float:
+        """`lif`'s, over the peak of a typical neuron's answer to one small input."""
+        p, pulse = [np.array(np.mean(x)) for x in self.values], 0.01 * self.threshold
+        state, peak = [np.zeros(2)] * self.states, 0.5
+        for t in range(50):
+            state = self.step(state, p, np.array([0, pulse * (t == 0)]), np.zeros(2))
+            peak = max(peak, float(np.nan_to_num(np.ptp(state[0]), posinf=0)) / pulse)
+        return 0.5 / peak
+
+    def settings(self) -> dict[str, str]:
+        return {"neuron": f"{'' if generate(self.definition).linear else 'non'}linear equations"}

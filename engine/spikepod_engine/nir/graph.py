@@ -26,11 +26,13 @@ SUPPORTS = (
     features.DENSE_LAYERS
     | features.READOUTS
     | features.BACKPROPAGATION
+    | features.MORE_SURROGATES
     | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
     | {"connection: conv", "pool: sum", "delay: sender", "recurrent_delay"}
 )
 _INSTEAD = {
     "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",
+    **dict.fromkeys(features.EQUATIONS, "lif or cuba (NIR has no node for equations)"),
     "reset: subtract": "zero (NIR has no reset by subtraction)",
     "pool: max": "{kind: sum} (NIR has no max pooling)",
     "delay: synapse": "{per: sender} (NIR has no delay for each synapse)",

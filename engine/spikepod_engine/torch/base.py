@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 
 from spikepod.errors import InputError
-from spikepod.spec import Resources, Sparsity, Train, parse_spec
+from spikepod.spec import Layer, Resources, Sparsity, Train, parse_spec
 from spikepod_engine.backends import Outputs, Setup, Training
 from spikepod_engine.backends.base import rest_state
 from spikepod_engine.data.batch import Batch
@@ -70,6 +70,10 @@ class SparseModule(torch.nn.Module):
         weights = draw_weights(self._graph, _draw_seed(), {})
         for name, param in self._graph.params.items():
             owner, _, key = name.rpartition(".")
+            if hasattr(self.get_submodule(owner), key):
+                raise InputError(
+                    f"{name} would hide a part of torch.nn.Module: give the parameter another name"
+                )
             tensor = torch.from_numpy(weights[name])
             if param.trained:
                 self.get_submodule(owner).register_parameter(key, torch.nn.Parameter(tensor))
@@ -181,5 +185,6 @@ def _draw_seed() -> int:
 def _plain(value: Any) -> Any:
     """What pydantic models hold, as dictionaries and lists."""
     if isinstance(value, BaseModel):
-        return {key: _plain(x) for key, x in vars(value).items()}
+        unused = value.unused_keys if isinstance(value, Layer) else ()
+        return {key: _plain(x) for key, x in vars(value).items() if key not in unused}
     return [_plain(x) for x in value] if isinstance(value, list) else value

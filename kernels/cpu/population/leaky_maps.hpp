@@ -4,27 +4,26 @@
 
 #include <cmath>
 
-#include "map_sweeps.hpp"
+#include "../settings.hpp"
 
 namespace spikepod {
 
 class LeakyMaps {
  public:
   static bool suits(const PopulationSettings& population) {
-    const bool is_lif = population.neuron == Lif<Reset::kZero>::name() ||
-                        population.neuron == Lif<Reset::kSubtract>::name();
+    const bool is_lif =
+        population.neuron == Lif::name() || population.neuron == LifSubtract::name();
     return is_lif && !population.dynamics.front().trained;
   }
 
   explicit LeakyMaps(const PopulationSettings& population)
-      : resets_to_zero(population.neuron == Lif<Reset::kZero>::name()) {}
+      : resets_to_zero(population.neuron == Lif::name()) {}
 
   const bool resets_to_zero;
 
   // Takes a step with no current but the bias. The spikes' stamps then complete it.
   void leak(const MapNeurons& layer, float* membranes, size_t size) const {
-    resets_to_zero ? leak<Lif<Reset::kZero>>(layer, membranes, size)
-                   : leak<Lif<Reset::kSubtract>>(layer, membranes, size);
+    resets_to_zero ? leak<Lif>(layer, membranes, size) : leak<LifSubtract>(layer, membranes, size);
   }
 
  private:

@@ -1,15 +1,13 @@
 // Takes a strip of a convolution's neurons through one step, 64 at a time.
 #pragma once
 
-#include <stdexcept>
-
-#include "../settings.hpp"
+#include "neuron_lanes.hpp"
 
 namespace spikepod {
 
 // The neurons of a layer. Values that go by channel are repeated to fill a `period` of floats.
 struct MapNeurons {
-  const float* parameters;  // a period of the bias, then one of each of the neuron's parameters
+  const float* parameters;  // a period of the bias, then one of each of the neuron's values
   size_t period;
   size_t stride;  // from one state variable to the next
   float threshold;
@@ -18,7 +16,7 @@ struct MapNeurons {
 struct MapStep {
   float* tile;  // in: what the spikes bring; out: zeros
   const float* before;
-  float* after;  // may be `before`
+  float* after;  // may be `before`; if not, it gets the input too, as one more variable
   size_t size;
 };
 
@@ -27,12 +25,20 @@ struct MapStepBack {
   float* tile;          // out: ∂L/∂I
   Bits* fired;          // in: at the step before; out: zeros
   const bool* live;     // for each word; the others have no gradient, and are left alone
-  const float* before;  // the states before the step and after it; null unless learning dynamics
+  const float* before;  // the variables before the step and after it, if they are needed
   float* dparameters;   // added to
   const Bits* present;  // for each word, its lanes that hold neurons
   float wake;
   size_t size;
 };
+
+template <class Neuron>
+constexpr bool keeps_input() {
+  for (int slot = 0; slot < Neuron::kKeptToLearn; ++slot) {
+    if (Neuron::kept(slot) == Neuron::kStates) return true;
+  }
+  return false;
+}
 
 template <class Neuron>
 void step_maps(const MapNeurons& layer, const MapStep& step) {
@@ -43,11 +49,14 @@ void step_maps(const MapNeurons& layer, const MapStep& step) {
     SPIKEPOD_UNROLL for (int lane = 0; lane < kSlab; lane += kLanes) {
       const float* own = n.parameters + phase + lane;
       const size_t at = first + lane;
-      Vec p[Neuron::kParameters], state[Neuron::kStates];
-      for (int k = 0; k < Neuron::kParameters; ++k) p[k] = load(own + (k + 1) * n.period);
+      Vec state[Neuron::kStates];
       for (int k = 0; k < Neuron::kStates; ++k) state[k] = load_once(s.before + k * n.stride + at);
-      Neuron::forward(state, p, threshold, above(state[0], threshold),
-                      load(s.tile + at) + load(own));
+      const Vec current = load(s.tile + at) + load(own);
+      Neuron::forward(state, Values<Neuron>(own + n.period, n.period).p, threshold,
+                      above(state[0], threshold), current);
+      if (keeps_input<Neuron>() && s.after != s.before) {
+        store(s.after + Neuron::kStates * n.stride + at, current);
+      }
       store(s.tile + at, Vec{});
       for (int k = 0; k < Neuron::kStates; ++k) store(s.after + k * n.stride + at, state[k]);
     }
@@ -60,26 +69,35 @@ void step_maps_back(const MapNeurons& layer, const MapStepBack& step) {
   constexpr int kStates = Neuron::kStates, kParameters = Neuron::kParameters;
   const MapNeurons n = layer;
   const MapStepBack s = step;
+  constexpr int kPlanes = kStates + keeps_input<Neuron>();
+  const Vec threshold = splat(n.threshold);
   for (size_t phase = 0; phase < n.period; phase += kSlab) {
-    Vec dbias[kVectors] = {}, dp[kVectors][kParameters] = {};
+    Vec dbias[kVectors] = {}, dp[kVectors][kRoom<kParameters>] = {};
     for (size_t first = phase; first < s.size; first += n.period) {
-      const Bits fired = std::exchange(s.fired[first / kSlab], 0);
+      const Bits fired = s.fired[first / kSlab];
+      s.fired[first / kSlab] = 0;
       if (!s.live[first / kSlab]) continue;
       SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
         const size_t lane = q * kLanes, at = first + lane;
-        Vec p[kParameters], dstate[kStates], feedback = {};
-        for (int k = 0; k < kParameters; ++k) {
-          p[k] = load(n.parameters + (k + 1) * n.period + phase + lane);
-        }
+        const Values<Neuron> own(n.parameters + n.period + phase + lane, n.period);
+        Vec dstate[kStates], before[kStates + 1] = {}, after[kStates + 1] = {}, feedback = {};
         for (int k = 0; k < kStates; ++k) dstate[k] = load(s.carry + k * n.stride + at);
         const Mask spiked = mask_at(fired, lane);
+        const Mask present = mask_at(s.present[first / kSlab], lane);
         if (!kPlain && s.before) {
-          Vec states[2 * kStates];
-          for (int k = 0; k < 2 * kStates; ++k) states[k] = load(s.before + k * n.stride + at);
-          Neuron::learn(dp[q], dstate, states, states + kStates, p, spiked);
+          for (int k = 0; k < kPlanes; ++k) {
+            before[k] = load(s.before + k * n.stride + at);
+            after[k] = load(s.before + (kPlanes + k) * n.stride + at);
+          }
+          Vec sums[kRoom<kParameters>];
+          for (int k = 0; k < kParameters; ++k) sums[k] = dp[q][k];
+          Neuron::learn(sums, dstate, before, after, own.p, threshold, spiked);
+          for (int k = 0; k < kParameters; ++k) {  // a slope may be NaN where there is no neuron
+            dp[q][k] = Neuron::kKept == 0 ? sums[k] : select(present, sums[k], dp[q][k]);
+          }
         }
-        Vec dcurrent = Neuron::backward(dstate, feedback, p, spiked);
-        if (!kPlain) dcurrent += when(mask_at(s.present[first / kSlab], lane), splat(s.wake));
+        Vec dcurrent = Neuron::backward(dstate, feedback, before, after, own.p, threshold, spiked);
+        if (!kPlain) dcurrent = when(present, dcurrent + s.wake);
         dbias[q] += dcurrent;
         store(s.tile + at, dcurrent);
         for (int k = 0; k < kStates; ++k) store(s.carry + k * n.stride + at, dstate[k]);
@@ -96,29 +114,5 @@ void step_maps_back(const MapNeurons& layer, const MapStepBack& step) {
     }
   }
 }
-
-// A neuron's steps, with its type erased.
-struct MapKernel {
-  explicit MapKernel(const PopulationSettings& population) {
-    for_each_neuron([&](auto neuron) {
-      using Neuron = decltype(neuron);
-      if (population.neuron != Neuron::name()) return;
-      if (population.dynamics.size() != Neuron::kParameters) return;
-      states = Neuron::kStates;
-      spike_feeds_back = Neuron::kSpikeFeedsBack;
-      forward = step_maps<Neuron>;
-      backward = [](const MapNeurons& n, const MapStepBack& s) {
-        s.before || s.wake ? step_maps_back<Neuron, false>(n, s)
-                           : step_maps_back<Neuron, true>(n, s);
-      };
-    });
-    if (!forward) throw std::invalid_argument("a convolution cannot have " + population.neuron);
-  }
-
-  int states = 0;
-  bool spike_feeds_back = false;
-  void (*forward)(const MapNeurons&, const MapStep&) = nullptr;
-  void (*backward)(const MapNeurons&, const MapStepBack&) = nullptr;
-};
 
 }  // namespace spikepod

@@ -7,6 +7,7 @@
 #include "../runtime/tensor.hpp"
 #include "leaky_maps.hpp"
 #include "map_emitter.hpp"
+#include "neuron_choice.hpp"
 
 namespace spikepod {
 
@@ -19,7 +20,7 @@ class Maps {
         conv_(*settings.layers[index].conv),
         strips_(strips),
         index_(index),
-        kernel_(population_) {
+        kernel_(kernel_for(population_, true)) {
     const Split split(conv_.channels);
     tensors_.emplace_back(population_.bias.value_or(ParamSettings{"", false}), split, 1);
     for (const ParamSettings& param : population_.dynamics) tensors_.emplace_back(param, split, 1);
@@ -33,7 +34,9 @@ class Maps {
   }
 
   // If so, the backward pass needs a strip's states again: see `replay`.
-  bool learns(const Pass& pass) const { return pass.training && tensors_.back().param.trained; }
+  bool replays(const Pass& pass) const {
+    return pass.training && (kernel_.kept || (tensors_.size() > 1 && tensors_[1].param.trained));
+  }
 
   void reserve(Memory& memory, const Pass& pass, int copies) {
     out.reserve(memory, pass);
@@ -41,7 +44,7 @@ class Maps {
     memory.reserve(present_, strips_.size() / kSlab);
     if (pass.training) memory.reserve_zeros(dparameters_, copies * parameters_size());
     if (pass.carried.empty() ? pass.wave.longest < pass.batch.steps && !pass.training
-                             : learns(pass)) {
+                             : replays(pass)) {
       memory.reserve(kept_, pass.wave.samples * sample_size());
     }
   }
@@ -51,7 +54,7 @@ class Maps {
     memory.reserve(scratch.states, carry_size());
     memory.reserve(scratch.fired, strips_.size() / kSlab);
     memory.reserve(scratch.live, strips_.size() / kSlab);
-    if (learns(pass)) memory.reserve(scratch.history, (pass.wave.longest + 1) * state_size());
+    if (replays(pass)) memory.reserve(scratch.history, (pass.wave.longest + 1) * history_row());
   }
 
   void lay_out() {
@@ -66,6 +69,7 @@ class Maps {
     for_each_parameter([&](Tensor& tensor, int channel, size_t at) {
       parameters_[at] = tensor.value(channel / kSlab)[channel % kSlab];
     });
+    kernel_.derive(parameters_.data() + strips_.period, strips_.period, population_.threshold);
   }
 
   // Where the connection finds a strip's currents, or their gradient.
@@ -76,7 +80,7 @@ class Maps {
     float* start = carries || pass.wave.first_step > 0 ? variables(pass, strip.sample) : nullptr;
     float* states = states_in(scratch);
     start_from(start, states, strip, scratch);
-    if (start && learns(pass)) save(&kept_[strip.sample * sample_size()], states, strip);
+    if (start && replays(pass)) save(&kept_[strip.sample * sample_size()], states, strip);
     if (start) {
       out.windows.for_each_shelf(strip, [&](Shelf shelf) {
         out.emit(pass, strip.sample, -1, shelf, states + shelf.first, population_.threshold,
@@ -97,6 +101,7 @@ class Maps {
       out.emit(pass, strip.sample, t, shelf, states, floor, scratch);
       if (leaks && pass.membranes.empty()) leaky_->leak(neurons(), states, size);
     });
+    if (population_.written) check_finite(pass, strip, t, scratch);
     if (pass.membranes.empty()) return;
     float* row = pass.membranes_at(index_, population_.size, strip.sample, t);
     float* states = states_in(scratch);
@@ -124,8 +129,8 @@ class Maps {
     start_from(start, scratch.history.data(), strip, scratch);
   }
   void replay(Strip strip, int t, StripScratch& scratch) const {
-    float* before = &scratch.history[t * state_size()];
-    kernel_.forward(neurons(), {tile(scratch), before, before + state_size(), size_of(strip)});
+    float* before = &scratch.history[t * history_row()];
+    kernel_.forward(neurons(), {tile(scratch), before, before + history_row(), size_of(strip)});
   }
 
   RatePull pull_on(const Pass& pass, int sample) const {
@@ -196,7 +201,7 @@ class Maps {
     });
     kernel_.backward(
         neurons(), {scratch.states.data(), tile(scratch), scratch.fired.data(), scratch.live.data(),
-                    learns(pass) ? &scratch.history[t * state_size()] : nullptr, dparameters,
+                    replays(pass) ? &scratch.history[t * history_row()] : nullptr, dparameters,
                     present_.data(), pull.dcurrent, size_of(strip)});
   }
 
@@ -235,15 +240,27 @@ class Maps {
   size_t state_size() const { return kernel_.states * strips_.size(); }
   size_t carry_size() const { return state_size() + kernel_.spike_feeds_back * strips_.size(); }
   size_t sample_size() const { return size_t(kernel_.states) * population_.size; }
-  size_t parameters_size() const { return tensors_.size() * strips_.period; }
+  size_t parameters_size() const { return (1 + kernel_.values) * strips_.period; }
+  size_t history_row() const { return state_size() + kernel_.keeps_input * strips_.size(); }
   MapNeurons neurons() const {
     return {parameters_.data(), strips_.period, strips_.size(), population_.threshold};
   }
 
-  // Calls visit(tensor, channel, place) on each float of `parameters_`.
+  // Looks only at some steps, as a look costs about as much as a step.
+  void check_finite(const Pass& pass, Strip strip, int t, const StripScratch& scratch) const {
+    if (t % 16 != 15 && t + 1 < pass.wave.steps(strip.sample)) return;
+    for (size_t k = 0; k < size_t(kernel_.states); ++k) {
+      for (size_t at = 0; at < size_of(strip); at += kSlab) {
+        const Bits lost = not_finite(&scratch.states[k * strips_.size() + at]);
+        if (lost & present_[at / kSlab]) blow_up(index_, pass.wave.first_step + t);
+      }
+    }
+  }
+
+  // Calls visit(tensor, channel, place) on each float of `parameters_` that a tensor gives.
   template <class Visit>
   void for_each_parameter(Visit visit) {
-    for (size_t at = 0; at < parameters_size(); ++at) {
+    for (size_t at = 0; at < tensors_.size() * strips_.period; ++at) {
       visit(tensors_[at / strips_.period], at % strips_.lanes, at);
     }
   }
@@ -290,7 +307,7 @@ class Maps {
   const ConvSettings& conv_;
   const Strips& strips_;
   const int index_;
-  const MapKernel kernel_;
+  const NeuronKernel kernel_;
   std::optional<LeakyMaps> leaky_;
   Buffer<Bits> present_;        // for each word of a strip, its lanes that hold neurons
   std::deque<Tensor> tensors_;  // the bias, then the neuron's parameters

@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "coupled.hpp"
+#include "neuron_choice.hpp"
 #include "population.hpp"
 
 namespace spikepod {
@@ -41,10 +42,9 @@ class Spiking : public Population {
     if (delays()) delays()->reserve(memory, pass, out.signal);
     memory.reserve(states_, wave.samples * slabs * state_size());
     if (coupled()) reserve_wave_tiles(memory, wave);
-    if (learns(pass)) {
-      memory.reserve(history_, slabs * wave.rows() * kernel_.states * history_lanes());
-      memory.reserve(ddynamics_, wave.blocks * slabs * dynamics_.size() * kSlab);
-    }
+    memory.reserve(values_, slabs * kernel_.values * kSlab);
+    memory.reserve(history_, slabs * wave.rows() * history_row(pass));
+    if (learns(pass)) memory.reserve(ddynamics_, wave.blocks * slabs * dynamics_.size() * kSlab);
     memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
       memory.reserve(scratch.list, split.neurons + 3);
       if (delays()) memory.reserve(scratch.ring, ArrivalRing::room(split.neurons, *delays()));
@@ -63,8 +63,12 @@ class Spiking : public Population {
     neurons_.resize(split.slabs);
     for (int slab = 0; slab < split.slabs; ++slab) {
       SlabOfNeurons& neurons = neurons_[slab];
-      for (size_t k = 0; k < dynamics_.size(); ++k)
-        neurons.parameters[k] = dynamics_[k].value(slab);
+      float* values = values_.data() + slab * kernel_.values * kSlab;
+      for (size_t k = 0; k < dynamics_.size(); ++k) {
+        std::copy_n(dynamics_[k].value(slab), kSlab, values + k * kSlab);
+      }
+      kernel_.derive(values, kSlab, population_.threshold);
+      neurons.values = values;
       neurons.self = recurrent_ && !full() ? recurrent_->weight.value(slab) : nullptr;
       neurons.threshold = population_.threshold;
       neurons.present = ~Bits{0} >> (kSlab - split.width(slab));
@@ -84,11 +88,13 @@ class Spiking : public Population {
     if (coupled()) return;
     begin_sample(pass, slab, sample);
     float* before = history(pass, slab, sample);
-    kernel_.forward(
+    kernel_.sweep(
         neurons_[slab],
-        {state(slab, sample), scratch.tile.data(), before ? before + state_size() : nullptr,
-         out.bits(Emitter::kFired, slab, sample), out.bits(Emitter::kListed, slab, sample),
-         pass.grad_threshold * population_.threshold, pass.wave.steps(sample)});
+        {state(slab, sample), scratch.tile.data(), before ? before + history_row(pass) : nullptr,
+         history_slots(pass), out.bits(Emitter::kFired, slab, sample),
+         out.bits(Emitter::kListed, slab, sample), pass.grad_threshold * population_.threshold,
+         pass.wave.steps(sample)});
+    if (population_.written) check_finite(pass, scratch.tile.data(), slab, sample);
     if (pass.training) out.collect(scratch.tile.data(), slab, block, sample, scratch);
     if (!pass.membranes.empty()) copy_membranes(pass, scratch.tile.data(), slab, sample);
   }
@@ -126,7 +132,7 @@ class Spiking : public Population {
     }
     for (size_t k = 0; learns(pass) && k < dynamics_.size(); ++k) {
       const float* own = ddynamics(slab, block) + k * kSlab;
-      for (int i = 0; i < kSlab; ++i) dynamics_[k].gradient(slab, copy)[i] += own[i];
+      for (int i = 0; i < split.width(slab); ++i) dynamics_[k].gradient(slab, copy)[i] += own[i];
     }
     return tile;
   }
@@ -142,7 +148,9 @@ class Spiking : public Population {
   bool full() const { return recurrent_ && recurrent_->dense; }
   bool coupled() const { return full() || out.capped(); }
   bool feeds_back() const { return recurrent_ || kernel_.spike_feeds_back; }
-  bool learns(const Pass& pass) const { return pass.training && dynamics_.front().param.trained; }
+  bool learns(const Pass& pass) const {
+    return pass.training && !dynamics_.empty() && dynamics_.front().param.trained;
+  }
 
   size_t state_size() const { return kernel_.states * kSlab; }
   size_t carry_size() const { return state_size() + kSlab; }
@@ -154,11 +162,24 @@ class Spiking : public Population {
   }
   // A narrow recurrent layer's history has no padding, so that more of it stays in the cache.
   int history_lanes() const { return full() ? ceil_div(split.width(0), kLanes) * kLanes : kSlab; }
-  // The state before each step, and after the last.
+  int history_slots(const Pass& pass) const {
+    return learns(pass) ? kernel_.kept_to_learn : pass.training ? kernel_.kept : 0;
+  }
+  size_t history_row(const Pass& pass) const { return history_slots(pass) * history_lanes(); }
+  // What is kept of the start, and of each step.
   float* history(const Pass& pass, int slab, int sample) const {
-    if (!learns(pass)) return nullptr;
-    const size_t row = slab * pass.wave.rows() + pass.wave.row(sample);
-    return &history_[row * kernel_.states * history_lanes()];
+    if (!history_slots(pass)) return nullptr;
+    return &history_[(slab * pass.wave.rows() + pass.wave.row(sample)) * history_row(pass)];
+  }
+
+  // After a sample's steps, whose potentials are in the tile.
+  void check_finite(const Pass& pass, const float* tile, int slab, int sample) const {
+    Bits lost = 0;
+    for (int k = 0; k < kernel_.states; ++k) lost |= not_finite(state(slab, sample) + k * kSlab);
+    if (!(lost &= neurons_[slab].present)) return;
+    int t = 0;
+    while (t + 1 < pass.wave.steps(sample) && !(not_finite(tile + t * kSlab) & lost)) ++t;
+    blow_up(index_, pass.wave.first_step + t);
   }
 
   // Calls visit(own, carried) on each state variable of the wave.
@@ -183,9 +204,10 @@ class Spiking : public Population {
       fired |= bits_of(above(load(before + i), splat(population_.threshold))) << i;
     }
     out.begin_sample(slab, sample, fired);
-    for (int k = 0; learns(pass) && k < kernel_.states; ++k) {
-      std::copy_n(before + k * kSlab, history_lanes(),
-                  history(pass, slab, sample) + k * history_lanes());
+    for (int slot = 0; slot < history_slots(pass); ++slot) {
+      const int k = kernel_.kept_variable(slot);
+      float* kept = history(pass, slab, sample) + slot * history_lanes();
+      if (k < kernel_.states) std::copy_n(before + k * kSlab, history_lanes(), kept);
     }
   }
 
@@ -198,15 +220,23 @@ class Spiking : public Population {
 
   CoupledSample coupled_sample(const Pass& pass, int sample, Scratch& scratch) {
     const Wave& wave = pass.wave;
-    return {split,
-            neurons_.data(),
+    // With only a cap, the backward pass is a slab's sweep, which reads every lane's history.
+    const bool every_lane = history_slots(pass) && !full();
+    const CoupledNeurons neurons = {neurons_.data(),
+                                    split.slabs,
+                                    every_lane ? kSlab : split.width(split.slabs - 1),
+                                    {wave_tile(wave, 0, sample), wave.rows() * kSlab},
+                                    {out.bits(Emitter::kFired, 0, sample), wave.rows()},
+                                    {out.bits(Emitter::kListed, 0, sample), wave.rows()},
+                                    {history(pass, 0, sample), wave.rows() * history_row(pass)},
+                                    history_slots(pass),
+                                    history_lanes()};
+    return {neurons,
+            kernel_,
             recurrent_ ? &*recurrent_ : nullptr,
             out,
             sample,
             wave.steps(sample),
-            {wave_tile(wave, 0, sample), wave.rows() * kSlab},
-            {history(pass, 0, sample), wave.rows() * kernel_.states * history_lanes()},
-            history_lanes(),
             scratch.list.data()};
   }
 
@@ -222,6 +252,9 @@ class Spiking : public Population {
       }
       coupled_kernel_.forward(own, {state(0, sample), state_size()},
                               pass.grad_threshold * population_.threshold);
+      for (int slab = 0; population_.written && slab < split.slabs; ++slab) {
+        check_finite(pass, wave_tile(wave, slab, sample), slab, sample);
+      }
       for (int slab = 0; !pass.membranes.empty() && slab < split.slabs; ++slab) {
         copy_membranes(pass, wave_tile(wave, slab, sample), slab, sample);
       }
@@ -278,8 +311,8 @@ class Spiking : public Population {
       sweep.steps = wave.steps(sample);
       sweep.history = history(pass, slab, sample);
       sweep.fired = out.bits(Emitter::kFired, slab, sample) - 1;
-      sweep.dparameters = sweep.history ? ddynamics(slab, block) : nullptr;
-      kernel_.backward(neurons_[slab], sweep);
+      sweep.dparameters = learns(pass) ? ddynamics(slab, block) : nullptr;
+      kernel_.sweep_back(neurons_[slab], sweep);
     }
     return tile;
   }
@@ -300,9 +333,8 @@ class Spiking : public Population {
       CoupledBackward backward = {{slopes + wave.row(block, sample) * kSlab, cells},
                                   {scratch.carry.clear(split.slabs * carry_size()), carry_size()}};
       if (learns(pass)) backward.dparameters = {ddynamics(0, block), dynamics_.size() * kSlab};
-      backward.dots = scratch.product.data();
       backward.wake = pull_on(pass, sample).dcurrent;
-      coupled_kernel_.backward(own, backward);
+      coupled_kernel_.backward(own, backward, scratch.product.data());
     }
   }
 
@@ -313,7 +345,7 @@ class Spiking : public Population {
   std::deque<Tensor> dynamics_;
   std::vector<SlabOfNeurons> neurons_;
   HugeBuffer<float> history_;
-  Buffer<float> states_, ddynamics_;
+  Buffer<float> values_, states_, ddynamics_;
 };
 
 }  // namespace spikepod

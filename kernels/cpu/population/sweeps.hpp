@@ -1,26 +1,15 @@
 // Runs one slab of neurons through time, with their state in registers.
 #pragma once
 
-#include <stdexcept>
-
-#include "../settings.hpp"
+#include "neuron_lanes.hpp"
 
 namespace spikepod {
 
-constexpr int kMostParameters = 8;
-
-// One slab's neurons. Arrays here hold 64 floats for each step, state variable or parameter.
-struct SlabOfNeurons {
-  const float* parameters[kMostParameters];
-  const float* self;  // the vector of `self` recurrence, or null
-  float threshold;
-  Bits present;
-};
-
 struct ForwardSweep {
   float* state;    // in and out
-  float* tile;     // in: the currents; out: the membranes
-  float* history;  // out, unless null: the state after each step
+  float* tile;     // in: the currents; out: the potentials
+  float* history;  // out, unless null: a row for each step
+  int history_slots;
   Bits *fired, *near;
   float floor;  // of `near`
   int steps;
@@ -30,9 +19,9 @@ struct BackwardSweep {
   float* carry;          // in and out: ∂L/∂state, then the feedback's share of ∂L/∂s
   float* tile;           // in: ∂s/∂v · ∂L/∂s from the next layer; out: ∂L/∂I
   const float* slopes;   // ∂s/∂v; null unless spikes feed back
-  const float* history;  // from the state before the first step on; null unless learning dynamics
+  const float* history;  // from the row before the first step on
   const Bits* fired;     // from the step before the first on
-  float* dparameters;    // added to, with `history`
+  float* dparameters;    // added to; null unless learning dynamics
   float wake;
   int steps;
 };
@@ -51,17 +40,17 @@ void sweep_forward(const SlabOfNeurons& slab, const ForwardSweep& sweep) {
     Bits fired = 0, near = 0;
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
       const int lane = q * kLanes;
-      Vec p[Neuron::kParameters];
-      for (int k = 0; k < Neuron::kParameters; ++k) p[k] = load(neurons.parameters[k] + lane);
+      const Values<Neuron> own(neurons.values + lane, kSlab);
       const Mask spiked = above(state[q][0], threshold);
       Vec current = load(s.tile + t * kSlab + lane);
       if (!kPlain && neurons.self) current += when(spiked, load(neurons.self + lane));
-      Neuron::forward(state[q], p, threshold, spiked, current);
+      Neuron::forward(state[q], own.p, threshold, spiked, current);
       store(s.tile + t * kSlab + lane, state[q][0]);
       fired |= bits_of(above(state[q][0], threshold)) << lane;
       near |= bits_of(above(state[q][0], floor)) << lane;
-      for (int k = 0; !kPlain && s.history && k < kStates; ++k) {
-        store(s.history + (t * kStates + k) * kSlab + lane, state[q][k]);
+      if (!kPlain && s.history) {
+        keep<Neuron>(s.history + t * s.history_slots * kSlab + lane, s.history_slots, kSlab,
+                     state[q], current);
       }
     }
     s.fired[t] = fired & neurons.present;
@@ -74,9 +63,11 @@ void sweep_forward(const SlabOfNeurons& slab, const ForwardSweep& sweep) {
 
 template <class Neuron, bool kPlain>
 void sweep_backward(const SlabOfNeurons& slab, const BackwardSweep& sweep) {
-  constexpr int kStates = Neuron::kStates, kParameters = Neuron::kParameters;
+  constexpr int kStates = Neuron::kStates;
   const SlabOfNeurons neurons = slab;
   const BackwardSweep s = sweep;
+  float* const dparameters = kPlain ? nullptr : s.dparameters;
+  const size_t history_row = (dparameters ? Neuron::kKeptToLearn : Neuron::kKept) * kSlab;
   Vec dstate[kVectors][kStates], feedback[kVectors];
   SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
     for (int k = 0; k < kStates; ++k) dstate[q][k] = load(s.carry + k * kSlab + q * kLanes);
@@ -86,23 +77,13 @@ void sweep_backward(const SlabOfNeurons& slab, const BackwardSweep& sweep) {
     const Bits fired = s.fired[t];
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
       const int lane = q * kLanes;
-      Vec p[kParameters];
-      for (int k = 0; k < kParameters; ++k) p[k] = load(neurons.parameters[k] + lane);
       const Mask spiked = mask_of(fired >> lane);
       dstate[q][0] += load(s.tile + t * kSlab + lane);
       if (!kPlain && s.slopes) dstate[q][0] += load(s.slopes + t * kSlab + lane) * feedback[q];
       feedback[q] = Vec{};
-      if (!kPlain && s.history) {
-        Vec states[2 * kStates], dp[kParameters];
-        for (int k = 0; k < 2 * kStates; ++k) {
-          states[k] = load(s.history + (t * kStates + k) * kSlab + lane);
-        }
-        for (int k = 0; k < kParameters; ++k) dp[k] = load(s.dparameters + k * kSlab + lane);
-        Neuron::learn(dp, dstate[q], states, states + kStates, p, spiked);
-        for (int k = 0; k < kParameters; ++k) store(s.dparameters + k * kSlab + lane, dp[k]);
-      }
-      Vec dcurrent = Neuron::backward(dstate[q], feedback[q], p, spiked);
-      if (!kPlain) dcurrent += when(mask_of(neurons.present >> lane), splat(s.wake));
+      Vec dcurrent = undo_step<Neuron>(dstate[q], feedback[q], neurons, lane, spiked,
+                                       s.history + t * history_row, kSlab, dparameters);
+      if (!kPlain) dcurrent = when(mask_of(neurons.present >> lane), dcurrent + s.wake);
       if (!kPlain && neurons.self) feedback[q] += load(neurons.self + lane) * dcurrent;
       store(s.tile + t * kSlab + lane, dcurrent);
     }
@@ -111,38 +92,6 @@ void sweep_backward(const SlabOfNeurons& slab, const BackwardSweep& sweep) {
     for (int k = 0; k < kStates; ++k) store(s.carry + k * kSlab + q * kLanes, dstate[q][k]);
     store(s.carry + kStates * kSlab + q * kLanes, feedback[q]);
   }
-}
-
-// A neuron's sweeps, with its type erased.
-struct NeuronKernel {
-  int states = 0;
-  bool spike_feeds_back = false;
-  void (*forward)(const SlabOfNeurons&, const ForwardSweep&) = nullptr;
-  void (*backward)(const SlabOfNeurons&, const BackwardSweep&) = nullptr;
-};
-
-inline NeuronKernel kernel_for(const PopulationSettings& population) {
-  NeuronKernel kernel;
-  for_each_neuron([&](auto neuron) {
-    using Neuron = decltype(neuron);
-    static_assert(Neuron::kParameters <= kMostParameters);
-    if (population.neuron != Neuron::name() || population.dynamics.size() != Neuron::kParameters)
-      return;
-    kernel.states = Neuron::kStates;
-    kernel.spike_feeds_back = Neuron::kSpikeFeedsBack;
-    kernel.forward = [](const SlabOfNeurons& n, const ForwardSweep& s) {
-      n.self || s.history ? sweep_forward<Neuron, false>(n, s) : sweep_forward<Neuron, true>(n, s);
-    };
-    kernel.backward = [](const SlabOfNeurons& n, const BackwardSweep& s) {
-      const bool plain = !Neuron::kSpikeFeedsBack && !s.slopes && !s.history && !s.wake;
-      plain ? sweep_backward<Neuron, true>(n, s) : sweep_backward<Neuron, false>(n, s);
-    };
-  });
-  if (!kernel.forward) {
-    throw std::invalid_argument("neurons.hpp has no " + population.neuron +
-                                " with those parameters");
-  }
-  return kernel;
 }
 
 }  // namespace spikepod

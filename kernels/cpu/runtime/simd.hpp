@@ -2,8 +2,8 @@
 // packing.hpp name an instruction.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
+#include <stddef.h>
+#include <stdint.h>
 
 #if defined(__x86_64__)
 #pragma GCC diagnostic push

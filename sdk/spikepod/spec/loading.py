@@ -11,6 +11,7 @@ from typing import Any, cast
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from spikepod.equations import NAME
 from spikepod.errors import Problem, SpecError
 from spikepod.sources.faults import BadData, quoted, refusal
 from spikepod.spec.data import names_a_path
@@ -153,6 +154,9 @@ def explain(error: ErrorDetails) -> Problem:
             return Problem(error["ctx"]["field"], error["msg"])
         case "missing":
             return Problem("data.source" if field == "data" else field, "is required")
+        case "string_pattern_mismatch" if error["ctx"]["pattern"] == f"^{NAME}$":
+            rule = "a name has letters from a to z, digits and _, and begins with a letter"
+            return Problem(field.removesuffix(".[key]"), f"{rule} (got {error['input']!r:.60})")
         case "model_type":
             return Problem(field or "the spec", "should be a mapping of keys to values")
     message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -166,7 +170,8 @@ def _suggestion(location: tuple[int | str, ...]) -> str:
         section = section.child(parent) or section
     elsewhere = [path for path in JobSpec.key_paths() if path.rpartition(".")[2] == key]
     if len(elsewhere) == 1:
-        return f"; did you mean '{elsewhere[0].replace('layers.', 'layers.0.')}'?"
+        path = re.sub(r"(neurons|parameters)\.", r"\1.NAME.", elsewhere[0])
+        return f"; did you mean '{path.replace('layers.', 'layers.0.')}'?"
     if nearest := section.nearest_key(key):
         return f"; did you mean '{nearest}'?"
     return f"; the keys here are {', '.join(section.model_fields)}"

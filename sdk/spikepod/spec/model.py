@@ -1,22 +1,30 @@
 """The `model` section. `docs/model.md` has the equations."""
 
+from collections.abc import Iterator
 from itertools import pairwise
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
+from spikepod.equations import MAX_PARAMETERS, EquationError
+from spikepod.spec.neurons import BUILT_IN, MAX_NEURONS, Name, Neuron, Value
 from spikepod.spec.section import Section, conflict, is_none
+from spikepod.spec.shipped import SHIPPED
 
 MAX_LAYERS = 64
 MAX_LAYER_SIZE = 65_536
 MAX_CONV_NEURONS = 2**22
+_BUILT_IN_KEYS = ("beta", "alpha", "tau", "tau_adapt", "reset")
 _MAX_EXTENT = 1024
 
 
@@ -83,14 +91,18 @@ class Delay(Section):
 
 
 class Layer(Section):
-    """A hidden layer. Keys of other neurons are allowed and have no effect."""
+    """A hidden layer. `lif`, `cuba` and `adlif` allow each other's keys, which have no effect."""
 
     conv: Conv | None = Field(None, exclude_if=is_none)
     pool: Pool | None = Field(None, exclude_if=is_none)
     size: int | None = Field(256, ge=1, le=MAX_LAYER_SIZE, exclude_if=is_none)
     """Neurons in a dense layer. A convolution takes none."""
-    neuron: Literal["lif", "cuba", "adlif"] = "lif"
-    """The neuron model."""
+    neuron: Name = "lif"
+    """`lif`, `cuba`, `adlif`, `alif`, `rf`, `izhikevich`, `alpha`, or one of `model.neurons`."""
+    parameters: dict[Name, Value] = Field(
+        default_factory=dict, max_length=MAX_PARAMETERS, exclude_if=not_
+    )
+    """Other values for the parameters of a neuron from equations, such as `{beta: 0.8}`."""
     recurrent: Literal["none", "full", "self"] = "none"
     """Feed the last step's spikes back to every neuron of the layer, or each to itself."""
     delay: Delay | None = Field(None, exclude_if=is_none)
@@ -121,6 +133,16 @@ class Layer(Section):
     def _leave_convolutions_unsized(cls, keys: Any) -> Any:
         convolves = isinstance(keys, dict) and keys.get("conv") is not None
         return {"size": None} | keys if convolves else keys
+
+    @property
+    def unused_keys(self) -> tuple[str, ...]:
+        """Those that its neuron does not take, and that its dump leaves out."""
+        return () if self.neuron in BUILT_IN else _BUILT_IN_KEYS
+
+    @model_serializer(mode="wrap")
+    def _leave_out_other_keys(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """With a return type, Pydantic would describe the layer by that in a schema."""
+        return {key: value for key, value in dump(self).items() if key not in self.unused_keys}
 
     @field_validator("pool", "size", "recurrent", "delay")
     @classmethod
@@ -179,7 +201,9 @@ class Readout(Section):
 class Surrogate(Section):
     """What stands in for the derivative of a spike."""
 
-    kind: Literal["fast_sigmoid", "atan", "exponential", "straight_through"] = "fast_sigmoid"
+    kind: Literal[
+        "fast_sigmoid", "atan", "exponential", "straight_through", "sigmoid", "triangle", "boxcar"
+    ] = "fast_sigmoid"
     """The shape of the surrogate."""
     slope: float = Field(5.0, gt=0, le=1e6)
     """Larger is narrower."""
@@ -188,6 +212,10 @@ class Surrogate(Section):
 class Model(Section):
     """The network."""
 
+    neurons: dict[Name, Neuron] = Field(
+        default_factory=dict, max_length=MAX_NEURONS, exclude_if=not_
+    )
+    """Neurons of your own, by name. One may take the name of a shipped neuron, such as `alif`."""
     layers: list[Layer] = Field(
         default_factory=lambda: [Layer(), Layer()], min_length=1, max_length=MAX_LAYERS
     )
@@ -215,3 +243,51 @@ class Model(Section):
                     f"dense and sends [{below.size}]. Put convolutions before the dense layers",
                 )
         return self
+
+    def definition(self, name: str) -> Neuron:
+        """The neuron from equations that a layer means by that name."""
+        return self.neurons.get(name) or SHIPPED[name]
+
+    @model_validator(mode="after")
+    def _check_neurons(self) -> Self:
+        for name, neuron in self.neurons.items():
+            if name in BUILT_IN:
+                raise conflict(f"model.neurons.{name}", "is built in: give yours another name")
+            try:
+                neuron.equations({})
+            except EquationError as error:
+                raise conflict(f"model.neurons.{name}.{error.key}", str(error)) from None
+        for index, layer in enumerate(self.layers):
+            for key, message in self._faults(layer):
+                raise conflict(f"model.layers.{index}.{key}", message)
+        return self
+
+    def _faults(self, layer: Layer) -> Iterator[tuple[str, str]]:
+        """The keys of a layer that do not suit its neuron, and why."""
+        name, names = layer.neuron, dict.fromkeys([*BUILT_IN, *SHIPPED, *self.neurons])
+        if name not in names:
+            yield "neuron", f"should be {', '.join(names)}, or one of model.neurons (got {name!r})"
+        elif name not in BUILT_IN:
+            yield from _faults_with(self.definition(name), layer)
+        elif layer.parameters:
+            yield "parameters", f"is for neurons from equations; {name} takes keys such as `beta`"
+
+
+def _faults_with(neuron: Neuron, layer: Layer) -> Iterator[tuple[str, str]]:
+    name, parameters = layer.neuron, neuron.parameters
+    own = f"its parameters are {', '.join(parameters) or 'none'}"
+    for key in (key for key in layer.unused_keys if key in layer.model_fields_set):
+        advice = f"write `parameters: {{{key}: …}}`" if key in parameters else own
+        yield key, f"is for lif, cuba and adlif, and {name} would ignore it; {advice}"
+    for key, value in layer.parameters.items():
+        if key not in parameters:
+            yield f"parameters.{key}", f"{name} has no such parameter; {own}"
+        elif fault := parameters[key].fault(value):
+            yield f"parameters.{key}", fault
+    if layer.learn_dynamics and not any(each.range for each in parameters.values()):
+        yield "learn_dynamics", f"{name} has no parameter with a `range`, so none can be learned"
+    try:
+        if layer.parameters:
+            neuron.equations(layer.parameters)
+    except EquationError as error:
+        yield "parameters", f"with these values, {error}"

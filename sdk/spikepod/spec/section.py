@@ -1,7 +1,7 @@
 """The base of every part of the spec."""
 
 from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
@@ -48,9 +48,10 @@ class Section(BaseModel):
 
     @classmethod
     def child(cls, key: str) -> "type[Section] | None":
-        """The section that `key` holds, alone or in a list."""
+        """The section that `key` holds: alone, in a list, or under names of the user's."""
         kind = cls.model_fields[key].annotation if key in cls.model_fields else None
-        kinds = (kind, *get_args(kind))
+        kinds = [get_args(k)[0] if get_origin(k) is Annotated else k for k in get_args(kind)]
+        kinds.append(kind)
         return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
 
     @classmethod

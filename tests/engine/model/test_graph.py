@@ -93,6 +93,8 @@ def test_a_threshold_next_to_zero_is_planned_as_the_exact_gradient():
 def other_value(section, key):
     field = section.model_fields[key]
     default = field.default
+    if key in ("neuron", "parameters"):
+        return {"neuron": "rf", "parameters": {"gain": 1}}[key]
     if isinstance(default, bool):
         return not default
     if choices := [x for x in get_args(field.annotation) if isinstance(x, str | int)]:
@@ -123,4 +125,5 @@ def test_every_key_of_a_model_reaches_the_graph(section, key):
         return Network(model=Model(**PLACES[section](part)), inputs=3, classes=2, steps=9).lower()
 
     changed = {key: other_value(section, key)}
-    assert any(lowered(base | changed) != lowered(base) for base in CONTEXTS.get(section, [{}]))
+    bases = [{"neuron": "alif"}] if key == "parameters" else CONTEXTS.get(section, [{}])
+    assert any(lowered(base | changed) != lowered(base) for base in bases)

@@ -25,13 +25,22 @@ def need(program):
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
 
+@pytest.fixture
+def built_in_neurons(tmp_path):
+    """The flag by which a compiler finds their header."""
+    output(sys.executable, ROOT / "kernels/write_neurons.py", tmp_path / "built_in_neurons.hpp")
+    return f"-I{tmp_path}"
+
+
 def output(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
 
-def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(tmp_path):
+def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(
+    tmp_path, built_in_neurons
+):
     compiler, nanobind = need("g++"), Path(pytest.importorskip("nanobind").__file__).parent
     includes = [
         nanobind / "include",
@@ -42,7 +51,7 @@ def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(t
     output(*build, "-c", nanobind / "src/nb_combined.cpp", "-o", tmp_path / "nanobind.o")
     output(
         *build,
-        *["-shared", "-O1", "-march=native", "-DSPIKEPOD_MODULE=_sanitized"],
+        *["-shared", "-O1", "-march=native", built_in_neurons, "-DSPIKEPOD_MODULE=_sanitized"],
         *["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
         *[
             ROOT / "kernels/cpu/module.cpp",
@@ -62,8 +71,8 @@ def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(t
     output(sys.executable, "-c", _CONFORMANCE, env=os.environ | settings, cwd=ROOT)
 
 
-def test_neon_under_emulation_trains_as_the_baseline_does(tmp_path):
-    flags = ["-std=c++17", "-O2", "-pthread", PROGRAM, "-o"]
+def test_neon_under_emulation_trains_as_the_baseline_does(tmp_path, built_in_neurons):
+    flags = ["-std=c++17", "-O2", "-pthread", built_in_neurons, PROGRAM, "-o"]
     output(need("aarch64-linux-gnu-g++"), "-static", *flags, tmp_path / "neon")
     output(need("g++"), *flags, tmp_path / "baseline")
     neon = [float(x) for x in output(need("qemu-aarch64"), tmp_path / "neon").split()]

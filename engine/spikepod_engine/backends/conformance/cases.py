@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from spikepod.spec import Layer, Model, Readout, Resources, Surrogate, Train
+from spikepod.spec.neurons import BUILT_IN, Neuron
 from spikepod.spec.section import Section
 from spikepod_engine.backends.base import State, pack_step, rest_state
 from spikepod_engine.backends.conformance.convolutions import random_stack
@@ -38,10 +39,11 @@ def random_case(
     *,
     largest: int = 24,
     supports: Set[str] = ReferenceBackend.supports,
+    neuron: Neuron | None = None,
 ) -> Case:
     """A random combination of the features in `supports`, in layers of up to `largest` neurons.
 
-    A convolution has up to that many channels.
+    A convolution has up to that many channels. With `neuron`, every layer has that one.
     """
     rng = np.random.default_rng(seed)
 
@@ -57,13 +59,17 @@ def random_case(
 
     def layer(**keys: Any) -> Layer:
         drawn = dict(
-            **{key: choices_of(Layer, key) for key in ("neuron", "recurrent", "reset")},
+            neuron=pick(*(name for name in BUILT_IN if f"neuron: {name}" in supports)),
+            **{key: choices_of(Layer, key) for key in ("recurrent", "reset")},
             size=int(rng.integers(1, largest + 1)),
             threshold=pick(0.5, 1, 2),
             bias=pick(True, True, False),
             learn_dynamics=maybe("learn_dynamics"),
             dropout=0.3 * maybe("dropout"),
         )
+        if neuron:
+            del drawn["reset"]
+            drawn["neuron"] = "drawn"
         return Layer(**drawn | keys)
 
     steps = pick(1, 2, 7, 12, 19)
@@ -82,7 +88,10 @@ def random_case(
         threshold=pick(0.5, 1),
     )
     surrogate = Surrogate(kind=choices_of(Surrogate, "kind", "surrogate"), slope=pick(2, 10))
-    model = Model(layers=layers, readout=readout, surrogate=surrogate, layer_delay=pick(0, 1))
+    neurons = {"drawn": neuron} if neuron else {}
+    model = Model(
+        neurons=neurons, layers=layers, readout=readout, surrogate=surrogate, layer_delay=pick(0, 1)
+    )
     network = Network(
         model=with_random_delays(model, seed, supports),
         inputs=int(rng.integers(1, 2 * largest)),
@@ -137,7 +146,7 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
         neuron, hidden = layer.population.neuron, layer is not graph.readout
         for param in layer.params:
             if dynamics := param.dynamics:
-                low = max(dynamics.low, 0.4) if dynamics.kind == "decay" else 0
+                low = max(dynamics.low, 0.4) if dynamics.kind == "decay" else dynamics.low
                 value = rng.uniform(low, dynamics.high, param.shape)
             elif param.role == "delay":
                 value = rng.uniform(0, param.longest, param.shape)

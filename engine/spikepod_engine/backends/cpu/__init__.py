@@ -1,6 +1,8 @@
 """Sparse BPTT on SIMD and threads. The kernels are in `kernels/cpu`."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -12,6 +14,7 @@ from spikepod.errors import SpikepodError
 from spikepod_engine.backends import structs
 from spikepod_engine.backends.base import (
     Backend,
+    BlownUp,
     DeviceFacts,
     Outputs,
     State,
@@ -27,6 +30,14 @@ from spikepod_engine.model.graph import Graph, Layer, Tensors
 from spikepod_engine.model.neurons import Array
 
 
+@contextmanager
+def _naming_blow_ups() -> Iterator[None]:
+    try:
+        yield
+    except OverflowError as error:
+        raise BlownUp(*map(int, str(error).split())) from None
+
+
 class CpuBackend(Backend):
     """The default back end. One thread at a time may call it, with batches of any size."""
 
@@ -35,6 +46,8 @@ class CpuBackend(Backend):
         features.DENSE_CLASSIFIERS
         | features.SEQUENCES
         | features.CONVOLUTIONS
+        | features.EQUATIONS
+        | features.MORE_SURROGATES
         | {"learn_dynamics", "freeze"}
         | features.DELAYS
     )
@@ -62,6 +75,7 @@ class CpuBackend(Backend):
         for name, tensor in weights.items():
             self._kernels.write(name, "value", tensor)
 
+    @_naming_blow_ups()
     def forward(
         self,
         batch: Batch,
@@ -107,6 +121,7 @@ class CpuBackend(Backend):
     def update(self, lr: float) -> float:
         return float(self._kernels.update(self._next_update(lr)))
 
+    @_naming_blow_ups()
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         """The parts run a wave at a time, and a slab may be updated while it is in the cache."""
         objective, losses = self.setup.objective, []
@@ -144,7 +159,7 @@ class CpuBackend(Backend):
     @classmethod
     def part_memory(cls, setup: Setup, part: Graph) -> int:
         tuning, update = Tuning.choose(setup), structs.update(setup.train, 0, 1).tobytes()
-        settings = kernel_settings(replace(setup, graph=part), tuning)
+        settings = kernel_settings(replace(setup, graph=part), tuning, to_run=False)
         return int(_build(tuning).plan(settings, setup.steps, update))
 
     def _next_update(self, lr: float) -> bytes:

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 from spikepod.errors import InputError
 from spikepod_engine.backends import structs
-from spikepod_engine.backends.cpu import builds
+from spikepod_engine.backends.cpu import builds, compiler
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.model.graph import Connection, Layer, Param, Population
+from spikepod_engine.model.neurons import Written
 from spikepod_engine.system import machine
 
 _TILE_ROW_BYTES = 256
@@ -54,13 +55,14 @@ def _wave_rows(setup: Setup, threads: int) -> int:
     return one_each << max(0, (rows // one_each).bit_length() - 1)
 
 
-def kernel_settings(setup: Setup, tuning: Tuning) -> dict[str, Any]:
-    """The argument of the native `Kernels` class."""
+def kernel_settings(setup: Setup, tuning: Tuning, *, to_run: bool = True) -> dict[str, Any]:
+    """The argument of the native `Kernels` class. Unless it is `to_run`, nothing is compiled."""
     return {
         "layers": [
             {
                 "connection": _connection(layer.connection, setup),
-                "population": _population(layer.population),
+                "population": _population(layer.population)
+                | {"written": _written(layer, tuning, to_run)},
                 "recurrence": layer.recurrence and _connection(layer.recurrence, setup),
                 "conv": _conv(layer) if layer.connection.op == "conv" else None,
             }
@@ -125,6 +127,14 @@ def _population(population: Population) -> dict[str, Any]:
         "bias": population.bias and _param(population.bias),
         "dynamics": [_param(param) for param in population.dynamics],
     }
+
+
+def _written(layer: Layer, tuning: Tuning, to_run: bool) -> int | bytes | None:
+    if not isinstance(neuron := layer.population.neuron, Written):
+        return None
+    if not to_run:
+        return structs.neuron_sizes(neuron.equations).tobytes()
+    return compiler.load(neuron.equations, tuning.instruction_set, layer.connection.op == "conv")
 
 
 def _param(param: Param) -> dict[str, Any]:

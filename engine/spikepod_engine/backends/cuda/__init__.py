@@ -24,7 +24,13 @@ class CudaBackend(Backend):
     """One GPU, through CuPy."""
 
     name = "cuda"
-    supports = features.DENSE_CLASSIFIERS | features.SEQUENCES | {"learn_dynamics"}
+    supports = (
+        features.DENSE_CLASSIFIERS
+        | features.SEQUENCES
+        | {"learn_dynamics"}
+        | features.EQUATIONS
+        | features.MORE_SURROGATES
+    )
     # The density above which cuBLAS takes over from the gathers. An estimate, from the ratio of L2
     # bandwidth to float32 arithmetic on recent cards; benchmarks/gpu times both sides of it.
     crossover = 0.05

@@ -9,9 +9,11 @@ from numpy.typing import DTypeLike
 from spikepod_engine.backends.cuda.device import WARP, Device, DeviceArray, pitch
 from spikepod_engine.backends.cuda.layout import Layout, Rows
 from spikepod_engine.backends.setup import Setup
+from spikepod_engine.equations.source import generate
 from spikepod_engine.model.neurons import Array
 
-COUNTS = 3  # fired, dropped and listed, as in layer.cuh
+COUNTS = 4  # fired, dropped, listed and blown up, as in layer.cuh
+NEVER = 2**30  # likewise
 MOST_BLOCKS = 1024  # of the optimiser's kernels
 MASKS = ("sent", "wanted", "listed", "heard", "fired")
 
@@ -55,7 +57,9 @@ def extents(setup: Setup) -> dict[str, Extent]:
         width, states = pitch(population.size), population.neuron.states
         carried = Extent(width * (states + (population is not readout)), "sample")
         own = dict.fromkeys(("before", "after"), carried)
-        own["history"] = Extent(width * (states if population.learns_dynamics else 1), "row")
+        source = generate(population.neuron.equations)
+        kept = source.kept_to_learn if population.learns_dynamics else source.kept
+        own["history"] = Extent(width * len({0, *kept}), "row")
         if population is not readout:
             own |= dict.fromkeys(MASKS, Extent(width // WARP, "row", np.uint32))
         found |= {f"{population.name}.{name}": extent for name, extent in own.items()}

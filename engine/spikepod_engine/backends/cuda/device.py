@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from spikepod.errors import InputError, SpikepodError
 from spikepod_engine.backends.base import DeviceError, DeviceFacts
 from spikepod_engine.backends.cuda import sources
+from spikepod_engine.model.neurons import Lif
 
 DeviceArray = Any  # a C-contiguous cupy.ndarray
 
@@ -90,9 +91,13 @@ class Device:
         """An array with any content."""
         return self._cupy.empty(size, dtype)
 
-    def kernel(self, file: str, name: str, **macros: str | int | bool) -> Kernel:
+    def kernel(
+        self, file: str, name: str, neuron: Lif | None = None, /, **macros: str | int | bool
+    ) -> Kernel:
         """Compile a file, unless CuPy has it cached, and find a kernel in it."""
-        module = self._cupy.RawModule(code=sources.source(file, **macros), options=sources.OPTIONS)
+        module = self._cupy.RawModule(
+            code=sources.source(file, neuron, **macros), options=sources.OPTIONS
+        )
         try:
             return Kernel(module.get_function(name))
         except (self._cupy.cuda.compiler.CompileException, ImportError, RuntimeError) as error:

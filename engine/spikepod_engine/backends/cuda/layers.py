@@ -129,8 +129,12 @@ class HiddenLayer:
             self._recurrent, self._drecurrent = space.parameters.matrix(loop)
 
         macros = layer_macros(self._layer)
-        self._forward = device.kernel("layer_forward.cu", "layer_forward", **macros)
-        self._backward = device.kernel("layer_backward.cu", "layer_backward", **macros)
+        self._forward = device.kernel(
+            "layer_forward.cu", "layer_forward", population.neuron, **macros
+        )
+        self._backward = device.kernel(
+            "layer_backward.cu", "layer_backward", population.neuron, **macros
+        )
         width = math.ceil(self._pitch / int(macros["SPIKEPOD_PER_THREAD"]))
         self._threads = threads(width, int(macros["SPIKEPOD_THREADS"]))
         self._blocks = math.ceil(width / self._threads)

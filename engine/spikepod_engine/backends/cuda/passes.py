@@ -1,7 +1,7 @@
 """A whole network on the device. A pass queues all its work before it waits for any result."""
 
-from spikepod_engine.backends.base import Outputs, State, Training
-from spikepod_engine.backends.cuda.buffers import COUNTS, Buffers
+from spikepod_engine.backends.base import BlownUp, Outputs, State, Training
+from spikepod_engine.backends.cuda.buffers import COUNTS, NEVER, Buffers
 from spikepod_engine.backends.cuda.device import Device
 from spikepod_engine.backends.cuda.layers import HiddenLayer, Workspace
 from spikepod_engine.backends.cuda.layout import Rows
@@ -39,7 +39,11 @@ class Passes:
         for layer in self.layers:
             x = layer.forward(x, training) if training else layer.evaluate(x, raster=raster)
         values = self._readout.forward(x)
-        fired, dropped, listed = counts.get().sum(1).T.tolist()
+        found = counts.get()
+        for index, blown_up in enumerate(found[..., -1].max(1).tolist()):
+            if blown_up:
+                raise BlownUp(index, NEVER - blown_up)
+        fired, dropped, listed = found[..., :-1].sum(1).T.tolist()
         return Outputs(
             values,
             fired,

@@ -10,6 +10,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
+from spikepod_engine.backends.ipu.affine import on_tile
 from spikepod_engine.backends.ipu.stages import TILES, PlacedLayer, SpikeList, Stage, run_of_tiles
 
 TILE_BYTES = 638_976
@@ -79,7 +80,7 @@ class Counts:
             self._words["records"] += hubs * (2 * record + _CLOCK)  # a copy a pass; the gradient
 
     def _add_neuron_tiles(self, layer: PlacedLayer) -> None:
-        setup, neuron = self.stage.setup, layer.population.neuron
+        setup, neuron = self.stage.setup, on_tile(layer.population.neuron)
         tiles, step = _on(layer.tile, layer.tiles), self._batch * layer.width
         self.neurons += tiles * layer.width
         copies = 2 if setup.train.optimizer == "sgd" else 4  # with the gradient and Adam's moments
@@ -90,7 +91,7 @@ class Counts:
             membranes + (0 if layer.sent else 2 * self._steps * step)
         )
         self._words["state"] += tiles * (
-            step * (2 * neuron.states + 2) + layer.width * len(neuron.parameters) + 2 * _CLOCK
+            step * (2 * neuron.states + 2) + layer.width * neuron.parameters + 2 * _CLOCK
         )
 
     def _add_listening(self, layer: PlacedLayer) -> None:

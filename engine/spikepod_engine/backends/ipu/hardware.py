@@ -59,7 +59,7 @@ class IpuBackend(StagedBackend):
         for layer in self.layers:
             name = f"blocks.{layer.index}"
             arrays[name] = packing.pack_parameters(layer, weights)
-            arrays[f"dynamics.{name}"] = packing.pack_dynamics(layer, weights)
+            arrays[f"dynamics.{name}"] = packing.pack_dynamics(layer, weights, self.setup.steps)
             for prefix in ("m.", "v.") if moments else ():
                 arrays[prefix + name] = packing.pack_parameters(layer, moments, prefix)
         self._runner.call("load", arrays)

@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 
 from spikepod.errors import InputError
 from spikepod_engine.backends.base import Training
+from spikepod_engine.backends.ipu import affine
 from spikepod_engine.backends.ipu.stages import HEADER, PlacedLayer, Stage
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Tensors
-from spikepod_engine.model.neurons import Array
+from spikepod_engine.model.neurons import Array, Written
 
 Floats = NDArray[np.float32]
 
@@ -41,9 +42,12 @@ def unpack_parameters(layer: PlacedLayer, blocks: Array, prefix: str = "") -> Te
     return tensors
 
 
-def pack_dynamics(layer: PlacedLayer, weights: dict[str, Array]) -> Floats:
-    """Each neuron's decays and gains, side by side."""
+def pack_dynamics(layer: PlacedLayer, weights: dict[str, Array], steps: int) -> Floats:
+    """Each neuron's decays and gains, or its coefficients, side by side."""
     rows = [weights[param.name] for param in layer.population.dynamics]
+    if isinstance(neuron := layer.population.neuron, Written):
+        affine.check_stable(neuron, rows, layer.index, steps)
+        rows = list(affine.coefficients(neuron, rows, layer.size))
     rows = rows or [np.full(layer.size, p.value) for p in layer.population.neuron.parameters]
     return _padded(layer, np.array(rows)).swapaxes(1, 2).reshape(layer.tiles, -1)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from spikepod_engine.backends.base import DeviceFacts, Outputs, State, Training
 from spikepod_engine.backends.ipu import packing
+from spikepod_engine.backends.ipu.affine import on_tile
 from spikepod_engine.backends.ipu.placement import place
 from spikepod_engine.backends.ipu.simulator import Session, TensorSpec, load_library
 from spikepod_engine.backends.ipu.staged import StagedBackend, native_folder
@@ -37,7 +38,7 @@ def open_session(stage: Stage, mode: Mode) -> Session:
     inputs = [TensorSpec(False, *stage.input_shape, not stage.first)]
     inputs += [TensorSpec(False, 1, 1), TensorSpec(True, 1, 2)]
     for layer in stage.layers:
-        dynamics = len(layer.population.neuron.parameters)
+        dynamics = on_tile(layer.population.neuron).parameters
         inputs.append(TensorSpec(False, layer.tiles, layer.width * layer.rows, False, moments))
         inputs.append(TensorSpec(False, layer.tiles, layer.width * dynamics))
     codelets = bytes(native_folder() / "codelets.gp").hex()
@@ -142,7 +143,9 @@ class SimulatedIpuBackend(StagedBackend):
             inputs = [lists, *controls]
             for layer in stage.layers:
                 inputs.append(packing.pack_parameters(layer, self._optimizer.weights))
-                inputs.append(packing.pack_dynamics(layer, self._optimizer.weights))
+                inputs.append(
+                    packing.pack_dynamics(layer, self._optimizer.weights, self.setup.steps)
+                )
             for index, tensor in enumerate(inputs):
                 session.inputs[index][:] = tensor
             session.forward()

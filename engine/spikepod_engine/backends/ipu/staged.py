@@ -27,7 +27,11 @@ def native_folder() -> Path:
 class StagedBackend(Backend):
     """A back end that runs a network as one op on each IPU."""
 
-    supports = features.DENSE_CLASSIFIERS | {"reduce: none", "loss: mse"}
+    supports = (
+        features.DENSE_CLASSIFIERS
+        | features.MORE_SURROGATES
+        | {"neuron: linear equations", "reduce: none", "loss: mse"}
+    )
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from spikepod_engine.backends.ipu.affine import on_tile
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.backends.structs import SURROGATES
 from spikepod_engine.model.graph import Layer, Param, Population
@@ -159,7 +160,7 @@ class Stage:
     def _layer_settings(self, layer: PlacedLayer, mode: Mode) -> dict[str, object]:
         population, spiking = layer.population, self.setup.graph.output.spiking
         settings = {
-            "neuron": population.neuron.kernel,
+            "neuron": on_tile(population.neuron).name,
             "size": layer.size,
             "delay": layer.layer.connection.lag,
             "width": layer.width,

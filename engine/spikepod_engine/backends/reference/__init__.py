@@ -25,6 +25,8 @@ class ReferenceBackend(Backend):
         features.DENSE_CLASSIFIERS
         | features.SEQUENCES
         | features.CONVOLUTIONS
+        | features.EQUATIONS
+        | features.MORE_SURROGATES
         | {"learn_dynamics", "freeze"}
         | features.DELAYS
     )

@@ -20,6 +20,12 @@ def surrogate(settings: Surrogate, d: Array) -> Array:
             return np.exp(-k * np.abs(d))
         case "straight_through":
             return np.ones_like(d)
+        case "sigmoid":
+            return np.asarray(k / 4 * (1 - np.tanh(k * d / 2) ** 2))
+        case "triangle":
+            return np.asarray(np.maximum(0, 1 - k * np.abs(d)))
+        case "boxcar":
+            return (k * np.abs(d) < 0.5) * 1.0
     raise ValueError(f"there is no surrogate {settings.kind}")
 
 

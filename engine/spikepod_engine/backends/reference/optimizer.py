@@ -71,10 +71,11 @@ def _stretch(dynamics: Dynamics | None, x: Array) -> Array | float:
     """dx/dy, where y is the coordinate that the optimiser steps in."""
     if dynamics is None:
         return 1
-    return x * (1 - x) if dynamics.kind == "decay" else dynamics.high
+    return x * (1 - x) if dynamics.kind == "decay" else dynamics.high - dynamics.low
 
 
 def _move(dynamics: Dynamics, x: Array, dy: Array) -> Array:
     x = x.clip(dynamics.low, dynamics.high)
-    x = x / (x + (1 - x) * np.exp(-dy)) if dynamics.kind == "decay" else x + dynamics.high * dy
+    width = dynamics.high - dynamics.low
+    x = x / (x + (1 - x) * np.exp(-dy)) if dynamics.kind == "decay" else x + width * dy
     return x.clip(dynamics.low, dynamics.high)

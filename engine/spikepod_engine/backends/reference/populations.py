@@ -1,17 +1,15 @@
 """One pass through a population, forward and back. Arrays are (samples, steps, neurons)."""
 
-from functools import partial
-
 import numpy as np
 
-from spikepod_engine.backends.base import State, Training
+from spikepod_engine.backends.base import BlownUp, State, Training
 from spikepod_engine.backends.reference import formulas
 from spikepod_engine.backends.reference.connections import Lengths, connect
 from spikepod_engine.backends.reference.pooling import Pooling
 from spikepod_engine.backends.reference.reductions import Reduction
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.model.graph import Graph, Population
-from spikepod_engine.model.neurons import Array
+from spikepod_engine.model.neurons import Array, Written
 
 
 class _Neurons:
@@ -84,7 +82,7 @@ class SpikingNeurons(_Neurons):
             if self.recurrence:
                 self.current[:, t] += self.recurrence.at_step(heard)
             s, alive = self._spiked(t), self.alive[:, t]
-            self.states.append(self.neuron.step(self.states[t], self.p, self.current[:, t], s, s))
+            self.states.append(self.neuron.step(self.states[t], self.p, self.current[:, t], s))
             v = self.states[-1][0]
             self.fired[:, t] = alive & (v > threshold)
             self.sent[:, t], self.listed[:, t] = formulas.fill_list(
@@ -95,12 +93,24 @@ class SpikingNeurons(_Neurons):
         if self.recurrence:
             self.recurrence.hear(self.heard)
         self.margin = min(self._margin(threshold), self._margin(floor))
+        if self.surrogate.kind == "boxcar":
+            edges = threshold + np.array([-0.5, 0.5]) / self.surrogate.slope
+            self.margin = min(self.margin, *map(self._margin, edges))
+        if isinstance(self.neuron, Written):
+            self._check_finite()
         self.scale = np.ones_like(self.heard)
         if training and population.dropout:
             shape, dropout = self.heard.shape, population.dropout
             self.scale = formulas.dropout_scale(shape, dropout, training.seed, self.index)
         out = np.asarray(self.heard * self.scale)
         return self.pooling.forward(out) if self.pooling else out
+
+    def _check_finite(self) -> None:
+        """As on the devices, a state that a reset makes finite again has done no harm."""
+        lost = ~np.all(np.abs(self.states[1:]) <= np.finfo(np.float32).max, axis=1).swapaxes(0, 1)
+        lost &= self.alive
+        if (for_good := lost & lost[np.arange(len(lost)), self.lengths - 1][:, None]).any():
+            raise BlownUp(self.index, int(for_good.any((0, 2)).argmax()))
 
     def end_state(self) -> dict[str, Array]:
         sent = self.heard[np.arange(len(self.lengths)), self.lengths]
@@ -120,8 +130,7 @@ class SpikingNeurons(_Neurons):
         for t in reversed(range(dout.shape[1])):
             dstate[0] = dstate[0] + ds_dv[:, t] * (dspike[:, t] + feedback)
             inputs = [self.current[:, t], self._spiked(t), *self.states[t]]
-            step = partial(self._step, reset=self._spiked(t))
-            di, feedback, *rest = formulas.pull_back(step, inputs + self.p * learns, dstate)
+            di, feedback, *rest = formulas.pull_back(self._step, inputs + self.p * learns, dstate)
             dstate = rest[: self.neuron.states]
             if learns:
                 dp += np.sum(rest[self.neuron.states :], axis=1)
@@ -134,10 +143,10 @@ class SpikingNeurons(_Neurons):
             self.recurrence.fill_gradients(dcurrent, gradients)
         return self._synaptic_gradient(dcurrent, gradients)
 
-    def _step(self, inputs: list[Array], reset: Array) -> list[Array]:
+    def _step(self, inputs: list[Array]) -> list[Array]:
         current, s, *rest = inputs
         state, p = rest[: self.neuron.states], rest[self.neuron.states :]
-        return self.neuron.step(state, p or self.p, current, s, reset)
+        return self.neuron.step(state, p or self.p, current, s)
 
     def _rate_penalty(self) -> tuple[Array, Array]:
         """Each sample's ∂L/∂s from the pull towards the target, and ∂L/∂I from the wake-up term."""
@@ -160,7 +169,7 @@ class Readout(_Neurons):
         beta = [np.array(self.neuron.beta)]
         for t in range(synaptic.shape[1]):
             s = self._spiked(t)
-            self.states.append(self.neuron.step(self.states[t], beta, self.current[:, t], s, s))
+            self.states.append(self.neuron.step(self.states[t], beta, self.current[:, t], s))
         u = self._membranes()
         trace = (u > self.neuron.threshold) * 1.0 if self.output.spiking else u
         self.reduction = Reduction(self.output, trace, lengths)

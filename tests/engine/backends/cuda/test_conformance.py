@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from spikepod.errors import SpikepodError
 from spikepod.spec import Layer, Model, Readout, Train
 from spikepod_engine.backends import Setup, Training, probe
 from spikepod_engine.backends.conformance import (
@@ -13,7 +14,9 @@ from spikepod_engine.backends.conformance import (
 )
 from spikepod_engine.backends.cuda import CudaBackend
 from spikepod_engine.model.network import Network
+from tests.engine.recipes import one_layer, one_sample, weights_of
 from tests.harness.cuda_cases import CROSSOVERS, LARGE, case_of, drawn
+from tests.harness.equations import RUNAWAY, equation_case
 
 slow = pytest.mark.slow
 
@@ -39,6 +42,22 @@ def test_random_case(gpu, monkeypatch, seed):
 def test_large_case(gpu, monkeypatch, name, falling):
     monkeypatch.setattr(gpu, "falling", falling)
     assert find_fault(CudaBackend, LARGE[name]) is None
+
+
+@slow
+@pytest.mark.parametrize("seed", range(3))
+def test_random_equations(gpu, seed):
+    assert find_fault(CudaBackend, equation_case(seed, CudaBackend.supports, largest=70)) is None
+
+
+@slow
+def test_a_neuron_that_blows_up_names_its_layer_and_step(gpu):
+    setup = one_layer({"size": 3, "neuron": "mine"}, steps=40, neurons={"mine": RUNAWAY})
+    with CudaBackend(setup) as backend:
+        backend.load(weights_of(setup), {})
+        backend.forward(one_sample(*[0] * 31))
+        with pytest.raises(SpikepodError, match=r"model\.layers\.0 blew up: by step 31 "):
+            backend.forward(one_sample(*[0] * 40))
 
 
 def test_the_start_up_check_tries_both_kinds_of_product(gpu):

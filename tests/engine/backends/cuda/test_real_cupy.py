@@ -5,11 +5,11 @@ import os
 import subprocess
 from itertools import product
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 from spikepod.spec import Layer, Model
+from spikepod.spec.neurons import BUILT_IN
 from spikepod_engine.backends.cuda import sources
 from spikepod_engine.backends.cuda.layers import layer_macros
 from spikepod_engine.model.network import Network
@@ -78,20 +78,24 @@ def python():
 
 def every_program():
     """Each file, and the layers' files for each neuron in each shape of block."""
-    neurons = get_args(Layer.model_fields["neuron"].annotation)
     layers = [
         Layer(neuron=neuron, reset=reset, recurrent=recurrent, size=size)
-        for neuron, reset in product(neurons, ("zero", "subtract"))
+        for neuron, reset in product(BUILT_IN, ("zero", "subtract"))
         for recurrent, size in (("none", 64), ("full", 64), ("full", 1024))
     ]
     layers += [Layer(neuron="adlif", recurrent="full", size=2**n) for n in range(11, 17)]
-    network = Network(model=Model(layers=layers), inputs=1, classes=2, steps=1)
-    kinds = [layer_macros(layer) for layer in network.lower().hidden]
+    update = ["v = exp(k) * tanh(v) + log(abs(I)) * sin(v) ** k - sqrt(max(cos(I), s))"]
+    own = {"states": ["v"], "parameters": {"k": {"value": 1, "range": [0, 1]}}, "update": update}
+    layers += [Layer(neuron="own", recurrent="full")]
+    network = Network(
+        model=Model(neurons={"own": own}, layers=layers), inputs=1, classes=2, steps=1
+    )
+    kinds = [(layer.population.neuron, layer_macros(layer)) for layer in network.lower().hidden]
     return sorted(
         {
-            sources.source(path.name, **macros)
+            sources.source(path.name, neuron, **macros)
             for path in KERNELS.glob("*.cu")
-            for macros in (kinds if path.name.startswith("layer_") else [{}])
+            for neuron, macros in (kinds if path.name.startswith("layer_") else [(None, {})])
         }
     )
 

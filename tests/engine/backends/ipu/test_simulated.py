@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spikepod.errors import InputError, SpecError
+from spikepod.errors import InputError, SpecError, SpikepodError
 from spikepod.spec import Layer, Model, Resources, Train
+from spikepod.spec.neurons import Neuron
+from spikepod.spec.shipped import SHIPPED
 from spikepod_engine.backends import Setup, Training
 from spikepod_engine.backends.base import rest_state
 from spikepod_engine.backends.conformance import (
@@ -22,6 +24,8 @@ from spikepod_engine.backends.conformance import (
 from spikepod_engine.backends.ipu import IpuBackend, SimulatedIpuBackend, placement
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.network import Network
+from tests.engine.recipes import one_layer, one_sample, weights_of
+from tests.harness.equations import RUNAWAY, equation_case
 
 slow = pytest.mark.slow
 
@@ -153,3 +157,38 @@ def test_the_worked_cases(shared):
     command = [sys.executable, shared / "golden" / "check.py", "--backend", "ipu-sim"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+LONG_LINEAR = Neuron(
+    states=["v", "a", "b", "c"],
+    parameters={"k": {"value": 0.5, "range": [0.3, 0.9]}},
+    update=[
+        "c = exp(-k) * c + 0.1 * detach(b) + k * s",
+        "b = k * b - 0.2 * a + 0.05",
+        "a = (0.5 * a + I) * (1 - detach(s))",
+        "v = k * v + a - c / 2",
+    ],
+    potential="v + 0.1 * I",
+)
+
+
+@pytest.mark.parametrize("name", ["alif", "rf", "alpha", "long"])
+def test_linear_equations_agree_with_the_reference(name):
+    for seed in range(3):
+        case = equation_case(seed, SimulatedIpuBackend.supports, SHIPPED.get(name, LONG_LINEAR))
+        assert find_fault(SimulatedIpuBackend, case) is None
+
+
+@pytest.mark.parametrize("update", ["v = v * (1 - s) + I", "v = detach(v * v) + I", "v = abs(I)"])
+def test_nonlinear_equations_are_refused_by_name(update):
+    neurons = {"mine": {"states": ["v"], "update": [update]}}
+    with pytest.raises(SpecError, match="does not support `neuron: nonlinear equations`"):
+        SimulatedIpuBackend(one_layer({"size": 4, "neuron": "mine"}, neurons=neurons))
+
+
+def test_a_neuron_that_would_blow_up_is_stopped():
+    setup = one_layer({"size": 4, "neuron": "mine"}, steps=40, neurons={"mine": RUNAWAY})
+    with SimulatedIpuBackend(setup) as backend:
+        backend.load(weights_of(setup), {})
+        with pytest.raises(SpikepodError, match=r"model\.layers\.0 blew up: by step 31 "):
+            backend.forward(one_sample(*[0] * 40))

@@ -93,5 +93,6 @@ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline unsigned __float_as_uint(float x) { return host::bit_cast<unsigned>(x); }
 inline float __uint_as_float(unsigned x) { return host::bit_cast<float>(x); }
+inline void atomicMax(unsigned long long* to, unsigned long long x) { *to = *to < x ? x : *to; }
 inline void atomicOr(unsigned* to, unsigned x) { *to |= x; }
 inline void atomicAdd(unsigned long long* to, unsigned long long x) { *to += x; }

@@ -1,0 +1,109 @@
+// Takes all slabs of one sample through one step. The state lives in the L1 cache, and only lanes
+// that hold neurons are touched.
+#pragma once
+
+#include "neuron_lanes.hpp"
+
+namespace spikepod {
+
+// Slab s of an array begins at `first` + s · `stride`.
+template <class T>
+struct BySlabOf {
+  T* first = nullptr;
+  size_t stride = 0;
+
+  T* operator[](int slab) const { return first + slab * stride; }
+};
+using BySlab = BySlabOf<float>;
+
+struct CoupledNeurons {
+  const SlabOfNeurons* neurons;
+  int slabs;
+  int last_width;  // the lanes to take in the last slab
+  BySlab tile;
+  BySlabOf<Bits> fired, listed;  // a word for each step
+  BySlab history;
+  int history_slots, history_lanes;
+
+  int width(int slab) const { return slab + 1 < slabs ? kSlab : last_width; }
+};
+
+// The tile comes with the currents and leaves with the potentials. `floor` is that of near neurons.
+template <class Neuron>
+SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float floor,
+                                  ptrdiff_t t) {
+  constexpr int kStates = Neuron::kStates;
+  const Vec threshold = splat(s.neurons->threshold), lowest = splat(floor);
+  for (int slab = 0; slab < s.slabs; ++slab) {
+    const float* values = s.neurons[slab].values;
+    float *row = s.tile[slab] + t * kSlab, *own = states[slab];
+    float* kept = s.history[slab] + (t + 1) * s.history_slots * s.history_lanes;
+    Bits spikes = 0, near = 0;
+    for (int lane = 0, width = s.width(slab); lane < width; lane += kLanes) {
+      Vec state[kStates];
+      for (int k = 0; k < kStates; ++k) state[k] = load(own + k * kSlab + lane);
+      const Vec current = load(row + lane);
+      Neuron::forward(state, Values<Neuron>(values + lane, kSlab).p, threshold,
+                      above(state[0], threshold), current);
+      store(row + lane, state[0]);
+      for (int k = 0; k < kStates; ++k) store(own + k * kSlab + lane, state[k]);
+      if (s.history_slots) {
+        keep<Neuron>(kept + lane, s.history_slots, s.history_lanes, state, current);
+      }
+      spikes |= bits_of(above(state[0], threshold)) << lane;
+      near |= bits_of(above(state[0], lowest)) << lane;
+    }
+    s.fired[slab][t] = spikes & s.neurons[slab].present;
+    s.listed[slab][t] = near & s.neurons[slab].present;
+  }
+}
+
+// The processor does not foresee a backward walk through arrays that have left its cache.
+constexpr int kStepsAhead = 8;
+SPIKEPOD_SIMD void prefetch(const float* first, int count) {
+  for (int i = 0; i < count; i += 16) __builtin_prefetch(first + i);
+}
+
+// Only listed cells of the tile and of `slopes` are read, so neither needs clearing.
+struct CoupledBackward {
+  BySlab slopes;       // ∂s/∂v
+  BySlab carry;        // zeros at first: ∂L/∂state, then the feedback's share of ∂L/∂s
+  BySlab dparameters;  // added to, unless null
+  float wake;
+};
+
+// The tile comes with ∂s/∂v · ∂L/∂s from the next layer, and leaves with ∂L/∂I.
+template <class Neuron>
+SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBackward& b,
+                                       ptrdiff_t t) {
+  constexpr int kStates = Neuron::kStates;
+  const int history_row = s.history_slots * s.history_lanes;
+  for (int slab = 0; slab < s.slabs; ++slab) {
+    const SlabOfNeurons neurons = s.neurons[slab];
+    float* dparameters = b.dparameters[slab];
+    float *row = s.tile[slab] + t * kSlab, *carry = b.carry[slab];
+    const float *slopes = b.slopes[slab] + t * kSlab, *kept = s.history[slab] + t * history_row;
+    const int width = s.width(slab);
+    if (t >= kStepsAhead) {
+      prefetch(row - kStepsAhead * kSlab, width);
+      prefetch(slopes - kStepsAhead * kSlab, width);
+      prefetch(kept - kStepsAhead * history_row, history_row);
+    }
+    const Bits spikes = s.fired[slab][t - 1], entries = s.listed[slab][t];
+    for (int lane = 0; lane < width; lane += kLanes) {
+      Vec dstate[kStates], feedback = {};
+      for (int k = 0; k < kStates; ++k) dstate[k] = load(carry + k * kSlab + lane);
+      const Vec dspike = load(carry + kStates * kSlab + lane);
+      dstate[0] += when(mask_of(entries >> lane), load(row + lane) + load(slopes + lane) * dspike);
+      Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, mask_of(spikes >> lane),
+                                       kept, s.history_lanes, dparameters);
+      const Mask present = mask_of(neurons.present >> lane);
+      if (b.wake) dcurrent += when(present, splat(b.wake));
+      store(row + lane, kSilentInPadding<Neuron> ? dcurrent : when(present, dcurrent));
+      for (int k = 0; k < kStates; ++k) store(carry + k * kSlab + lane, dstate[k]);
+      store(carry + kStates * kSlab + lane, feedback);
+    }
+  }
+}
+
+}  // namespace spikepod
