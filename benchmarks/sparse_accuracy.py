@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from spikepod_engine.backends.cpu.machine import usable_cores
 
 from benchmarks.manual import COLOURS, put_table, save_plot
 from spikepod.results import EpochMetrics, Summary
 from spikepod.spec import parse_spec
+from spikepod_engine.system import machine
 from spikepod_engine.train import trainer
 
 # Seeds differ by about half a point, so the close comparisons get more of them.
@@ -59,7 +59,7 @@ def train(document: dict[str, Any]) -> tuple[Summary, History]:
 def measure(data: dict[str, str], changes: dict[str, Any]) -> Result:
     seeds = SEEDS_WITH_A_CAP if "max_activity" in changes.get("sparsity", {}) else SEEDS
     common = {"data": data, "resources": {"backend": "cpu", "threads": 1}} | changes
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    with ThreadPoolExecutor(machine.cores()) as pool:
         runs = list(pool.map(train, [common | {"seed": seed} for seed in range(seeds)]))
     return Result(
         test=100 * np.array([summary.test_accuracy for summary, _ in runs]),
