@@ -21,9 +21,11 @@
 
 #ifdef __CUDACC__
 #define SPIKEPOD_INLINE __host__ __device__ __forceinline__
+#define SPIKEPOD_CALLED __host__ __device__ __attribute__((noinline))
 #define SPIKEPOD_MATH(function) function
 #else
 #define SPIKEPOD_INLINE inline __attribute__((always_inline))
+#define SPIKEPOD_CALLED __attribute__((noinline))
 #define SPIKEPOD_MATH(function) __builtin_##function
 #endif
 

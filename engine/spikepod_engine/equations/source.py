@@ -15,9 +15,12 @@ from spikepod_engine.equations.history import History
 from spikepod_engine.equations.terms import Term, in_order, is_affine
 
 _LARGEST, _SMALLEST = 3.4e38, 1.2e-38  # normal float32s
+_SERIES = ("exp", "log", "tanh", "sin", "cos")  # each takes about 25 instructions
+# The sweeps hold many copies of a step. Those of a longer neuron would take seconds to compile.
+_MOST_INLINED = 400
 _FORMS = {
     **{sign: f"{{}} {sign} {{}}" for sign in "+-*/"},
-    **{name: f"{name}_of({{}})" for name in ("exp", "log", "tanh", "sin", "cos")},
+    **{name: f"{name}_of({{}})" for name in _SERIES},
     **{name: f"{name}({{}}, {{}})" for name in ("when", "unless", "above")},
     "neg": "-{}",
     "sqrt": "square_root({})",
@@ -38,20 +41,20 @@ struct $struct {
   static SPIKEPOD_INLINE constexpr int kept(int slot) { return ${slots}0; }
 
   template <class V>
-  static SPIKEPOD_INLINE void derive(V* p, V threshold) {
+  static ${inlining} void derive(V* p, V threshold) {
 ${derive}  }
 
   template <class V, class S>
-  static SPIKEPOD_INLINE void forward(V* state, const V* p, V threshold, S spiked, V current) {
+  static ${inlining} void forward(V* state, const V* p, V threshold, S spiked, V current) {
 ${forward}  }
 
   template <class V, class S>
-  static SPIKEPOD_INLINE V backward(V* dstate, V& dspike, const V* before, const V* after,
+  static ${inlining} V backward(V* dstate, V& dspike, const V* before, const V* after,
                                     const V* p, V threshold, S spiked) {
 ${backward}  }
 
   template <class V, class S>
-  static SPIKEPOD_INLINE void learn(V* dp, const V* dstate, const V* before, const V* after,
+  static ${inlining} void learn(V* dp, const V* dstate, const V* before, const V* after,
                                     const V* p, V threshold, S spiked) {
 ${learn}  }
 };
@@ -109,6 +112,7 @@ def generate(equations: Equations) -> Source:
         values=values,
         kept=len(backward.kept),
         kept_to_learn=len(learning.kept),
+        inlining="SPIKEPOD_INLINE" if writer.instructions < _MOST_INLINED else "SPIKEPOD_CALLED",
         feeds_back=str(bool(feedback)).lower(),
         slots="".join(f"slot == {slot} ? {k} : " for slot, k in enumerate(learning.kept)),
         **bodies,
@@ -127,6 +131,7 @@ class _Writer:
     def __init__(self, parameters: int) -> None:
         self._parameters = parameters
         self.derived: dict[Term, str] = {}
+        self.instructions = 0
 
     def body(
         self, results: dict[str, Term], kept: History | None = None, before: str = "before"
@@ -138,6 +143,9 @@ class _Writer:
             return term.steady and term.cost > 1 and term.operation != "above"
 
         terms = in_order(results.values(), lambda x: () if is_derived(x) else kept.inputs(x))
+        self.instructions += sum(
+            25 if x.operation in _SERIES and not x.steady else 1 for x in terms
+        )
         for term in filter(is_derived, terms):
             self.derived.setdefault(term, f"p[{self._parameters + len(self.derived)}]")
         return "".join(_lines(terms, results, self.derived, kept.stand_ins, before))

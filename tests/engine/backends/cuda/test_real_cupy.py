@@ -84,7 +84,7 @@ def every_program():
         for recurrent, size in (("none", 64), ("full", 64), ("full", 1024))
     ]
     layers += [Layer(neuron="adlif", recurrent="full", size=2**n) for n in range(11, 17)]
-    update = ["v = exp(k) * tanh(v) + log(abs(I)) * sin(v) ** k - sqrt(max(cos(I), s))"]
+    update = ["v = exp(k) * tanh(v) + log(abs(I)) * sin(v) ** k - sqrt(max(cos(I), s))"] * 2
     own = {"states": ["v"], "parameters": {"k": {"value": 1, "range": [0, 1]}}, "update": update}
     layers += [Layer(neuron="own", recurrent="full")]
     network = Network(
