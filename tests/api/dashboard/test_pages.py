@@ -203,4 +203,5 @@ def test_the_form_has_an_input_for_every_key(service, visitor):
     names = {n.replace(".*", "") for n in re.findall(r' name="([^"]+)"', visitor.get("/new").text)}
     paths = JobSpec.key_paths()
     leaves = {path for path in paths if not any(p.startswith(f"{path}.") for p in paths)}
-    assert leaves - names == {"version"}
+    in_yaml = {key for key in leaves if key.startswith("model.neurons.")}
+    assert leaves - names == {"version", *in_yaml}
