@@ -21,6 +21,18 @@ def conv_cases(number, threads=None):
     return islice((c for c in cases if c.setup.graph.layers[0].connection.op == "conv"), number)
 
 
+def test_conformance_draws_one_leak_for_all_channels_as_a_spec_does():
+    leaks = set()
+    for case in conv_cases(50):
+        graph = case.setup.graph
+        weights = random_weights(graph, np.random.default_rng(case.seed))
+        for layer in graph.hidden:
+            beta = weights[f"{layer.population.name}.beta"]
+            if layer.connection.op == "conv" and len(beta) > 1:
+                leaks.add(float(beta[0]) if np.ptp(beta) == 0 else "each its own")
+    assert leaks > {0, 1, "each its own"}
+
+
 def test_the_same_seed_and_thread_count_give_the_same_bits():
     def train(case):
         rng, backend = np.random.default_rng(0), CpuBackend(case.setup)

@@ -17,7 +17,7 @@ from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.freezing import frozen
-from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.graph import Graph, Param, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.neurons import Array
 
@@ -140,7 +140,7 @@ def start_up_case(partition: str | None) -> Case:
 
 
 def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
-    """Weights under which most layers fire, with different dynamics for each neuron."""
+    """Weights under which most layers fire, and most neurons have dynamics of their own."""
     weights = {}
     for layer in graph.layers:
         neuron, hidden = layer.population.neuron, layer is not graph.readout
@@ -157,7 +157,15 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
                 spread = 0.15 if len(param.shape) == 1 else param.shape[0] ** -0.5
                 value = rng.normal(0, spread, param.shape)
             weights[param.name] = value.astype(np.float32)
+        if layer.connection.op == "conv" and neuron.name == "lif":
+            _share_leak(weights, layer.population.dynamics[0], rng.spawn(1)[0])
     return weights
+
+
+def _share_leak(weights: Tensors, beta: Param, rng: np.random.Generator) -> None:
+    """Mostly, a β that is not learned is one for all channels, for which kernels take short cuts."""
+    if not (beta.trained or beta.frozen) and rng.random() < 0.7:
+        weights[beta.name][:] = rng.choice([0, 0.01, 0.8, 1])
 
 
 def random_moments(setup: Setup, rng: np.random.Generator) -> Tensors:
