@@ -51,9 +51,10 @@ def of_layer(index: int, layer: spec.Layer, source: tuple[int, ...]) -> tuple[in
         )
         raise SpecError(Problem(f"{key}.conv", message))
     if layer.pool and _exceeds(layer.pool.size, sides):
+        advice = _advice(layer.pool.size, shape, first=index == 0)
         message = (
             f"{list(layer.pool.size)} is larger than the layer: {list(shape)} has a height and "
-            f"width of {sides}. {_advice(layer.pool.size, shape, first=False)}"
+            f"width of {sides}. {advice}"
         )
         raise SpecError(Problem(f"{key}.pool.size", message))
     return shape

@@ -57,9 +57,7 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
         case nir.SumPool2d():
             return np.asarray(_windows(x, node.kernel_size, node).sum((-2, -1)))
         case nir.Conv2d() if node.groups == 1 and np.all(np.equal(node.dilation, 1)):
-            windows = _windows(x, node.weight.shape[2:], node)
-            maps = np.tensordot(windows, node.weight, ((1, 4, 5), (1, 2, 3))) + node.bias
-            return np.asarray(np.moveaxis(maps, -1, 1))
+            return _convolved(x, node)
         case nir.Linear() | nir.Affine():
             return np.asarray(np.asarray(x, np.float64) @ node.weight.T + getattr(node, "bias", 0))
         case nir.Delay():
@@ -77,6 +75,15 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
         case _:
             raise TypeError(f"cannot replay a {type(node).__name__} node")
     return np.asarray(state["v"] > node.v_threshold if hasattr(node, "v_threshold") else state["v"])
+
+
+def _convolved(x: Array, node: Node) -> Array:
+    """A row of the kernel at a time: along one axis, all but one are zeros that make it square."""
+    windows = _windows(x, node.weight.shape[2:], node)
+    maps = np.zeros((len(x), *windows.shape[2:4], len(node.weight))) + node.bias
+    for row in np.flatnonzero(node.weight.any((0, 1, 3))):
+        maps += np.tensordot(windows[..., row, :], node.weight[:, :, row], ((1, 4), (1, 2)))
+    return np.asarray(np.moveaxis(maps, -1, 1))
 
 
 def _windows(x: Array, size: Any, node: Node) -> Array:

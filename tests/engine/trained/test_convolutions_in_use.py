@@ -2,6 +2,7 @@
 
 import base64
 import json
+import tracemalloc
 
 import h5py
 import nir
@@ -17,6 +18,7 @@ from spikepod_engine.nir import export
 from spikepod_engine.nir.replay import replay
 from spikepod_engine.train import trainer
 from spikepod_engine.trained import running
+from tests.engine.model.test_convolutions import EXAMPLES
 from tests.harness.models import DT, model_section, random_counts, saved, write_recordings
 
 SHAPE = (2, 9, 8)
@@ -55,6 +57,18 @@ def test_a_kernel_that_the_nir_package_mistakes_is_written_with_a_warning(tmp_pa
     with pytest.warns(UserWarning, match=r"model\.layers\.0 .*type_check=False"):
         found = export_nir(model, tmp_path / "m.nir", check=recordings)
     assert found.same_spikes == found.spikes > 200
+
+
+def test_the_check_spends_no_memory_on_the_zeros_that_make_a_long_kernel_square(tmp_path):
+    file, _ = stored(tmp_path, {"conv": {"channels": 2, "kernel": [1, 65]}}, shape=(1, 1, 144))
+    export_nir(file, tmp_path / "m.nir")
+    graph, samples = nir.read(tmp_path / "m.nir"), 20
+    tracemalloc.start()
+    next(replay(graph, [np.ones((samples, 144))], DT))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    one_row = samples * 80 * 65 * 8  # the bytes that one row of the kernel sees
+    assert peak < 8 * one_row
 
 
 def test_the_check_notices_a_mirrored_kernel(tmp_path):
@@ -144,6 +158,12 @@ def test_the_plan_has_a_row_for_each_layer(cli, tmp_path):
     ]
     assert 0 < sum(layer["memory_bytes"] for layer in plan["layers"]) < plan["memory_bytes"]
     assert "4 × 9 × 8" in cli(*arguments).stdout
+
+
+def test_a_plan_without_the_data_says_how_to_give_a_picture(cli):
+    arguments = "plan", EXAMPLES / "dvs-gesture-conv.yaml", "--inputs", 32768, "--classes", 11
+    assert "for a picture, set data.shape" in cli(*arguments, status=2).stderr
+    assert "32 × 128 × 128" in cli(*arguments, "--set", "data.shape=[2, 128, 128]").stdout
 
 
 @pytest.mark.slow
