@@ -9,7 +9,7 @@ import numpy as np
 
 Arrays = dict[str, Any]
 _SYNAPSES = ("weight", "bias", "recurrent")
-_DT = 0.1  # of the shipped `izhikevich`
+_DT = 0.05  # of the shipped `izhikevich`
 _SURROGATES = {
     "fast_sigmoid": lambda kd: 1 / (kd + 1) ** 2,
     "exponential": lambda kd: jnp.exp(-kd),

@@ -32,7 +32,7 @@ _DEFINITIONS = {
             "b": {"value": 0.2, "range": [0, 0.3]},
             "c": {"value": 0.33, "range": [0, 0.9]},
             "d": {"value": 0.13, "range": [0, 0.6]},
-            "dt": 0.1,
+            "dt": 0.05,
         },
         "update": [
             "v = max(v, -4) * (1 - detach(s)) + c * detach(s)",
@@ -43,7 +43,7 @@ _DEFINITIONS = {
     "alpha": {
         "states": ["v", "exc", "inh"],
         "parameters": {
-            "alpha": {"value": 0.9, "range": [0.75, 0.999]},
+            "alpha": {"value": 0.95, "range": [0.75, 0.999]},
             "beta": {"value": 0.5, "range": [0.001, 0.7]},
         },
         "update": [
