@@ -1,10 +1,11 @@
-// Shifts, thins and mirrors a batch. In NumPy's dozen passes it took a third of an epoch.
+// Shifts, thins, mirrors and warps a batch. In NumPy's dozen passes it took a third of an epoch.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <stdexcept>
+#include <vector>
 
 #include "../common/regularisers.hpp"
 
@@ -15,6 +16,7 @@ namespace {
 template <class T>
 using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Shifts = nb::ndarray<const int32_t, nb::shape<-1, 5>, nb::c_contig, nb::device::cpu>;
+using Knots = nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 // Reverses each run of a row's entries that lie in the same `span` of channels.
 void reverse_runs(int32_t* channels, float* values, int64_t count, uint32_t span) {
@@ -80,6 +82,53 @@ void augment(Vector<int64_t> new_offsets, Vector<int32_t> new_channels, Vector<f
   }
 }
 
+// Makes each new row from the old one that `origins` names, or from none if that is negative.
+// Each sample's `knots` are where evenly spaced places from 0 to `width` go, in rising order; a
+// column fills what lies between its two edges' new places. A row keeps at most `most` entries.
+void warp(Vector<int64_t> new_offsets, Vector<int32_t> new_channels, Vector<float> new_values,
+          Vector<const int64_t> offsets, Vector<const int32_t> channels, Vector<const float> values,
+          Vector<const int64_t> origins, Knots knots, uint32_t width, int64_t most) {
+  const int64_t samples = knots.shape(0), pieces = knots.shape(1) - 1, rows = origins.size();
+  const bool valued = values.size() > 0;
+  bool fits =
+      samples > 0 && pieces > 0 && rows % samples == 0 && width > 0 && most >= 0 &&
+      int64_t(offsets.size()) == rows + 1 && new_offsets.size() == offsets.size() &&
+      (!valued || (values.size() == channels.size() && new_values.size() == new_channels.size())) &&
+      offsets(0) == 0 && offsets(rows) == int64_t(channels.size());
+  for (int64_t row = 0; fits && row < rows; ++row)
+    fits = offsets(row) <= offsets(row + 1) && origins(row) < rows;
+  if (!fits) throw std::invalid_argument("warp: the arrays are not one batch");
+
+  const int64_t steps = rows / samples, room = new_channels.size();
+  std::vector<uint32_t> edges(width + 1);
+  int64_t kept = 0;
+  new_offsets(0) = 0;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    for (int64_t edge = 0; edge <= width; ++edge) {
+      const double place = double(edge * pieces) / width;
+      const int64_t piece = std::min(int64_t(place), pieces - 1);
+      const double left = knots(sample, piece), right = knots(sample, piece + 1);
+      edges[edge] = std::clamp(left + (place - piece) * (right - left) + 0.5, 0.0, double(width));
+    }
+    for (int64_t row = sample * steps; row < (sample + 1) * steps; ++row) {
+      const int64_t origin = origins(row), full = std::min(room, kept + most);
+      const int64_t first = origin < 0 ? 0 : offsets(origin);
+      const int64_t end = origin < 0 ? 0 : offsets(origin + 1);
+      for (int64_t entry = first; entry < end; ++entry) {
+        const uint32_t channel = channels(entry), column = channel % width;
+        for (uint32_t x = edges[column]; x < edges[column + 1] && kept < full; ++x, ++kept) {
+          new_channels(kept) = channel - column + x;
+          if (valued) new_values(kept) = values(entry);
+        }
+      }
+      new_offsets(row + 1) = kept;
+    }
+  }
+}
+
 }  // namespace
 
-NB_MODULE(_augment, module) { module.def("augment", &augment); }
+NB_MODULE(_augment, module) {
+  module.def("augment", &augment);
+  module.def("warp", &warp);
+}

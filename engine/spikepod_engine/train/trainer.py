@@ -248,8 +248,8 @@ class _Run:
         batch = self.sets.train.batch(indices)
         if changes := self.spec.data.augment:
             encoding, question = self.sets.encoding, self.sets.legend.question
-            shape = self.spec.data.shape
-            batch = data.augment(batch, changes, encoding, augment_seed, question, shape)
+            shape, busiest = self.spec.data.shape, self.setup.busiest_step
+            batch = data.augment(batch, changes, encoding, augment_seed, question, shape, busiest)
         training = Training(self.schedule.grad_threshold(update), dropout_seed)
         outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)

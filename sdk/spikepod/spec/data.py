@@ -55,6 +55,10 @@ class Augment(Section):
         "none", exclude_if=lambda flip: flip == "none"
     )
     """Mirror half of the samples left to right, top to bottom, or each way by a draw of its own."""
+    time_stretch: float = Field(0.0, ge=0, le=3, exclude_if=lambda share: not share)
+    """Play a sample up to 1 + this times as fast or as slowly, at a speed that drifts."""
+    channel_warp: int = Field(0, ge=0, le=100_000, exclude_if=lambda reach: not reach)
+    """Bend the row of inputs smoothly, so that each moves by up to this many; a picture along x."""
 
 
 class Sensor(Section):
@@ -74,6 +78,7 @@ class Crop(Sensor):
 
 
 _NOISE_FLOOR_DB = -55.0
+_ADAPTATION = 0.6
 
 
 class Audio(Section):
@@ -85,10 +90,25 @@ class Audio(Section):
     """Loudness thresholds in each band."""
     max_hz: float = Field(4000.0, ge=200, le=500_000)
     """The upper edge of the highest band."""
+    range_db: float | None = Field(None, ge=1, le=100, exclude_if=is_none)
+    """How far below the loudest band the thresholds reach. Default: 50, or 40 with `causal`."""
+    adaptation: float = Field(_ADAPTATION, ge=0, le=1, exclude_if=lambda x: x == _ADAPTATION)
+    """Divide each band by its mean to this power: 0 keeps the mean spectrum, and 1 removes it."""
     causal: bool = False
     """Look only at the past, as a stream must. Otherwise the whole recording sets the scale."""
     noise_floor_db: float = Field(_NOISE_FLOOR_DB, ge=-150, le=0)
     """With `causal`: sound whose RMS is below this, in dB of full scale, gives no spikes."""
+    trim_db: float | None = Field(None, ge=1, le=150, exclude_if=is_none)
+    """Cut off the start and the end where they are this many dB below the loudest moment."""
+    duration: float | None = Field(None, ge=0.01, le=60, exclude_if=is_none)
+    """Stretch or squeeze each recording, after trimming, to this many seconds. Its pitch stays."""
+
+    @field_validator("trim_db", "duration")
+    @classmethod
+    def _check_whole(cls, value: float | None, info: ValidationInfo) -> float | None:
+        if value is not None and info.data.get("causal"):
+            raise ValueError("needs the whole recording, so it cannot go with data.audio.causal")
+        return value
 
     @field_validator("noise_floor_db")
     @classmethod

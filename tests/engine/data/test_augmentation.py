@@ -3,7 +3,7 @@ import pytest
 
 from spikepod import InputError
 from spikepod.spec import Augment
-from spikepod_engine.data import Encoding, augment
+from spikepod_engine.data import Encoding, Question, augment
 from spikepod_engine.data.batch import Batch
 
 LINE = Encoding(steps=6, dt_us=1, shape=(1, 1, 9))
@@ -87,6 +87,43 @@ def test_drop_removes_its_share_and_scales_nothing():
 
 def test_the_seed_alone_decides():
     x, settings = np.ones((8, 6, 9)), {"time_shift": 2, "channel_shift": 2, "drop": 0.3}
+    settings |= {"time_stretch": 0.5, "channel_warp": 2}
     first, again, other = (augmented(x, LINE, seed, **settings) for seed in (5, 5, 6))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_a_stretch_keeps_the_order_and_takes_targets_and_ends_along():
+    x = np.tile(np.arange(1.0, 61)[:, None], (200, 1, 1))
+    batch, line = Batch.from_dense(x, x, [20] * 200), Encoding(steps=60, dt_us=1, shape=(1, 1, 1))
+    changed = augment(batch, Augment(time_stretch=1), line, 0, Question(each_step=True))
+    assert 10 <= changed.lengths.min() < 13
+    assert 32 < changed.lengths.max() <= 40
+    for found, targets, n in zip(changed.dense(1), changed.targets, changed.lengths, strict=True):
+        assert found[0] == 1
+        assert found[n - 1] in (19, 20)
+        assert not found[n:].any()
+        assert set(np.diff(found[:n, 0])) <= {0, 1, 2}
+        assert np.array_equal(found[:n], targets[:n])
+
+
+def test_a_warp_bends_every_step_and_plane_alike_within_its_reach():
+    wide, places = Encoding(steps=6, dt_us=1, shape=(1, 1, 80)), np.arange(1, 41)
+    x = np.tile(places, (100, 6, 2, 1))
+    found = augmented(x, wide, shape=(2, 1, 40), channel_warp=3)
+    assert (found == found[:, :1, :1]).all()
+    moves = np.ma.masked_equal(found[:, 0, 0], 0) - places
+    assert (moves.min(), moves.max()) == (-3, 3)
+    assert not moves.mask[:, 3:-3].any()
+    assert abs(np.diff(moves)).max() == 1
+    assert (moves.ptp(axis=1) > 1).mean() > 0.5  # a shift would move all alike
+
+
+@pytest.mark.parametrize("reach", [2, 100_000])
+def test_a_warp_makes_no_step_busier_than_a_back_end_expects(reach):
+    batch = Batch.from_dense(np.tile(np.arange(9) // 3 == 1, (200, 6, 1)), np.arange(200))
+    free, bound = (
+        augment(batch, Augment(channel_warp=reach), LINE, 0, busiest_step=most) for most in (9, 3)
+    )
+    assert np.diff(free.offsets).max() > 3
+    assert np.array_equal(np.diff(bound.offsets), np.minimum(np.diff(free.offsets), 3))

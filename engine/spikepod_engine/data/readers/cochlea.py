@@ -1,8 +1,8 @@
 """A cochlea-like encoder that turns sound into spikes. It draws no random numbers.
 
 Every HOP_US the power of the last WINDOW_SECONDS is summed in triangular bands on the mel scale.
-Each band is divided by its mean to the power ADAPTATION, which evens out voices and microphones.
-It feeds `levels` channels, whose thresholds divide the RANGE_DB below the recording's loudest
+Each band is divided by its mean to the power `adaptation`, which evens out voices and microphones.
+It feeds `levels` channels, whose thresholds divide the `range_db` below the recording's loudest
 band. A channel's rate rises from 0 at its threshold to MAX_RATE_HZ at the next one.
 Channel = level · bands + band, so neighbouring channels are neighbouring pitches.
 """
@@ -20,26 +20,32 @@ from spikepod_engine.data.events import Array, Events, check_count
 HOP_US = 2_000
 WINDOW_SECONDS = 0.025
 LOWEST_HZ = 50.0
-RANGE_DB = 50.0
+RANGE_DB = 50.0  # the default `range_db`, and the least mean that a band adapts to
 MAX_RATE_HZ = 100.0
-ADAPTATION = 0.6
 MAX_SECONDS = 3600
 CAUSAL_RANGE_DB = 40.0  # less, for a sound that still rises is always at its peak
 FADE_DB_A_SECOND = 20.0
 OPENING_DB = 6.0  # above the noise floor, where the rates are whole
+TRIM_MARGIN_US = 30_000  # kept on either side, for a soft consonant
 _QUIETEST_PEAK = 1e-8  # a power of -80 dB of full scale; less is silence
 _FRAMES_A_BLOCK = 2048
 _SPIKES_A_FRAME = MAX_RATE_HZ * HOP_US / 1e6
 
 
 def encode(wave: Array, rate: int, audio: Audio) -> Events:
-    """The spikes for one recording or segment."""
+    """The spikes for one recording or segment, with the length that it has once encoded."""
     if len(wave) > MAX_SECONDS * rate:
         raise BadData("is longer than an hour; cut it into segments with a manifest")
+    length = len(wave) * 10**6 // rate
     if audio.causal:
-        return CausalEncoder(rate, audio).feed(wave)
+        return CausalEncoder(rate, audio).feed(wave).timed(length=length)
     power = _band_power(wave, rate, audio)
-    loudness = (_decibels(power) / RANGE_DB + 1) * audio.levels
+    if len(power) and (audio.trim_db or audio.duration):
+        power = _retimed(power, audio)
+        length = len(power) * HOP_US
+    loudness = (
+        _decibels(power, audio.adaptation) / (audio.range_db or RANGE_DB) + 1
+    ) * audio.levels
     times, channels = [], []
     for level in range(audio.levels):
         charge = np.cumsum(np.clip(loudness - level, 0, 1), axis=0) * _SPIKES_A_FRAME
@@ -47,7 +53,7 @@ def encode(wave: Array, rate: int, audio: Audio) -> Events:
         times.append(frames * HOP_US)
         channels.append(level * audio.bands + bands)
         check_count(sum(map(len, times)))
-    return _spikes(times, channels, audio)
+    return _spikes(times, channels, audio).timed(length=length)
 
 
 class CausalEncoder:
@@ -93,9 +99,10 @@ class CausalEncoder:
         faded = frames[:, None] * (FADE_DB_A_SECOND * HOP_US / 1e6)
         peaks = _running_max(self._band_peaks, bands + faded)
         usual = np.maximum(peaks, peaks.max(axis=1, keepdims=True) - RANGE_DB) - faded
-        adapted = bands - ADAPTATION * usual
+        adapted = bands - audio.adaptation * usual
         peak = _running_max(self._peak, adapted.max(axis=1, keepdims=True) + faded)
-        loudness = ((adapted - (peak - faded)) / CAUSAL_RANGE_DB + 1) * audio.levels
+        span = audio.range_db or CAUSAL_RANGE_DB
+        loudness = ((adapted - (peak - faded)) / span + 1) * audio.levels
         drive = np.clip(loudness[:, None] - np.arange(audio.levels)[:, None], 0, 1)
         return np.asarray(drive.reshape(len(frames), -1) * opening[:, None])
 
@@ -120,11 +127,23 @@ def _frames_in(samples: int, rate: int) -> int:
     return -(-samples * 10**6 // (rate * HOP_US))
 
 
-def _decibels(power: Array) -> Array:
+def _retimed(power: Array, audio: Audio) -> Array:
+    """The frames that `trim_db` leaves, skipped or repeated so that they last `duration`."""
+    if audio.trim_db:
+        total, margin = power.sum(axis=1), TRIM_MARGIN_US // HOP_US
+        loud = np.flatnonzero(total >= total.max() * 10 ** (-audio.trim_db / 10))
+        power = power[max(loud[0] - margin, 0) : loud[-1] + margin + 1]
+    if audio.duration:
+        frames = round(audio.duration * 1e6 / HOP_US)
+        power = power[np.arange(frames) * len(power) // frames]
+    return power
+
+
+def _decibels(power: Array, adaptation: float) -> Array:
     """Each band after adapting to its mean, against the loudest: 0 or less."""
     if (peak := power.max(initial=0)) < _QUIETEST_PEAK:
-        return np.full_like(power, -RANGE_DB)
-    adapted = power / (power.mean(axis=0) + peak * 10 ** (-RANGE_DB / 10)) ** ADAPTATION
+        return np.full_like(power, -np.inf)
+    adapted = power / (power.mean(axis=0) + peak * 10 ** (-RANGE_DB / 10)) ** adaptation
     decibels: Array = 10 * np.log10(adapted / adapted.max() + 1e-12)
     return decibels
 

@@ -31,8 +31,7 @@ def converted(wave: Array, rate: int, context: Context) -> Events:
     """The spikes for (frames, channels) of sound, or with `data.axes` the values themselves."""
     if context.reading.axes:
         return nonzero_values(wave[None], "frames").timed(period=1 / rate)
-    events = encode(wave.mean(axis=1), rate, context.reading.audio)
-    return events.timed(length=len(wave) * 10**6 // rate)
+    return encode(wave.mean(axis=1), rate, context.reading.audio)
 
 
 class Sound(NamedTuple):

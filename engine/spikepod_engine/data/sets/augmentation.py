@@ -1,4 +1,4 @@
-"""Random shifts, flips and losses of a batch's input."""
+"""Random shifts, flips, warps and losses of a batch's input."""
 
 from dataclasses import replace
 
@@ -9,7 +9,8 @@ from spikepod.spec import Augment
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.data.encoding import Encoding
 from spikepod_engine.data.events import Array, Shape
-from spikepod_engine.data.sets.legend import A_CLASS, Question, no_targets
+from spikepod_engine.data.sets.legend import A_CLASS, Question
+from spikepod_engine.data.sets.warping import retimed, warped
 
 
 def augment(
@@ -19,15 +20,21 @@ def augment(
     seed: int,
     question: Question = A_CLASS,
     shape: Shape | None = None,
+    busiest_step: int | None = None,
 ) -> Batch:
     """A changed copy that depends only on the arguments. What moves past an edge is lost.
 
     A sample's end, and its targets for each step, move with its input. `shape` is
-    `data.shape`: where that is set, it says which inputs are neighbours.
+    `data.shape`: where that is set, it says which inputs are neighbours. No step grows past
+    `busiest_step` entries, for which a back end may have sized its lists.
     """
     from spikepod_engine.data.sets import _augment
 
     random = np.random.default_rng(seed)
+    _, height, width = shape or encoding.input_shape
+    if settings.time_stretch or settings.channel_warp:
+        most = busiest_step or encoding.inputs
+        batch = warped(batch, settings, random, question, width, most)
     reach = np.array([settings.time_shift, settings.channel_shift, settings.channel_shift])
     shifts = random.integers(-reach, reach + 1, (len(batch), 3), np.int32)
     old_values = np.empty(0, np.float32) if batch.values is None else batch.values
@@ -36,7 +43,6 @@ def augment(
     key, cutoff = int(random.integers(2**32)), int(settings.drop * 2**32)
     ways = [settings.flip in (way, "both") for way in ("horizontal", "vertical")]
     moves = np.hstack([shifts, random.integers(0, 2, (len(batch), 2), np.int32) * ways])
-    _, height, width = shape or encoding.input_shape
     if not (shape or encoding.spatial):
         height = 0
     elif shape and height == 1:
@@ -59,12 +65,5 @@ def augment(
 
 
 def _shifted(batch: Batch, shifts: Array, question: Question) -> Batch:
-    lengths, targets = batch.lengths, batch.targets
-    if lengths is not None:
-        lengths = np.clip(lengths + shifts, question.skip_steps + 1, batch.steps)
-    if question.each_step:
-        origins = np.arange(batch.steps) - shifts[:, None]
-        samples, steps = np.nonzero((origins >= 0) & (origins < batch.steps))
-        targets = no_targets(targets.shape, targets)
-        targets[samples, steps] = batch.targets[samples, origins[samples, steps]]
-    return replace(batch, lengths=lengths, targets=targets)
+    lengths = None if batch.lengths is None else batch.lengths + shifts
+    return retimed(batch, np.arange(batch.steps) - shifts[:, None], lengths, question)

@@ -62,6 +62,12 @@ class Clocks:
                 f"{recordings.title}: holds {describe(recordings.kind, recordings.spatial)}, which "
                 "have no time for targets to follow. For a log, set data.sample_rate or data.axes"
             )
+        audio = encoding.reading.audio
+        if recordings.kind == "audio" and (audio.trim_db or audio.duration):
+            raise InputError(
+                f"data.audio.{'trim_db' if audio.trim_db else 'duration'}: would move the sound of "
+                f"{recordings.title} off the clock of its targets. It is for a label a recording"
+            )
         period = (
             np.where(differs(own, encoding.period), encoding.period, own)
             if encoding.period
