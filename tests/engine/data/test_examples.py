@@ -70,6 +70,16 @@ def test_the_wav_example(shared, cli, tmp_path):
     assert (list(map(len, heard)), len(set.union(*heard))) == ([4, 1, 1], 6)
 
 
+@pytest.mark.slow
+def test_the_new_voices_example_learns_to_hear_one(shared, cli, tmp_path):
+    source = f"data.source={shared}/data/spoken-digits-wav.zip"
+    settings = source, "data.test.speaker=theo", "train.epochs=4"
+    assert train(cli, EXAMPLES / "new-voices.yaml", tmp_path, *settings)["test_accuracy"] >= 0.75
+    split = json.loads((tmp_path / "split.json").read_text())
+    assert (len(split["train"]), len(split["test"])) == (2500, 500)
+    assert all("_theo_" in name for name in split["test"])
+
+
 def test_a_manifest_serves_train_submit_and_predict_alike(cli, service, tmp_path):
     pitches = {
         f"{kind}/{n}.wav": hertz + 10 * n
