@@ -8,7 +8,7 @@ data:
 model:
   layers:
     - &layer
-      size: 64
+      size: 128
       neuron: adlif
       recurrent: full
       learn_dynamics: true
@@ -16,6 +16,6 @@ model:
       dropout: 0.1
     - *layer
   readout: {reduce: none, beta: 0.72}
-  surrogate: {kind: exponential, slope: 10}  # at 5, the gradient overflows within 1,301 steps
+  surrogate: {kind: exponential, slope: 15}  # at 10, the gradient sometimes overflows within 1,301 steps
 sparsity: {grad_threshold: 0.5}
-train: {epochs: 100, batch_size: 8, lr: 0.015, target_rate: 0.1, rate_penalty: 0.05}
+train: {epochs: 100, batch_size: 8, lr: 0.01, target_rate: 0.1, rate_penalty: 0.05}

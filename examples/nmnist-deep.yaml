@@ -5,10 +5,11 @@ data:
   source: nmnist-1100.zip
   steps: 15
   binary: true
+  augment: {channel_shift: 2}
 model:
   layers:
-    - {conv: {channels: 16, kernel: 5}, pool: {size: 2}}
-    - {conv: {channels: 32, kernel: 3}}
-    - {conv: {channels: 32, kernel: 3, padding: 1}, pool: {size: 2}}
+    - {conv: {channels: 16, kernel: 7}, pool: {size: 2}}
+    - {conv: {channels: 32, kernel: 5, padding: 2}}
+    - {conv: {channels: 48, kernel: 5, padding: 2}, pool: {size: 2}}
     - {conv: {channels: 64, kernel: 3, padding: 1}}
     - {conv: {channels: 64, kernel: 3, padding: 1}, pool: {size: 2}}

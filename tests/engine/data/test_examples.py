@@ -24,7 +24,7 @@ def train(cli, spec, out, *overrides):
     [
         ("nmnist-zip", 0.87),
         ("nmnist-conv", 0.95),
-        ("nmnist-deep", 0.87),
+        ("nmnist-deep", 0.9),
         ("mnist-population", 0.92),
     ],
 )
