@@ -14,7 +14,7 @@ inline int32_t whole_steps(float delay, float longest) {
 }
 
 // Fills `steps` + 1 rows with (dI[t + 1] − dI[t − 1]) / 2, from a sample's rows of dI and the zeros
-// after them.
+// after them. `out` may be `tile`.
 template <int kCount>
 inline void central_differences(float* out, const float* tile, int steps) {
   Vec before[kCount] = {}, here[kCount];

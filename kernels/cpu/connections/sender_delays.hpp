@@ -40,7 +40,7 @@ class SenderDelays {
     if (!tensor.param.trained) return;
     memory.reserve(parts_, parts() * senders_);
     memory.reserve_each(pass.scratch, threads_, [&](Scratch& own) {
-      memory.reserve(own.differences, (wave.largest_block + 1) * kSlab);
+      memory.reserve(own.tile, (wave.largest_block + 1) * kSlab);
     });
   }
 
@@ -70,6 +70,8 @@ class SenderDelays {
 
   // From a block's tile of ∂L/∂I: the delays' gradient, and that of W from spikes in no column.
   // The connection hears x's spikes from the kind `first` on, each times `scale`.
+  // The differences overwrite `scratch.tile`, which as a rule is `tile`: the L2 cache holds one
+  // tile, and not two.
   template <int kCount, class Weight>
   void backward(const float* tile, const Pass& pass, Signal& x, Entry first, float scale,
                 const Weight* weights, float* dweights, int slab, int block, int copy,
@@ -77,23 +79,26 @@ class SenderDelays {
     const Wave& wave = pass.wave;
     float* ddelays =
         tensor.param.trained ? &parts_[(size_t(slab) * split_.copies + copy) * senders_] : nullptr;
-    float* differences = scratch.differences.data();
+    float* differences = scratch.tile.data();
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       const size_t at = wave.row(block, sample) * kSlab;
       const int steps = wave.steps(sample);
-      if (ddelays) central_differences<kCount>(differences + at, tile + at, steps);
       line.for_each_carried(sample, [&](const Heard& heard) {
         const int t = heard.step + steps_[heard.sender];
         if (t < -1 || t > steps) return;
         if (t >= 0) add_to_rows(dweights, &heard.sender, 1, heard.value, tile + at + t * kSlab);
         if (!ddelays) return;
-        const float* row = t < 0 ? tile + at : differences + at + t * kSlab;
+        const float* zeros = tile + at + size_t(steps) * kSlab;
+        const float* after = t < steps ? tile + at + (t + 1) * kSlab : zeros;
+        const float* before = t > 0 ? tile + at + (t - 1) * kSlab : zeros;
         Vec dot = {};
         for (int i = 0; i < kCount * kLanes; i += kLanes) {
-          dot += load(row + i) * load(weights + size_t(heard.sender) * kSlab + i);
+          dot += (load(after + i) - load(before + i)) *
+                 load(weights + size_t(heard.sender) * kSlab + i);
         }
-        ddelays[heard.sender] += (t < 0 ? 0.5f : 1) * heard.value * sum(dot);
+        ddelays[heard.sender] += 0.5f * heard.value * sum(dot);
       });
+      if (ddelays) central_differences<kCount>(differences + at, tile + at, steps);
     }
     if (!ddelays) return;
     std::fill_n(differences + wave.rows(block) * kSlab, kSlab, 0);

@@ -13,7 +13,7 @@ struct alignas(64) Scratch {
   HugeBuffer<float> gradient;  // of one slab of W; zero between uses
   Buffer<float> carry, product;
   Buffer<int32_t> list;
-  // For delays: a sample's tile with margins, a tile's differences in time, and an `ArrivalRing`.
+  // For delays: a sample's tile with margins, its differences in time, and an `ArrivalRing`.
   HugeBuffer<float> padded, differences;
   Buffer<Bits> ring;
   Buffer<int32_t> arrivals;  // for `Arrivals::regroup`
