@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from spikepod_engine.backends import Setup
 from spikepod_engine.data import TrainingData
+from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.train.confusion import ClassCounts
 from spikepod_engine.train.tally import Tally
 
@@ -12,6 +13,7 @@ SATURATED_RATE = 0.5
 MANY_DROPPED = 0.1  # of a layer's spikes
 # Shares of the way from a guess to no errors at all, within which a model is like that guess.
 NEAR_ACCURACY, NEAR_BALANCED_ACCURACY = 0.05, 0.25
+MOST_DELAYED = 0.75  # of a sample's steps
 MOST_OVERFLOWS = 10  # of the gradient, in a row
 
 # What a warning is about, so that each is given once, and its text.
@@ -20,6 +22,20 @@ Finding = tuple[str, str]
 
 def _name(index: int) -> str:
     return f"Hidden layer {index} (model.layers.{index})"
+
+
+def check_delays(graph: Graph, weights: Tensors, length: float) -> Iterator[Finding]:
+    """Delays that leave little time for samples of that mean `length` to reach the readout."""
+    delays = [delay for layer in graph.layers if (delay := layer.connection.delay)]
+    total = sum(float(weights[delay.name].mean()) for delay in delays)
+    if total > MOST_DELAYED * length:
+        keys = ", ".join(f"model.{delay.name}.max" for delay in delays)
+        yield (
+            "long delays",
+            f"The delays from input to readout add up to {total:.0f} steps on average, and the "
+            f"samples last {length:.0f}. What arrives after a sample's end is lost: lower {keys}, "
+            "or make the samples longer.",
+        )
 
 
 def check_first_batch(fired: list[int]) -> Iterator[Finding]:

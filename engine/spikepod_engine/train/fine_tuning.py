@@ -58,6 +58,8 @@ def start_weights(
     readout = {name: tensors.pop(name) for name in names}
     given = _within_limits(graph, check_tensors(tensors, graph, _ORIGIN))
     weights, warnings = initial_weights(setup, seed, batch, given), list(_overruled(graph, given))
+    keeps_rows = source and not other_task and set(source.classes) & set(classes)
+    warnings += _drawn_delays(graph, {*given, *(readout if keeps_rows else ())})
     if source and other_task:
         warnings.append(_other_task(source))
     elif source:
@@ -113,6 +115,21 @@ def _other_geometry(graph: Graph, theirs: Graph, given: Tensors) -> Iterator[Fin
         yield (
             "other geometry",
             f"The kernels of train.init were trained with other settings: {'; '.join(changes)}.",
+        )
+
+
+def _drawn_delays(graph: Graph, given: set[str]) -> Iterator[Finding]:
+    """Random delays undo the timing that given weights have learned."""
+    if drawn := [
+        each.delay.name
+        for each in graph.connections
+        if each.delay and each.weight.name in given and each.delay.name not in given
+    ]:
+        yield (
+            "drawn delays",
+            f"train.init lacks {', '.join(drawn)}, so those delays are drawn at random, which "
+            "disturbs weights that were trained without them. To start from the model as it is, "
+            "add them to the file as zeros.",
         )
 
 

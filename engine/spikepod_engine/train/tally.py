@@ -11,11 +11,13 @@ from spikepod_engine.backends import Backend, Outputs, Setup
 from spikepod_engine.backends.base import rest_state
 from spikepod_engine.data import Samples
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.graph import Graph
 
 # For each batch, the true and the predicted: classes as (2, targets), or numbers as
 # (2, rows, outputs), with NaN for the targets that do not count.
 Guesses = list[NDArray[Any]]
 Number = TypeVar("Number", int, float)
+_LINE_BYTES = 2**23  # of the spikes under way in a batch's state, unless one sample needs more
 
 
 class Tally(BaseModel):
@@ -77,6 +79,8 @@ def forward_all(backend: Backend, samples: Samples, **wanted: Any) -> Iterator[P
     `wanted` are keywords of the back end's `forward`, such as `raster`.
     """
     size, steps = backend.setup.train.batch_size, backend.setup.steps
+    if (line_bytes := _line_bytes(backend.setup.graph)) and samples.lengths.max(initial=0) > steps:
+        size = min(size, max(1, _LINE_BYTES // line_bytes))
     for start in range(0, len(samples), size):
         indices = np.arange(start, min(start + size, len(samples)))
         longest = int(samples.lengths[indices].max())
@@ -88,6 +92,11 @@ def forward_all(backend: Backend, samples: Samples, **wanted: Any) -> Iterator[P
             go_on = samples.lengths[indices] > elapsed + steps
             indices = indices[go_on]
             state = outputs.state and {name: x[go_on] for name, x in outputs.state.items()}
+
+
+def _line_bytes(graph: Graph) -> int:
+    """Of the spikes under way in one sample's state."""
+    return sum(4 * each.delay.longest * each.senders for each in graph.connections if each.delay)
 
 
 def evaluate(backend: Backend, samples: Samples, guesses: Guesses | None = None) -> Tally:

@@ -216,6 +216,8 @@ class _Run:
         sets, batch = self.sets, self.sets.train.batch(self.schedule.scaling_samples())
         start = start_weights(self.setup, self.spec.seed, batch, sets.encoding, sets.legend)
         self._warn(*start.warnings)
+        length = float(batch.own_lengths.mean())
+        self._warn(*diagnosis.check_delays(self.setup.graph, start.weights, length))
         self.backend.load(start.weights, {})
         if self.pictures:
             self.pictures.after_epoch(0, [])

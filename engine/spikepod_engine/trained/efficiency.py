@@ -115,8 +115,14 @@ def _pooled(population: Population, spikes: NDArray[np.bool_]) -> Array:
 def _reach(connection: Connection, weights: Tensors) -> NDArray[np.intp]:
     """Row n has the nonzero synapses that each sender reaches with a delay of less than n steps."""
     present, delay = weights[connection.weight.name] != 0, connection.delay
-    steps, longest = (whole_steps(weights[delay.name]), delay.longest) if delay else (0, 0)
-    return np.stack([_fan_out(connection, present & (steps < n)) for n in range(longest + 2)])
+    if delay is None:
+        fan_out = _fan_out(connection, present)
+        return np.stack([np.zeros_like(fan_out), fan_out])
+    rows, senders = delay.longest + 2, connection.senders
+    cells = (whole_steps(weights[delay.name]) + 1) * senders + np.arange(senders)
+    cells = np.broadcast_to(cells, present.shape)[present]
+    reach = np.bincount(cells, minlength=rows * senders).reshape(rows, senders)
+    return np.cumsum(reach, axis=0, out=reach)
 
 
 def _fan_out(connection: Connection, present: NDArray[np.bool_]) -> NDArray[np.intp]:

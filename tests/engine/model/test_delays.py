@@ -8,13 +8,14 @@ from safetensors.numpy import load_file, save_file
 
 from benchmarks.delays.learning import find_lag
 from spikepod.errors import InputError, SpecError
-from spikepod.spec import load_spec, parse_spec
+from spikepod.spec import Train, load_spec, parse_spec
 from spikepod_engine import evaluate
 from spikepod_engine.backends import Setup, backend_class
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.network import Network
 from spikepod_engine.train import trainer
+from spikepod_engine.train.tally import forward_all
 from spikepod_engine.trained.stream import Stream
 from tests.engine.recipes import write_job
 from tests.harness.models import make_model, model_section, random_counts, saved
@@ -101,6 +102,47 @@ def test_fine_tuning_on_other_classes_keeps_the_readouts_delays(tmp_path):
     before, _ = saved(tmp_path, random_counts(inputs=12), model, classes="01x")
     _, after = train(tmp_path, model, f"train.init={before}", "seed=5")
     assert np.array_equal(after["readout.delay"], load_file(before)["readout.delay"])
+
+
+def test_fine_tuning_warns_of_delays_that_it_draws(tmp_path):
+    plain, _ = saved(tmp_path, random_counts(inputs=12), {"layers": [{"size": 16}]}, classes="01")
+    model = {"layers": [{"size": 16, "delay": {"max": 4}}], "readout": {"delay": {"max": 4}}}
+    first, _ = train(tmp_path, model, f"train.init={plain}")
+    assert "lacks layers.0.delay, readout.delay, so" in " ".join(first.warnings)
+    second, _ = train(tmp_path, model, f"train.init={tmp_path}/run/model.safetensors", run="next")
+    assert "delay" not in " ".join(second.warnings)
+
+
+@pytest.mark.parametrize(("longest", "warns"), [(6, False), (24, True)])
+def test_delays_that_outlast_the_samples_get_a_warning(tmp_path, longest, warns):
+    delay = {"delay": {"max": longest}}
+    summary, _ = train(tmp_path, {"layers": [{"size": 32} | delay], "readout": delay})
+    advice = "last 20. What arrives after a sample's end is lost: lower model.layers.0.delay.max, "
+    assert (advice in " ".join(summary.warnings)) == warns
+
+
+def test_long_recordings_run_few_at_a_time_if_their_lines_are_large(tmp_path):
+    counts = random_counts(samples=5, steps=30, inputs=1000, rate=0.002)
+    section = model_section({"delay": {"max": 1000}}, readout={"reduce": "mean"})
+    model = make_model(
+        counts[:, :10], section, weights={"layers.0.delay": 12, "layers.0.weight": 1}
+    )
+    whole = Batch.from_dense(counts, np.zeros(len(counts), int))
+
+    class Recordings:
+        lengths = np.full(len(counts), 30)
+
+        def __len__(self):
+            return len(counts)
+
+        def batch(self, indices, elapsed):
+            return Batch.from_dense(counts[indices, elapsed : elapsed + 10], whole.targets[indices])
+
+    backend = CpuBackend(Setup.of(model.network, Train(batch_size=5)))
+    backend.set_weights(model.weights)
+    pieces = list(forward_all(backend, Recordings()))
+    assert max(piece.outputs.state["layers.0.weight.under_way"].nbytes for piece in pieces) <= 2**23
+    assert sum(piece.outputs.fired[0] for piece in pieces) == backend.forward(whole).fired[0] > 100
 
 
 def test_given_delays_must_lie_in_the_range(tmp_path):
