@@ -163,7 +163,7 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
 
 
 def _share_leak(weights: Tensors, beta: Param, rng: np.random.Generator) -> None:
-    """Mostly, a β that is not learned is one for all channels, for which kernels take short cuts."""
+    """Mostly, all channels share a β that is not learned, and kernels then take short cuts."""
     if not (beta.trained or beta.frozen) and rng.random() < 0.7:
         weights[beta.name][:] = rng.choice([0, 0.01, 0.8, 1])
 
