@@ -80,13 +80,12 @@ def _add_samples(archive: zipfile.ZipFile, samples: Iterable[tuple[Any, ...]]) -
     import numpy as np
 
     rows: list[dict[str, str]] = []
-    for number, item in enumerate(_items(samples)):
+    for number, item in enumerate(items_of(samples)):
         try:
-            events, label, *rest = item
-            groups = _groups(*rest) if rest else {}
+            events, *labels = item
+            rows.append(manifest_row(f"{number}.npy", *labels))
             content = io.BytesIO()
             np.save(content, _array(events), allow_pickle=False)
-            rows.append({"path": f"{number}.npy", "label": _cell(label), **groups})
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"sample {number} should be (events, label): a structured array, a dict of columns "
@@ -96,12 +95,23 @@ def _add_samples(archive: zipfile.ZipFile, samples: Iterable[tuple[Any, ...]]) -
         archive.writestr(_entry(rows[-1]["path"]), content.getvalue())
     if not rows:
         raise InputError("the sequence holds no samples")
+    archive.writestr(_entry("manifest.csv"), manifest_text(rows))
+
+
+def manifest_row(path: str, *labels: Any) -> dict[str, str]:
+    """For a label, and any dict of groups after it. Raises `ValueError` or `TypeError`."""
+    label, *rest = labels
+    return {"path": path, "label": _cell(label), **(_groups(*rest) if rest else {})}
+
+
+def manifest_text(rows: list[dict[str, str]]) -> str:
+    """CSV with a column for each key that any row has."""
     manifest = io.StringIO()
     columns = list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.DictWriter(manifest, columns, quoting=csv.QUOTE_ALL)
     writer.writeheader()
     writer.writerows(rows)
-    archive.writestr(_entry("manifest.csv"), manifest.getvalue())
+    return manifest.getvalue()
 
 
 def _cell(value: Any) -> str:
@@ -123,7 +133,7 @@ def _groups(groups: object, *more: object) -> dict[str, str]:
     return {name.casefold(): _cell(value) for name, value in groups.items()}
 
 
-def _items(samples: Any) -> Any:
+def items_of(samples: Any) -> Any:
     """A PyTorch-style dataset has a length, but need not raise IndexError past it."""
     if hasattr(samples, "__len__") and hasattr(samples, "__getitem__"):
         return (samples[n] for n in range(len(samples)))

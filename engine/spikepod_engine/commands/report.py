@@ -11,6 +11,7 @@ import typer
 import spikepod
 from spikepod.display import printable
 from spikepod.errors import InputError
+from spikepod_engine.commands.trained import reporting
 
 
 def report(
@@ -36,7 +37,7 @@ def report(
 
     files: dict[str, bytes | str] = {}
     is_served = any(name.startswith(("job:", "sweep:")) for name in runs)
-    with spikepod.Client() if is_served else nullcontext() as client:
+    with spikepod.Client() if is_served else nullcontext() as client, reporting():
         found = subject.find(runs, client)
         for name, figure in figures_of(found):
             with rc_context({"pdf.fonttype": 42}):  # journals refuse the default, Type 3

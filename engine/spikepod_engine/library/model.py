@@ -21,6 +21,7 @@ from spikepod_engine.model.weights import FILE_NAME, TrainedModel, check_tensors
 from spikepod_engine.train.run_folder import RunFolder
 from spikepod_engine.trained import evaluation, recording
 from spikepod_engine.trained.evaluation import Evaluation
+from spikepod_engine.trained.own_split import OwnSplit
 from spikepod_engine.trained.recording import Result
 from spikepod_engine.trained.running import Location, no_progress, open_samples
 from spikepod_engine.trained.stream import Stream
@@ -38,9 +39,13 @@ class Model:
     """A row for each epoch, which `pandas.DataFrame` takes. Empty for a weights file alone."""
 
     def __init__(
-        self, trained: TrainedModel, summary: Summary | None, metrics: list[EpochMetrics]
+        self,
+        trained: TrainedModel,
+        summary: Summary | None,
+        metrics: list[EpochMetrics],
+        split: OwnSplit | None,
     ) -> None:
-        self._trained, self.summary, self.metrics = trained, summary, metrics
+        self._trained, self.summary, self.metrics, self._split = trained, summary, metrics, split
 
     @property
     def classes(self) -> list[str]:
@@ -97,14 +102,15 @@ class Model:
         """A stream at rest, for input that keeps coming. It has its own copy of the weights."""
         return Stream(self._checked())
 
-    def evaluate(self, data: Any, **options: Any) -> Evaluation:
+    def evaluate(self, data: Any = None, **options: Any) -> Evaluation:
         """Score the model as `spikepod evaluate` does: `accuracy` or `r2`, `confusion`, and more.
 
         `data` is as in `train`. `options` are the command's, such as `split`, and keys for reading.
+        It warns if the run trained on some of `data`. With none, it scores what the run held out.
         """
-        with Sources() as sources, tempfile.TemporaryDirectory(prefix="spikepod-") as folder:
-            self.save(file := Path(folder) / FILE_NAME)
-            return evaluation.evaluate(file, sources.add("data", data), **options)
+        with Sources() as sources:
+            source = None if data is None else sources.add("data", data)
+            return evaluation.score_model(self._checked(), self._split, source, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a weights file, for `load`, the commands and `train.init`."""
@@ -142,15 +148,15 @@ def load(model: Location) -> Model:
         with spikepod.Client() as client, tempfile.TemporaryDirectory() as folder:
             job = client.job(model)
             trained = TrainedModel.load(job.download(folder, FILE_NAME))
-            return Model(trained, job.summary, job.metrics())
+            return Model(trained, job.summary, job.metrics(), OwnSplit.of(model))
     path = Path(model).expanduser()
     trained, run = TrainedModel.load(path), RunFolder(path)
     try:
         lines = run.metrics.read_bytes().splitlines() if run.metrics.exists() else []
         metrics = [EpochMetrics.model_validate_json(line) for line in lines]
-        if not run.summary.exists():
-            return Model(trained, None, metrics)
-        return Model(trained, Summary.model_validate_json(run.summary.read_bytes()), metrics)
+        finished = run.summary.exists()
+        summary = Summary.model_validate_json(run.summary.read_bytes()) if finished else None
+        return Model(trained, summary, metrics, OwnSplit.of(path))
     except (OSError, ValidationError):
         raise InputError(
             f"{path}: its summary or metrics cannot be read; {run.model} alone can be loaded"

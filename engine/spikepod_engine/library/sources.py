@@ -1,8 +1,6 @@
 """Writes data that is given in Python to files, so that it is read as any other source is."""
 
-import csv
 import hashlib
-import io
 import os
 import shutil
 import tempfile
@@ -15,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod.errors import InputError
-from spikepod.packing import packed
+from spikepod.packing import items_of, manifest_row, manifest_text, packed
 from spikepod_engine.system.files import cannot_write, write_atomically
 
 _MOST_EVENT_COLUMNS = 4  # a wider plain array cannot be a table of events
@@ -48,6 +46,13 @@ class Sources(ExitStack):
             given = _arranged(argument, *given)
         elif is_array(given) or _lists_recordings(given):
             given = _arranged(argument, given, None)
+        elif isinstance(given, Mapping) and _lists_recordings(given.get("x")):
+            given = _with_groups(argument, **{str(name): x for name, x in given.items()})
+        elif isinstance(given, tuple) and len(given) == 3 and all(map(is_array, given)):
+            raise InputError(
+                f"{argument} should be (x, y); name any more arrays, as in "
+                '{"x": x, "y": y, "subject": subjects}'
+            )
         if isinstance(given, Mapping):
             self.files[argument] = self._write_arrays(argument, given)
         elif isinstance(given, list) and given and all(_is_file_and_label(x) for x in given):
@@ -86,21 +91,22 @@ class Sources(ExitStack):
             raise cannot_write(file, error) from error
         return file
 
-    def _write_manifest(self, argument: str, files: list[tuple[Any, Any]]) -> Path:
-        rows = [(Path(path).expanduser().absolute(), label) for path, label in files]
-        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(
-            [("path", "label"), *rows]
-        )
-        write_atomically(file := self._folder / f"{argument}.csv", text.getvalue())
+    def _write_manifest(self, argument: str, files: list[tuple[Any, ...]]) -> Path:
+        try:
+            rows = [manifest_row(str(Path(x).expanduser().absolute()), *rest) for x, *rest in files]
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{argument}: a file takes one label, and then any groups, as in "
+                f'{{"speaker": "ann"}} ({error})'
+            ) from None
+        write_atomically(file := self._folder / f"{argument}.csv", manifest_text(rows))
         return file
 
     def _write_samples(self, argument: str, samples: Any) -> Path:
         shapes = []
 
         def noting_shapes() -> Iterator[Any]:
-            # A PyTorch-style dataset has a length, but need not raise IndexError past it.
-            indexed = hasattr(samples, "__len__") and hasattr(samples, "__getitem__")
-            for item in (samples[n] for n in range(len(samples))) if indexed else samples:
+            for item in items_of(samples):
                 is_sample = isinstance(item, tuple | list) and len(item) in (2, 3)
                 shapes.append(tuple(getattr(item[0], "shape", ())) if is_sample else ())
                 yield item
@@ -149,7 +155,7 @@ def _is_pair(given: Any) -> bool:
 
 
 def _is_file_and_label(item: Any) -> bool:
-    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str | os.PathLike)
+    return isinstance(item, tuple) and len(item) > 1 and isinstance(item[0], str | os.PathLike)
 
 
 def _arranged(argument: str, x: Any, y: Any) -> Any:
@@ -164,3 +170,14 @@ def _arranged(argument: str, x: Any, y: Any) -> Any:
     if _lists_recordings(x):
         return list(zip(x, [None] * len(x) if y is None else array_of("y", y), strict=True))
     return {"x": x} | ({} if y is None else {"y": y})
+
+
+def _with_groups(argument: str, /, x: Any, y: Any = None, **groups: Any) -> list[tuple[Any, ...]]:
+    """(recording, label, groups) for each of a list of recordings."""
+    columns = {name: array_of(f"{argument}: {name}", values) for name, values in groups.items()}
+    if odd := [name for name, column in columns.items() if column.shape != (len(x),)]:
+        raise InputError(f"{argument}: {odd[0]} should name a group for each of {len(x):,} samples")
+    return [
+        (*sample, {name: column[n] for name, column in columns.items()})
+        for n, sample in enumerate(_arranged(argument, x, y))
+    ]

@@ -51,6 +51,8 @@ def train(
         raise InputError(f"on_epoch should be a function, not {type(on_epoch).__name__}")
     with Sources() as sources, _display(shown=progress) as display:
         job = _job(spec, {"data": data, "validation": validation, "test": test}, sources)
+        if out is None and job.train.tensorboard:
+            raise InputError("train.tensorboard: its events go in the run's folder, so give `out`")
         if out is None:
             folder = Path(sources.enter_context(tempfile.TemporaryDirectory(prefix="spikepod-")))
         else:

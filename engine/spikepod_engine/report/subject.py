@@ -15,6 +15,7 @@ from spikepod.client import Job
 from spikepod.errors import Conflict, InputError, NotFound
 from spikepod.records import State
 from spikepod.results import EpochMetrics, Summary
+from spikepod.spec.loading import load_spec, parse_spec
 from spikepod.sweeps import table
 from spikepod.sweeps.records import SettingResult, SweepReport
 from spikepod_engine.library.model import load
@@ -23,6 +24,8 @@ from spikepod_engine.train.report_file import ReportFile
 from spikepod_engine.train.run_folder import RunFolder
 
 MAX_DRAWN = 6  # settings in one figure
+# The runs of one setting may differ in these keys of their specs.
+_REPEATS = ("seed", "name", "resources", "data.test", "data.fold", "data.split_seed")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,16 @@ class Run:
     summary: Summary
     metrics: list[EpochMetrics]
     job: Job | None = None
+
+    def settings(self) -> dict[str, object]:
+        """Its spec by keys such as `train.lr`, less those that only make it a repeat."""
+        local = RunFolder(Path(self.name).expanduser()).spec
+        spec = parse_spec(self.job.record.spec) if self.job else load_spec(local)
+        found: dict[str, object] = {}
+        for name, section in spec.model_dump(mode="json").items():
+            keys = section if isinstance(section, dict) and name not in _REPEATS else None
+            found |= {f"{name}.{key}": x for key, x in keys.items()} if keys else {name: section}
+        return {key: value for key, value in found.items() if key not in _REPEATS}
 
     @cached_property
     def answers(self) -> ReportFile | None:
@@ -79,12 +92,16 @@ class Subject:
     sweep: SweepReport | None = None
 
     def remarks(self) -> Iterator[str]:
-        """What the report leaves out."""
+        """What the report leaves out, or mixes."""
         sweep, best = self.sweep, self.best
         if sweep and sweep.state == "running":
             yield f"sweep {sweep.id} is still running, and only its finished runs count"
         if sweep and len(self.settings) < len(sweep.settings):
             yield f"the figures show {len(self.settings)} of the {len(sweep.settings)} settings"
+        if not sweep and len(best.runs) > 1:
+            first, *others = (run.settings() for run in best.runs)
+            if unlike := [key for key in first if any(x.get(key) != first[key] for x in others)]:
+                yield f"the runs are averaged as one setting, but differ in {', '.join(unlike)}"
         if missing := len(best.runs) - len(best.answers):
             yield (
                 f"{missing} of {len(best.runs)} runs have no report.json, or other classes or sets "
@@ -99,6 +116,9 @@ def find(names: Sequence[str], client: spikepod.Client | None) -> Subject:
             raise InputError("a sweep is reported alone")
         return _of_sweep(client, client.sweep(names[0].removeprefix("sweep:")).record)
     runs = [_of_job(client.job(n)) if client and n.startswith("job:") else _local(n) for n in names]
+    places = [run.name if run.job else Path(run.name).expanduser().resolve() for run in runs]
+    if twice := [run.name for at, run in enumerate(runs) if places[at] in places[:at]]:
+        raise InputError(f"{twice[0]} is named twice, which would shrink the spread")
     if len({run.summary.metric for run in runs}) > 1:
         raise InputError("accuracy and R² cannot be averaged: make a report for each task")
     return Subject([only := Setting("", runs)], only)

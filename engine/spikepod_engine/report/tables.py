@@ -28,7 +28,8 @@ def pooled(setting: Setting) -> str:
     """What a setting's answers come from, such as "neuron = lif: test set, 6 runs pooled"."""
     answers = setting.answers
     runs = f", {len(answers)} runs pooled" if len(answers) > 1 else ""
-    return f"{setting.name}{': ' * bool(setting.name)}{answers[0].split} set{runs}"
+    counted = f"{'steps of the ' * answers[0].each_step}{answers[0].split} set"
+    return f"{setting.name}{': ' * bool(setting.name)}{counted}{runs}"
 
 
 def _settings(sweep: SweepReport) -> Table:

@@ -246,16 +246,17 @@ def _surrogate(layers: list[_Layer]) -> dict[str, Any]:
             "straight_through": 1,
             "atan": 2 * slopes[0],
             "fast_sigmoid": 50 * (near**-0.5 - 1),
+            "sigmoid": 4 * slopes[0],
         }
         guesses = [Surrogate(kind, float(f"{slope:.5g}")) for kind, slope in widths.items()]
         fitting = [
             guess
             for guess in ([found] if found else guesses)
-            if guess.slope > 0 and np.allclose(surrogate(guess, distances), slopes, 1e-3, 0)
+            if guess.slope > 0 and np.allclose(surrogate(guess, distances), slopes, 1e-3, 1e-12)
         ]
         if not fitting:
             raise InputError(
-                f"{layer.name}: all neurons need one spike_grad, of atan, fast_sigmoid or "
+                f"{layer.name}: all neurons need one spike_grad, of atan, fast_sigmoid, sigmoid or "
                 "straight_through_estimator. surrogate={'kind': 'atan', 'slope': 2} replaces theirs"
             )
         found = fitting[0]

@@ -38,6 +38,7 @@ class ReportFile(BaseModel):
     version: int = 1
     split: Literal["training", "validation", "test"]
     classes: list[str]
+    each_step: bool = False  # whether the answers are those of steps, not of samples
     confusion: list[tuple[int, int, int]] = []  # true class, predicted class, count; if above 0
     outputs: list[Output] = []  # of a regression
     sample: Sample
@@ -54,6 +55,7 @@ class ReportFile(BaseModel):
         report = cls(
             split="test" if sets.test else "validation" if sets.validation else "training",
             classes=sets.classes,
+            each_step=sets.legend.question.each_step,
             sample=Sample(
                 name=samples.names[0],
                 steps=steps,

@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 from pydantic import BaseModel
@@ -103,10 +103,28 @@ def evaluate(
 
     With no `source`, a run is scored on its own test set, or else its validation set.
     """
+    reading |= {"split": split, "targets": targets, "batch_size": batch_size, "progress": progress}
+    return score_model(open_model(model), OwnSplit.of(model), source, **reading)
+
+
+def score_model(
+    trained: TrainedModel,
+    own: OwnSplit | None,
+    source: Location | None,
+    /,
+    *,
+    split: Split | None = None,
+    targets: Location | None = None,
+    batch_size: int = 64,
+    progress: Progress = no_progress,
+    **reading: Any,
+) -> Evaluation:
+    """As `evaluate`, for a model that is already open."""
     if not 1 <= batch_size <= 65_536:
         raise InputError(f"the batch size should be from 1 to 65536, not {batch_size}")
-    trained = open_model(model)
-    own, is_own = OwnSplit.of(model), source is None
+    if split not in (None, *get_args(Split)):
+        raise InputError(f"split should be one of {', '.join(get_args(Split))}, not {split!r}")
+    is_own = source is None
     if source is None:
         if own is None or reading or split == "all":
             cause = "to be read with other settings" if reading else "to score them all"
@@ -122,7 +140,7 @@ def evaluate(
             samples = _from_the_run(own, split, samples, source, targets, progress)
     seen = len(samples) * (split == "train") if is_own else own and own.trained_on(samples)
     if own and seen and split != "train":
-        warnings.warn(_says_too_much(own, seen, len(samples)), DataWarning, stacklevel=2)
+        warnings.warn(_says_too_much(own, seen, len(samples)), DataWarning, stacklevel=3)
 
     counter = EfficiencyCounter(trained)
     scores = (_Errors if trained.scaling else _Confusions)(trained, len(samples))
@@ -165,7 +183,10 @@ def _from_the_run(
 
 def _says_too_much(own: OwnSplit, seen: int, samples: int) -> str:
     held = [role for role in own.held_out if own.split["origin"][role] not in ("dataset", "source")]
-    advice = f" For the run's own {held[0]} set, use --split {held[0]}." if held else ""
+    advice = "".join(
+        f" For the run's own {role} set, use --split {role}, or split={role!r} in Python."
+        for role in held[:1]
+    )
     which = "this recording" if samples == 1 else f"{seen:,} of these {samples:,} samples"
     return f"the model was trained on {which}, so the score is too high for new data.{advice}"
 

@@ -75,6 +75,11 @@ class OwnSplit:
             if isinstance(place, str) and not names_a_path(place):
                 advice = "name your copy of it, with --split" if key in moved else "name that set"
                 raise InputError(f"the run's {key} lives in the service: {advice}")
+            if not (moved.get(key) or Path(place).exists()):
+                raise InputError(
+                    f"the run's {key} is no longer at {place}: name the recordings. Of data that "
+                    "is given in Python, only a run with `out` keeps a copy"
+                )
             return str(Path(place).expanduser().absolute())
 
         sets = sets_for(self.spec.map_inputs(locate), progress)

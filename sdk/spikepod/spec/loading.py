@@ -60,7 +60,9 @@ def plain(node: object) -> object:
     if isinstance(node, list | tuple | range):
         return list(map(plain, node))
     if isinstance(node, Mapping):
-        return {key: plain(value) for key, value in node.items()}
+        return {
+            key.item() if hasattr(key, "item") else key: plain(value) for key, value in node.items()
+        }
     return os.fspath(node) if isinstance(node, os.PathLike) else node
 
 

@@ -68,6 +68,45 @@ def test_a_run_keeps_its_data_and_the_command_repeats_it(tmp_path, cli):
     assert sorted((tmp_path / "first").iterdir()) == before
 
 
+@pytest.mark.parametrize("kept", [False, True])
+@pytest.mark.parametrize("steps", [12, 2])  # a sample with few events is also known by its name
+def test_evaluate_knows_the_runs_split(tmp_path, kept, steps):
+    data = arrays(40, steps)
+    model = train(SPEC, data, 0.1, 0.25, out=tmp_path / "run" if kept else None)
+    with pytest.warns(UserWarning, match="trained on 27 of these 40.*split='test'") as caught:
+        assert model.evaluate(data).training_samples == 27
+    assert caught[-1].filename == __file__
+    own = model.evaluate(data, split="test")
+    assert (own.samples, own.accuracy) == (10, model.summary.test_accuracy)
+    assert model.evaluate(arrays(9, steps, seed=1)).training_samples == 0
+    with pytest.raises(InputError, match="split should be one of train, validation"):
+        model.evaluate(data, split="val")
+    if kept:
+        assert spikepod.load(tmp_path / "run").evaluate() == own
+    else:
+        with pytest.raises(InputError, match="only a run with `out` keeps a copy"):
+            model.evaluate()
+
+
+def test_groups_folds_and_class_weights_take_numpy_values():
+    (x, y), cage = arrays(30), np.arange(30) // 6
+    data = {"x": x, "y": y, "cage": cage}
+    with pytest.raises(InputError, match=r"set data.roles=\{cage: group\}"):
+        train(SPEC, data, test={"cage": cage[-1]})
+    spec = changed(
+        data={"roles": {"cage": "group"}, "group_by": "cage", "fold": "2/4"},
+        train={"class_weights": dict(zip(np.unique(y), np.arange(1.0, 4), strict=True))},
+    )
+    held = train(spec, data, validation={"cage": cage[-1]}).summary.held_out
+    assert held["validation"] == {"cage": ["4"]}
+    assert len(held["test"]["cage"]) == 1
+
+
+def test_events_for_tensorboard_need_a_folder():
+    with pytest.raises(InputError, match=r"train\.tensorboard.*give `out`"):
+        train(changed(train={"tensorboard": True}), arrays())
+
+
 @pytest.mark.parametrize("no", [False, np.False_])
 def test_on_epoch_ends_the_run_with_a_model(no):
     seen = []
@@ -117,6 +156,20 @@ def test_recordings_may_be_listed_with_or_without_labels(tmp_path):
     np.testing.assert_array_equal(model.run(events).output, model.run(x[3:4]).output)
 
 
+def test_listed_recordings_carry_groups(tmp_path):
+    (x, y), cage = arrays(12), np.arange(12) // 3
+    files = [tmp_path / f"{n}.npy" for n in range(12)]
+    for file, sample in zip(files, x, strict=True):
+        np.save(file, sample)
+    for data in (
+        [(files[n], y[n], {"cage": cage[n]}) for n in range(12)],
+        {"x": files, "y": y, "cage": cage},
+        {"x": [sample[: 9 + n % 3] for n, sample in enumerate(x)], "y": y, "cage": cage},
+    ):
+        model = train(changed(data={"steps": 12}, train={"epochs": 1}), data, test={"cage": 2})
+        assert model.summary.held_out == {"test": {"cage": ["2"]}}
+
+
 def test_features_are_coded_and_a_regression_answers_in_its_units():
     x = np.random.default_rng(0).random((120, 5))
     y = 1000 + 50 * x[:, 0]
@@ -138,6 +191,9 @@ def test_features_are_coded_and_a_regression_answers_in_its_units():
         ((arrays()[0].swapaxes(0, 1), arrays()[1]), "x has 12 samples and y has 90. Samples come"),
         ((arrays()[0], [None] * 90), "y should hold only numbers, or only text"),
         ((arrays()[0][..., None], arrays()[1]), r"^data: .*\(90, 12, 18, 1\)"),
+        ((*arrays(), arrays()[1]), "name any more arrays"),
+        ({"x": ["a.wav", "b.wav"], "y": [0, 1], "cage": [1]}, "a group for each of 2 samples"),
+        ([("a.wav", 0, "ann")], "a file takes one label, and then any groups"),
         ("dataset:digits", "lives in the service"),
     ],
 )

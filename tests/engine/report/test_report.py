@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import spikepod
@@ -17,6 +18,7 @@ from spikepod.spec import load_spec
 from spikepod_engine import evaluate
 from spikepod_engine.commands.report import report
 from spikepod_engine.report import figures, formats, subject
+from spikepod_engine.report.tables import tables_of
 from spikepod_engine.train import trainer
 from tests.engine.recipes import read_metrics, write_job
 from tests.engine.train.test_resume import StopAfter
@@ -75,6 +77,26 @@ def test_a_run_with_no_answers_gives_the_rest_and_other_folders_nothing(runs, tm
         report([str(tmp_path)], tmp_path / "none", "pdf")
 
 
+def test_runs_that_are_no_repeats_are_pointed_out(runs, tmp_path):
+    assert not list(subject.find(runs, None).remarks())
+    spec = load_spec(Path(runs[0], "spec.yaml"), ["train.lr=0.0123", "data.split_seed=3"])
+    trainer.train(spec, tmp_path, trainer.Observer())
+    (remark,) = subject.find([runs[0], str(tmp_path)], None).remarks()
+    assert remark.endswith("but differ in train.lr")
+    with pytest.raises(spikepod.InputError, match="is named twice"):
+        subject.find([*runs, f"{runs[0]}/"], None)
+
+
+def test_a_count_of_steps_says_so(tmp_path):
+    x = np.random.default_rng(0).random((10, 12, 6)) < 0.3
+    model = {"layers": [{"size": 8}], "readout": {"reduce": "none"}}
+    spec = {"model": model, "train": {"epochs": 1}, "resources": {"threads": 1}}
+    spikepod.train(spec, (x, x[..., 0].astype(int)), test=0.2, out=tmp_path, progress=False)
+    table = dict(tables_of(subject.find([str(tmp_path)], None)))["classes"]
+    assert table.caption == "Each class (steps of the test set)."
+    assert sum(int(row[1]) for row in table.rows) == 2 * 12
+
+
 def test_users_text_stays_text():
     names = [r"\input{/a} 5% $x_1$ & #", "[a](b) | <i>*\nc"]
     table = formats.Table("a\n\\b", ["h"], [[name] for name in names], range(0), "")
@@ -131,7 +153,11 @@ logged = [(point.step, point.value) for point in client.get_metric_history(run, 
 assert logged == [(epoch.epoch, epoch.val_loss) for epoch in model.metrics], logged
 assert [file.path for file in client.list_artifacts(run)] == ["model.safetensors"]
 """
-    local = {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    local = {
+        "MLFLOW_TRACKING_URI": (tmp_path / "mlruns").as_uri(),
+        "MLFLOW_ALLOW_FILE_STORE": "true",  # a new database takes long to migrate
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+    }
     command = [sys.executable, "-c", recipe + check]
     done = subprocess.run(
         command, cwd=tmp_path, env=os.environ | local, capture_output=True, text=True

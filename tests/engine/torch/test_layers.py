@@ -58,6 +58,7 @@ def assert_same(ours, theirs):
 
 STACKS = {
     "leaky": lambda: [nn.Linear(20, 150), snn.Leaky(0.9, reset_mechanism="zero")],
+    "sigmoid": lambda: [nn.Linear(20, 30), snn.Leaky(0.9, spike_grad=surrogate.sigmoid(3))],
     "recurrent": lambda: [
         nn.Linear(20, 70, bias=False),
         snn.RLeaky(torch.rand(70), linear_features=70, threshold=0.7, learn_beta=True),
@@ -202,7 +203,7 @@ def dense(*middle):
         (dense(snn.Leaky(0.9, reset_delay=False)), "only reset_delay=True"),
         (dense(snn.Leaky(0.9, threshold=torch.arange(1.0, 5))), "one threshold"),
         (dense(snn.Synaptic(0.9, 0.9, reset_mechanism="zero")), "discards the input"),
-        (dense(snn.Leaky(0.9, spike_grad=surrogate.sigmoid())), "one spike_grad"),
+        (dense(snn.Leaky(0.9, spike_grad=surrogate.triangular())), "one spike_grad"),
         ([nn.Linear(4, 5), snn.Leaky(0.9), nn.Linear(4, 2)], r"\[2, 4\].* should have \[2, 5\]"),
         ([nn.Linear(4, 5), snn.Leaky(0.9)], "spikes=True"),
         (Net(snn.Leaky(0.9)), r"needs inputs=\(channels"),

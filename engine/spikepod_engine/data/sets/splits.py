@@ -96,7 +96,10 @@ def column_of(recordings: Recordings, name: str, key: str) -> list[str]:
     column = recordings.groups.get(name.casefold())
     if column is None:
         known = ", ".join(recordings.groups)
-        advice = "set data.pattern, or list the files in a manifest with such a column"
+        advice = (
+            "set data.pattern, or list the files in a manifest with such a column; for an array "
+            f"or a column of that name, set data.roles={{{name}: group}}"
+        )
         raise InputError(
             f"{key}: {recordings.title} has no '{name}'; {f'it has {known}' if known else advice}"
         )
