@@ -15,9 +15,11 @@ SPIKEPOD_INLINE U scramble(U x) {
 }
 
 template <class U>
-SPIKEPOD_INLINE U draw(unsigned key, U index) {
+SPIKEPOD_INLINE U draw_each(unsigned key, U index) {
   return scramble(key + index * 0x9e3779b9u);
 }
+
+static SPIKEPOD_INLINE unsigned draw(unsigned key, unsigned index) { return draw_each(key, index); }
 
 // `sample` is the position in the batch.
 static SPIKEPOD_INLINE unsigned dropout_key(unsigned seed, unsigned layer, unsigned sample) {

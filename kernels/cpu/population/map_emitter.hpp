@@ -200,7 +200,7 @@ class MapEmitter {
     Flags kept(const Window& window, Member member) const {
       if (kPlain || !cutoff) return kAllLanes;
       const IndexVec draws =
-          spikepod::draw(key, first_draw + windows.neurons(shelf, window, member));
+          draw_each(key, first_draw + windows.neurons(shelf, window, member));
       return bits_of(above((Vec)((draws >= cutoff) & (IntVec)splat(1)), Vec{}));
     }
   };
