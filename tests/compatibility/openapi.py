@@ -53,6 +53,9 @@ class _Comparison:
     def values(self, where, was, now, sent):
         if (choices := _choices(now)) and not set(_choices(was) or [object()]) <= set(choices):
             yield f"{where} is now only one of {choices}"
+        # The old choices bounded the length of what was sent.
+        if sent and (old := _choices(was)) and all(isinstance(choice, str) for choice in old):
+            was = {"minLength": min(map(len, old)), "maxLength": max(map(len, old))} | was
         for key, tighter in _TIGHTER.items() if sent else ():
             if key in now and (key not in was or tighter(was[key], now[key]) != was[key]):
                 yield f"{where} now has the {key} {now[key]}"
