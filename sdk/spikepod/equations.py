@@ -115,6 +115,7 @@ def parse(
     if potential == "v" and "v" not in known:
         raise EquationError("potential", "is required, as this neuron has no state `v`")
     level = _Reader("potential", potential, known, []).rest(MAX_OPERATIONS - operations)
+    _check_targets(states, update, potential)
     ranges = tuple((name, x) for name, x in parameters.items() if isinstance(x, tuple))
     return Equations(tuple(states), ranges, tuple(statements), level)
 
@@ -126,6 +127,21 @@ def _check_names(states: Sequence[str], parameters: Mapping[str, object]) -> Non
             if name in taken:
                 raise EquationError(key, f"`{name}` is already {taken[name]}: choose another name")
             taken[name] = "a state"
+
+
+def _check_targets(states: Sequence[str], update: Sequence[str], potential: str) -> None:
+    """A misspelt state before `=` would make a temporary, and its statement would do nothing."""
+    spelt, read = {state.lower(): state for state in states}, set(_TOKEN.findall(potential))
+    for index, text in reversed(list(enumerate(update))):
+        target, _, *tokens = _TOKEN.findall(text)
+        unread = target not in states and target not in read
+        if unread and (nearest := get_close_matches(target.lower(), spelt, n=1)):
+            raise EquationError(
+                f"update.{index}",
+                f"at column {text.index(target) + 1} of {text!r}: `{target}` is no state, and "
+                f"nothing reads it; did you mean `{spelt[nearest[0]]}`?",
+            )
+        read.update(tokens)
 
 
 def _count(tree: Tree) -> int:

@@ -63,6 +63,8 @@ def test_precedence_is_pythons(text):
         ("v = v" + "+v" * 140, "more than 128 operations"),
         ("v = " + "(" * 100_000, "at most 300 characters"),
         ("v = __import__('os').getcwd()", "but found '_'"),
+        ("V = v * (1 - s)", "`V` is no state, and nothing reads it; did you mean `v`?"),
+        ("vv = 0", "`vv` is no state, and nothing reads it; did you mean `v`?"),
         ("v = v.real", "but found '.'"),
         ("v = v; } int main() {", "give each statement an item of its own"),
         ('v = v\n#include "x"', "but found '#'"),
@@ -109,6 +111,11 @@ def test_a_fault_points_at_its_statement(statement, message):
 )
 def test_a_neuron_or_a_layer_that_makes_no_sense_is_refused(keys, message):
     assert message in problem_with(**keys)
+
+
+def test_a_temporary_that_is_read_may_look_like_a_state():
+    spec = spec_with(update=["V = 0.5", "v2 = V * v", "v = v2 + I", "vv = v"], potential="vv")
+    assert spec.model.definition("mine").equations({}).variables == ("vv", "v")
 
 
 def test_a_dump_reads_back_and_has_only_the_keys_that_apply():
