@@ -105,6 +105,7 @@ def test_a_fault_points_at_its_statement(statement, message):
         ({"layer": {"parameters": {"gain": [1, 2]}}}, "one number for all neurons"),
         ({"layer": {"neuron": "lif", "parameters": {"beta": 1}}}, "is for neurons from equations"),
         ({"layer": {"parameters": {"gain": 0}}, "update": ["v = I / gain"]}, "divides by zero"),
+        ({"layer": {"parameters": {"gain": 2}}, "update": ["v = I"]}, "gain: would have no effect"),
         ({"layer": {"learn_dynamics": True}, "parameters": {}, "update": ["v = I"]}, "none can be"),
     ],
     ids=lambda x: x[:24] if isinstance(x, str) else "",

@@ -284,6 +284,8 @@ def _faults_with(neuron: Neuron, layer: Layer) -> Iterator[tuple[str, str]]:
             yield f"parameters.{key}", f"{name} has no such parameter; {own}"
         elif fault := parameters[key].fault(value):
             yield f"parameters.{key}", fault
+        elif not neuron.mentions(key):
+            yield f"parameters.{key}", f"would have no effect: no statement of {name} reads it"
     if layer.learn_dynamics and not any(each.range for each in parameters.values()):
         yield "learn_dynamics", f"{name} has no parameter with a `range`, so none can be learned"
     try:

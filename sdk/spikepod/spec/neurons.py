@@ -1,5 +1,6 @@
 """Neurons that a spec defines by their equations. `docs/neurons.md` has the language."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -89,6 +90,10 @@ class Neuron(Section):
     def values(self, overrides: Mapping[str, float | Range]) -> dict[str, float | Range]:
         """Each parameter's value in a layer that overrides some."""
         return {name: overrides.get(name, each.value) for name, each in self.parameters.items()}
+
+    def mentions(self, name: Name) -> bool:
+        """Whether that name stands in a statement or in the potential."""
+        return any(re.search(rf"\b{name}\b", text) for text in (*self.update, self.potential))
 
     def as_written(self, overrides: Mapping[str, float | Range]) -> dict[str, Any]:
         """As it is in such a layer, in the short form that a user would write."""
