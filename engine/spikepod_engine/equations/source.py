@@ -38,24 +38,28 @@ struct $struct {
   };
   static constexpr bool kSpikeFeedsBack = ${feeds_back};
   static constexpr const char* name() { return "$name"; }
-  static SPIKEPOD_INLINE constexpr int kept(int slot) { return ${slots}0; }
+  static SPIKEPOD_INLINE constexpr int kept(int slot) { return ${slots}0 * slot; }
 
   template <class V>
   static ${inlining} void derive(V* p, V threshold) {
+    (void)p, (void)threshold;  // each function reads only what its equations need
 ${derive}  }
 
   template <class V, class S>
   static ${inlining} void forward(V* state, const V* p, V threshold, S spiked, V current) {
+    (void)p, (void)threshold, (void)spiked, (void)current;
 ${forward}  }
 
   template <class V, class S>
   static ${inlining} V backward(V* dstate, V& dspike, const V* before, const V* after,
                                     const V* p, V threshold, S spiked) {
+    (void)dspike, (void)before, (void)after, (void)p, (void)threshold, (void)spiked;
 ${backward}  }
 
   template <class V, class S>
   static ${inlining} void learn(V* dp, const V* dstate, const V* before, const V* after,
                                     const V* p, V threshold, S spiked) {
+    (void)dp, (void)dstate, (void)before, (void)after, (void)p, (void)threshold, (void)spiked;
 ${learn}  }
 };
 """)
