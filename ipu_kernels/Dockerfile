@@ -19,7 +19,11 @@ RUN /opt/uv/bin/uv pip install --no-cache --python /opt/spikepod '/src[postgres]
  && rm -rf /src/build
 
 ENV SPIKEPOD_IPU_PYTHON=python3 SPIKEPOD_IPU_CACHE=/var/cache/spikepod-ipu
-RUN with-poplar python3 /src/ipu_kernels/runner/toolchain.py "$SPIKEPOD_IPU_CACHE"
+# The installed sources, since only they have the neurons that the build generates.
+WORKDIR /opt/spikepod/lib/python3.11/site-packages
+RUN with-poplar python3 spikepod_engine/backends/ipu/native/ipu_kernels/runner/toolchain.py \
+    "$SPIKEPOD_IPU_CACHE"
+WORKDIR /
 
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/spikepod spikepod \
  && chown -R spikepod "$SPIKEPOD_IPU_CACHE"

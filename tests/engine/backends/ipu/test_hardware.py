@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from dataclasses import replace
 from pathlib import Path
 
@@ -182,7 +184,8 @@ def test_the_images_build_step_makes_the_kernels_that_jobs_use(sdk):
     with loaded() as backend:
         step(backend)
     (used,) = Path(sdk["SPIKEPOD_IPU_CACHE"]).iterdir()
-    script = ROOT / "ipu_kernels" / "runner" / "toolchain.py"
+    (script,) = re.findall(r"\S+/toolchain\.py", (ROOT / "ipu_kernels/Dockerfile").read_text())
+    script = Path(sysconfig.get_path("platlib"), script)
     command = [
         ROOT / "ipu_kernels" / "with-poplar",
         sdk["SPIKEPOD_IPU_PYTHON"],
