@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from spikepod.spec import Model
 from spikepod_engine.backends import Setup
 from spikepod_engine.data import TrainingData
 from spikepod_engine.model.graph import Graph, Tensors
@@ -22,6 +23,12 @@ Finding = tuple[str, str]
 
 def _name(index: int) -> str:
     return f"Hidden layer {index} (model.layers.{index})"
+
+
+def check_neurons(model: Model) -> Iterator[Finding]:
+    """Definitions that no layer takes. They are no error, since a sweep picks among them."""
+    for name in sorted(model.neurons.keys() - {layer.neuron for layer in model.layers}):
+        yield f"unused {name}", f"No layer uses model.neurons.{name}: set a layer's `neuron` to it."
 
 
 def check_delays(graph: Graph, weights: Tensors, length: float) -> Iterator[Finding]:

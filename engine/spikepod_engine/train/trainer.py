@@ -184,6 +184,7 @@ class _Run:
         write_atomically(self.folder.spec, dump_spec(self.spec))
         write_atomically(self.folder.split, json.dumps(self.sets.split))
         self._warn(*((text, text) for text in self.sets.warnings))
+        self._warn(*diagnosis.check_neurons(self.spec.model))
 
     def _description(self) -> str:
         graph, sets = self.setup.graph, self.sets

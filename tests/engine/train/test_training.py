@@ -65,6 +65,7 @@ def test_the_warm_up_eases_from_the_exact_gradient(tmp_path):
         ([], 5, "Hidden layer 0 (model.layers.0) is saturated"),
         (["sparsity.max_activity=0.1"], 5, "Raise sparsity.max_activity"),
         (["data.steps=5"], 0.1, "data.steps"),
+        (["model.neurons={mine: {states: [v], update: [v = v + I]}}"], 0.1, "model.neurons.mine"),
     ],
 )
 def test_warnings_say_what_to_change(tmp_path, overrides, weight, warning):
