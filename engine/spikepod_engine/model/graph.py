@@ -42,6 +42,7 @@ class Param:
     transform: Literal["float16"] | None = None  # from the master copy to what products read
     frozen: bool = False  # not `trained`, but only because of `train.freeze`
     longest: int = 0  # a delay's upper bound, in steps
+    bits: int | None = None  # products read it rounded to so many, with a scale for each row
 
     @property
     def size(self) -> int:
@@ -169,6 +170,8 @@ class Connection:
             yield Feature(f"delay: {per}", f"{key}.delay")
         if self.weight.transform:
             yield Feature(f"precision: {self.weight.transform}", "train.precision")
+        if self.weight.bits:
+            yield Feature("weight_bits", "train.weight_bits")
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Network(BaseModel):
     steps: int
     max_activity: float | None = None
     precision: Literal["float32", "float16"] = "float32"
+    weight_bits: int | None = Field(None, ge=2, le=16, exclude_if=is_none)
     # The inputs as a first convolution sees them. Default: one row.
     shape: shapes.Maps | None = Field(None, exclude_if=is_none)
 
@@ -51,6 +52,7 @@ class Network(BaseModel):
             steps=job.data.steps,
             max_activity=job.sparsity.max_activity,
             precision=job.train.precision,
+            weight_bits=job.train.weight_bits,
             shape=shape if job.model.layers[0].conv else None,
         )
 
@@ -137,8 +139,9 @@ class Network(BaseModel):
         return None
 
     def _weight(self, name: str, target: Population, *senders: int) -> Param:
-        transform = None if self.precision == "float32" else self.precision
-        return Param(name, (target.shape[0], *senders), "weight", transform=transform)
+        transform = None if self.precision == "float32" or self.weight_bits else self.precision
+        shape = (target.shape[0], *senders)
+        return Param(name, shape, "weight", transform=transform, bits=self.weight_bits)
 
 
 def _delayed(connection: Connection, key: str, delay: spec.Delay | None) -> Connection:

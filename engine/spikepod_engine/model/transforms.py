@@ -1,6 +1,7 @@
 """From a master weight to the working copy that products read. The gradient passes straight back.
 
-`kernels/cpu/runtime/tensor.hpp` and `kernels/cuda/optimizer.cu` keep such a copy on the device.
+`kernels/cpu/runtime/tensor.hpp` keeps such a copy on the device, and so does
+`kernels/cuda/optimizer.cu` for float16.
 """
 
 import numpy as np
@@ -18,8 +19,31 @@ def working_copy(graph: Graph, weights: Tensors) -> dict[str, Array]:
 
 
 def _transform(param: Param, master: Array) -> Array:
+    if param.bits:
+        return rounded(master, param.bits)
     match param.transform:
         case None:
             return master
         case "float16":
             return master.astype(np.float16)
+
+
+def largest_integer(bits: int) -> int:
+    """Rounded weights are whole multiples of a scale, from minus this to this."""
+    return (1 << bits - 1) - 1
+
+
+def scales(weights: Array, bits: int) -> Array:
+    """For each neuron or channel, the step that makes its largest weight the largest integer."""
+    largest = np.abs(weights, dtype=np.float32).reshape(len(weights), -1).max(1)
+    return np.asarray(np.maximum(largest / largest_integer(bits), np.finfo(np.float32).tiny))
+
+
+def rounded(weights: Array, bits: int) -> Array:
+    """The nearest multiples of the `scales`, ties to even. Rounding these again changes nothing.
+
+    Each operation is in float32, as in the kernels, so that both find the same bits.
+    """
+    scale = scales(weights, bits).reshape(-1, *[1] * (weights.ndim - 1))
+    integers = np.rint(weights.astype(np.float32) / scale) + 0  # the sum makes −0 into 0
+    return np.asarray(integers * scale)

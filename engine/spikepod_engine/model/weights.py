@@ -1,7 +1,7 @@
 """The weights file: a network's tensors, with all that is needed to run it on new recordings."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from spikepod.errors import InputError
 from spikepod_engine.data import Encoding, Legend, Question, Scaling
+from spikepod_engine.model import transforms
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.neurons import Array
@@ -18,6 +19,8 @@ from spikepod_engine.system.files import read_tensors, write_tensors
 
 FILE_NAME = "model.safetensors"
 VERSION = 2
+# Of the tensors that hold rounded weights' scales. They are for other tools: we derive them anew.
+_SCALES = (".weight.scale", ".recurrent.scale")
 
 
 class Metadata(BaseModel):
@@ -59,12 +62,27 @@ class TrainedModel:
             return values
         return np.asarray(values * np.array(self.scaling.deviation) + self.scaling.mean)
 
+    def rounded(self, bits: int | None = None) -> Self:
+        """A copy that holds its weights rounded to `bits`, or else to its own bits, if any."""
+        network = self.network.model_copy(update={"weight_bits": bits or self.network.weight_bits})
+        changed = {
+            name: transforms.rounded(self.weights[name], param.bits)
+            for name, param in network.lower().params.items()
+            if param.bits
+        }
+        return replace(self, network=network, weights=self.weights | changed)
+
     def save(self, path: Path) -> None:
-        """Write the weights file."""
+        """Write the weights file. Rounded weights are saved so, with their scales."""
         metadata = Metadata(
             network=self.network, encoding=self.encoding, classes=self.classes, scaling=self.scaling
         )
-        write_tensors(path, self.weights, metadata.model_dump(mode="json"))
+        scales = {
+            f"{name}.scale": transforms.scales(self.weights[name], param.bits)
+            for name, param in self.graph.params.items()
+            if param.bits
+        }
+        write_tensors(path, self.rounded().weights | scales, metadata.model_dump(mode="json"))
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -85,6 +103,7 @@ def read_weights(path: Path) -> tuple[dict[str, Array], Metadata | None]:
     """The unchecked tensors of a file, or of the one in a run's folder, and our metadata."""
     _refuse_other_formats(path)
     tensors, stored = read_tensors(path / FILE_NAME if path.is_dir() else path, "weights", VERSION)
+    tensors = {name: x for name, x in tensors.items() if not name.endswith(_SCALES)}
     try:
         return tensors, Metadata.model_validate(stored)
     except ValidationError:

@@ -28,7 +28,7 @@ SUPPORTS = (
     | features.BACKPROPAGATION
     | features.MORE_SURROGATES
     | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
-    | {"connection: conv", "pool: sum", "delay: sender", "recurrent_delay"}
+    | {"connection: conv", "pool: sum", "delay: sender", "recurrent_delay", "weight_bits"}
 )
 _INSTEAD = {
     "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",

@@ -43,9 +43,14 @@ class SpikingNetwork(SparseModule):
         max_activity: float | None = None,
         rate_penalty: float = 0,
         target_rate: float = TARGET_RATE,
+        weight_bits: int | None = None,
     ) -> None:
         sparsity = {"grad_threshold": grad_threshold, "max_activity": max_activity}
-        train = {"rate_penalty": rate_penalty, "target_rate": target_rate}
+        train = {
+            "rate_penalty": rate_penalty,
+            "target_rate": target_rate,
+            "weight_bits": weight_bits,
+        }
         super().__init__(inputs, classes, model, task, sparsity, train)
         self._steps: int | None = None  # of its file, or else of the longest input
         self._trained_steps = 0  # of the longest input that a gradient has come from
@@ -89,7 +94,7 @@ class SpikingNetwork(SparseModule):
         """
         trained = open_model(model)
         network = trained.network
-        options = {"max_activity": network.max_activity} | options
+        options = network.model_dump(include={"max_activity", "weight_bits"}) | options
         inputs = network.shape or network.inputs
         module = cls(inputs, network.classes, network.model.model_dump(), **options)
         module._network = module._network.model_copy(update={"precision": network.precision})

@@ -1,6 +1,7 @@
 // A tensor in the kernels' layout, with its gradient and the optimiser's state.
 #pragma once
 
+#include <limits>
 #include <numeric>
 
 #include "split.hpp"
@@ -29,6 +30,7 @@ class Tensor {
   void reserve(Memory& memory, Field field) {
     memory.reserve_zeros(fields_[field], size() * (field == kGradient ? copies_ : 1));
     if (field == kValue && param.half) memory.reserve_zeros(half_, size());
+    if (field == kValue && param.bits) memory.reserve_zeros(rounded_, size());
   }
   void release(Field field) { fields_[field] = {}; }
   void clear_gradient() {
@@ -44,13 +46,16 @@ class Tensor {
   // Calls use(rows) with the slab's working copy: what products read in place of the master.
   template <class Use>
   void with_rows(int slab, Use&& use) const {
-    param.half ? use(const_cast<const Half*>(half_.data()) + slab * slab_size()) : use(value(slab));
+    const size_t first = slab * slab_size();
+    if (param.half) return use(const_cast<const Half*>(half_.data()) + first);
+    use(param.bits ? rounded_.data() + first : value(slab));
   }
 
   // These two convert one slab from and to [neuron][sender].
   void write(Field field, int slab, const float* from) {
     float* rows = fields_[field].data() + slab * slab_size();
     for_each_cell(slab, [&](size_t inner, size_t outer) { rows[inner] = from[outer]; });
+    if (field == kValue && param.bits) round_to_bits(slab);
     if (field != kValue || !param.half) return;
     for (size_t i = slab * slab_size(); i < (slab + 1) * slab_size(); i += kLanes) {
       store_half(&half_[i], load(&fields_[kValue][i]));
@@ -129,10 +134,32 @@ class Tensor {
       total += sum(norm);
     }
     squares_[slab] = total;
+    if (param.bits) round_to_bits(slab);
   }
 
  private:
   size_t size() const { return slabs * slab_size(); }
+
+  // The same operations as `rounded` in the engine's model/transforms.py.
+  void round_to_bits(int slab) {
+    const float *master = value(slab), largest_integer = (1 << (param.bits - 1)) - 1;
+    float* rounded = rounded_.data() + slab * slab_size();
+    Vec scales[kVectors] = {};
+    for (size_t row = 0; row < slab_size(); row += kSlab) {
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
+        scales[q] = larger(magnitude(load(master + row + q * kLanes)), scales[q]);
+      }
+    }
+    const Vec least = splat(std::numeric_limits<float>::min());
+    for (Vec& scale : scales) scale = larger(scale / largest_integer, least);
+    const float lift = 0x1.8p23f;  // adding it pushes out every bit after the point
+    for (size_t row = 0; row < slab_size(); row += kSlab) {
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
+        const size_t i = row + q * kLanes;
+        store(rounded + i, ((load(master + i) / scales[q] + lift) - lift) * scales[q]);
+      }
+    }
+  }
 
   // In squares of 16, so that both layouts are walked a cache line at a time.
   template <class Visit>
@@ -151,6 +178,7 @@ class Tensor {
   std::vector<double> squares_;
   HugeBuffer<float> fields_[kFields];
   HugeBuffer<Half> half_;
+  HugeBuffer<float> rounded_;
 };
 
 using Tensors = std::vector<Tensor*>;

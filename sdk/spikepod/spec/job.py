@@ -99,6 +99,10 @@ class JobSpec(Section):
             raise conflict("train.select", f"{train.select} is no score of task: {self.task}")
         if train.class_weights and regression:
             raise conflict("train.class_weights", "is for task: classification")
+        if train.weight_bits and train.precision == "float16":
+            raise conflict(
+                "train.weight_bits", "rounds the weights, as precision: float16 does too"
+            )
         for key in ("patience", "select"):
             if getattr(train, key) and not self.data.validation:
                 raise conflict(f"train.{key}", "needs a validation set: set data.validation")

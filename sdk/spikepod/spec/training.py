@@ -70,6 +70,8 @@ class Train(Section):
     """The firing rate that the penalty pulls to, and that the starting weights are scaled for."""
     precision: Literal["float32", "float16"] = "float32"
     """The type of the weights in the kernels. Sums and the master copy stay float32."""
+    weight_bits: int | None = Field(None, ge=2, le=16, exclude_if=is_none)
+    """Train through weights that are rounded to this many bits, and save them rounded."""
     init: str | None = Field(None, min_length=1, max_length=4096)
     """Start from a weights file, or from `job:<id>`."""
     freeze: TensorNames | None = Field(None, exclude_if=is_none)

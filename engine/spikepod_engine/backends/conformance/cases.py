@@ -13,6 +13,7 @@ from spikepod.spec.section import Section
 from spikepod_engine.backends.base import State, pack_step, rest_state
 from spikepod_engine.backends.conformance.convolutions import random_stack
 from spikepod_engine.backends.conformance.delays import with_random_delays
+from spikepod_engine.backends.conformance.rounding import with_random_bits
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
@@ -103,7 +104,7 @@ def random_case(
     if stack:
         maps = {"shape": stack.shape, "inputs": math.prod(stack.shape), "max_activity": None}
         network = network.model_copy(update=maps)
-    graph = network.lower()
+    graph = with_random_bits(network, seed, supports).lower()
     if maybe("reduce: none"):
         graph = graph.with_output(reduce="none")
     counts = graph.output.reduce == "sum" and pick(False, True)

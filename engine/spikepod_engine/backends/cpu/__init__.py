@@ -48,7 +48,7 @@ class CpuBackend(Backend):
         | features.CONVOLUTIONS
         | features.EQUATIONS
         | features.MORE_SURROGATES
-        | {"learn_dynamics", "freeze"}
+        | {"learn_dynamics", "freeze", "weight_bits"}
         | features.DELAYS
     )
 

@@ -145,6 +145,7 @@ def _param(param: Param) -> dict[str, Any]:
         "trained": param.trained or param.frozen,
         "frozen": param.frozen,
         "half": param.transform == "float16",
+        "bits": param.bits or 0,
         "kind": structs.DYNAMICS.index(kind),
         "low": low,
         "high": high,

@@ -27,7 +27,7 @@ class ReferenceBackend(Backend):
         | features.CONVOLUTIONS
         | features.EQUATIONS
         | features.MORE_SURROGATES
-        | {"learn_dynamics", "freeze"}
+        | {"learn_dynamics", "freeze", "weight_bits"}
         | features.DELAYS
     )
     margin = np.inf
