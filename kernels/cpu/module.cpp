@@ -66,7 +66,7 @@ void read(nb::handle from, ParamSettings& to) {
   read_keys(from, {"name", "trained", "frozen", "half", "kind", "low", "high"}, to.name, to.trained,
             to.frozen, to.half, kind, to.dynamics.low, to.dynamics.high);
   to.dynamics.kind = Dynamics::Kind(kind);
-  read_keys(from, {"longest", "pace", "bits"}, to.longest, to.pace, to.bits);
+  read_keys(from, {"longest", "pace", "bits", "pruned"}, to.longest, to.pace, to.bits, to.pruned);
 }
 void read(nb::handle from, ConnectionSettings& to) {
   read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);

@@ -24,6 +24,7 @@ struct ParamSettings {
   int longest = 0;  // above 0 for delays, which stay between 0 and this
   float pace = 1;   // a delay's learning rate, over the weights'
   int bits = 0;     // above 0, products read it rounded to so many, with a scale for each neuron
+  bool pruned = false;  // its zeros are absent synapses, which do not train
 };
 
 struct ConnectionSettings {

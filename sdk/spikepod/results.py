@@ -106,6 +106,8 @@ class Summary(BaseModel):
     held_out: dict[str, dict[str, list[str]]] = {}
     # For each tensor of delays, how many of them take 0, 1, … `max` steps.
     delays: dict[str, list[int]] = Field({}, exclude_if=lambda delays: not delays)
+    # For each tensor of a sparse layer, its weights that are not zero, and those of a dense one.
+    synapses: dict[str, tuple[int, int]] = Field({}, exclude_if=lambda synapses: not synapses)
 
     @property
     def val_score(self) -> float | None:

@@ -28,6 +28,7 @@ _STAND_INS |= dict.fromkeys(("delay", "recurrent_delay"), ("max", Delay().max))
 _PLACEHOLDERS = {
     f"{LAYERS}.*.{key}": "none" for key in ("pool.size", "delay.max", "recurrent_delay.max")
 } | {"model.readout.delay.max": "none"}
+_PLACEHOLDERS |= {f"{LAYERS}.*.{key}": "all" for key in ("density", "fan_in")}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from spikepod.spec import JobSpec
     from spikepod_engine.backends import Setup
+    from spikepod_engine.model.graph import Layer
 
 _USUAL_ACTIVITY = 0.05  # of the inputs, where no data tells
 
@@ -147,8 +148,17 @@ def _layers(setup: "Setup", backend: str) -> list[dict[str, Any]]:
             "parameters": sum(param.size for param in layer.params if param.trained),
             "memory_bytes": memory_bytes,
         }
+        | _connectivity(layer)
         for layer, memory_bytes in zip(graph.layers, memory, strict=True)
     ]
+
+
+def _connectivity(layer: "Layer") -> dict[str, Any]:
+    from spikepod_engine.model.connectivity import most_synapses
+
+    if not layer.connection.weight.pruning:
+        return {}
+    return {"synapses": sum(most_synapses(each.weight) for each in layer.connections)}
 
 
 def _layer_table(layers: list[dict[str, Any]]) -> "Table":
@@ -164,15 +174,16 @@ def _layer_table(layers: list[dict[str, Any]]) -> "Table":
         "neurons": "{:,}".format,
         "pooled": sides,
         "parameters": "{:,}".format,
+        "synapses": "{:,}".format,
         "memory_bytes": size_text,
     }
-    keys = [key for key in columns if any(layer[key] for layer in layers)]
+    keys = [key for key in columns if any(layer.get(key) for layer in layers)]
     if all(len(layer["shape"]) == 1 for layer in layers):
         keys.remove("shape")
     headers = [Column(key.removesuffix("_bytes"), justify="right") for key in keys]
     table = Table("layer", *headers, box=None, pad_edge=False)
     for layer in layers:
-        table.add_row(layer["name"], *(columns[k](layer[k]) if layer[k] else "" for k in keys))
+        table.add_row(layer["name"], *(columns[k](x) if (x := layer.get(k)) else "" for k in keys))
     return table
 
 

@@ -32,6 +32,7 @@ RECIPES = choices("loss", "cross_entropy", "count_mse") | choices(
 DENSE_CLASSIFIERS = DENSE_LAYERS | NEURONS | READOUTS | BACKPROPAGATION | RECIPES | {"max_activity"}
 CONVOLUTIONS = choices("connection", "conv") | choices("pool", "sum", "max")
 DELAYS = choices("delay", "sender", "synapse") | {"recurrent_delay"}
+PRUNING = frozenset({"density", "fan_in"})
 EQUATIONS = choices("neuron", "linear equations", "nonlinear equations")
 MORE_SURROGATES = choices("surrogate", "sigmoid", "triangle", "boxcar")
 SEQUENCES = frozenset({"reduce: none", "loss: mse", "variable_length", "streams"})

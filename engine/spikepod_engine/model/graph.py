@@ -27,6 +27,13 @@ class Feature(NamedTuple):
     key: str
 
 
+class Pruning(NamedTuple):
+    """The most weights that a matrix keeps: in all, and into one neuron. Its zeros do not train."""
+
+    total: int | None
+    fan_in: int | None
+
+
 @dataclass(frozen=True)
 class Param:
     """One tensor of the weights file. Its name seeds its first values.
@@ -43,6 +50,7 @@ class Param:
     frozen: bool = False  # not `trained`, but only because of `train.freeze`
     longest: int = 0  # a delay's upper bound, in steps
     bits: int | None = None  # products read it rounded to so many, with a scale for each row
+    pruning: Pruning | None = None
 
     @property
     def size(self) -> int:
@@ -168,6 +176,10 @@ class Connection:
         elif self.delay:
             per = "sender" if len(self.delay.shape) == 1 else "synapse"
             yield Feature(f"delay: {per}", f"{key}.delay")
+        if (pruning := self.weight.pruning) and pruning.total:
+            yield Feature("density", f"{key}.density")
+        if pruning and pruning.fan_in:
+            yield Feature("fan_in", f"{key}.fan_in")
         if self.weight.transform:
             yield Feature(f"precision: {self.weight.transform}", "train.precision")
         if self.weight.bits:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from spikepod import spec
 from spikepod.spec.section import is_none
 from spikepod_engine.model import shapes
+from spikepod_engine.model.connectivity import with_connectivity
 from spikepod_engine.model.graph import (
     Connection,
     Graph,
@@ -71,7 +72,7 @@ class Network(BaseModel):
             recurrence = recurrence and _delayed(
                 recurrence, "recurrent_delay", layer.recurrent_delay
             )
-            layers.append(Layer(connection, population, recurrence))
+            layers.append(with_connectivity(Layer(connection, population, recurrence), layer))
         output = self._output()
         readout = self._readout(output)
         connection = _delayed(self._connection(layers, readout), "delay", self.model.readout.delay)

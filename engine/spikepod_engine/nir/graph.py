@@ -24,6 +24,7 @@ Weights = dict[str, Array]
 
 SUPPORTS = (
     features.DENSE_LAYERS
+    | features.PRUNING
     | features.READOUTS
     | features.BACKPROPAGATION
     | features.MORE_SURROGATES

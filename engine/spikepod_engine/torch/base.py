@@ -12,6 +12,7 @@ from spikepod.spec import Layer, Resources, Sparsity, Train, parse_spec
 from spikepod_engine.backends import Outputs, Setup, Training
 from spikepod_engine.backends.base import rest_state
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model import features
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.starting_weights import draw_weights, initial_weights
@@ -61,6 +62,7 @@ class SparseModule(torch.nn.Module):
         self.firing_rate = []
         self._network = Network.from_spec(spec, inputs=shape, classes=classes)
         self._graph, self._train = self._lower(), spec.train
+        _refuse_sparse_layers(self._graph)
         self._kernels: list[Kernels] = []
         self._axes = AxisCheck()
 
@@ -174,6 +176,15 @@ class SparseModule(torch.nn.Module):
                 f"layer {fired.index(0)} is silent, so it may never learn: call initialise(x) "
                 "with a typical batch first",
                 stacklevel=6,
+            )
+
+
+def _refuse_sparse_layers(graph: Graph) -> None:
+    for name, key in graph.features:
+        if name in features.PRUNING:
+            raise InputError(
+                f"{key}: the PyTorch modules do not prune. Use spikepod.train, or "
+                "torch.nn.utils.prune on the layer's weight"
             )
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import torch
 
 from spikepod.errors import InputError
+from spikepod.spec import Model
 from spikepod_engine.data import Encoding, Scaling
 from spikepod_engine.model.weights import TrainedModel, check_tensors
 from spikepod_engine.torch.base import GRAD_THRESHOLD, MOST_STEPS, TARGET_RATE, SparseModule
@@ -96,7 +97,7 @@ class SpikingNetwork(SparseModule):
         network = trained.network
         options = network.model_dump(include={"max_activity", "weight_bits"}) | options
         inputs = network.shape or network.inputs
-        module = cls(inputs, network.classes, network.model.model_dump(), **options)
+        module = cls(inputs, network.classes, _unpruned(network.model), **options)
         module._network = module._network.model_copy(update={"precision": network.precision})
         module._graph = module._network.lower()
         module._steps, module._encoding = network.steps, trained.encoding
@@ -154,3 +155,15 @@ class SpikingNetwork(SparseModule):
             self._mode_is_loads = False
             text = "load() left this module in eval() mode: call train() to train with its dropout"
             warnings.warn(text, stacklevel=1)
+
+
+def _unpruned(model: Model) -> dict[str, Any]:
+    """The section without `density` and `fan_in`, which the weights' zeros already meet."""
+    section = model.model_dump(exclude={"layers": {"__all__": {"density", "fan_in"}}})
+    if section != model.model_dump():
+        warnings.warn(
+            "the module does not hold this model to its density or fan_in: in training, its "
+            "zeros grow back unless torch.nn.utils.prune masks them",
+            stacklevel=3,
+        )
+    return section

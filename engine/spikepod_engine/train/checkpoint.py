@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from spikepod.errors import InputError
 from spikepod.results import EpochMetrics
@@ -40,6 +40,7 @@ class RunState(BaseModel):
     batch: int = 0  # finished in the epoch under way
     tally: Tally = Tally()  # of those batches
     best_epoch: int = 0
+    pruning_rounds: int = Field(0, exclude_if=lambda done: not done)
     warnings: dict[str, str] = {}
     tuning: dict[str, int] = {}  # the back end's
 

@@ -28,12 +28,13 @@ from spikepod_engine.backends import (
     plan_setup,
     resolve,
 )
+from spikepod_engine.model.connectivity import count_synapses
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.weights import TrainedModel
 from spikepod_engine.system import machine
 from spikepod_engine.system.files import write_atomically
-from spikepod_engine.train import diagnosis, run_folder, tensorboard
+from spikepod_engine.train import diagnosis, pruning, run_folder, tensorboard
 from spikepod_engine.train.checkpoint import Checkpoint, RunState
 from spikepod_engine.train.class_weights import class_weights
 from spikepod_engine.train.confusion import ClassCounts
@@ -253,6 +254,7 @@ class _Run:
             encoding, question = self.sets.encoding, self.sets.legend.question
             shape, busiest = self.spec.data.shape, self.setup.busiest_step
             batch = data.augment(batch, changes, encoding, augment_seed, question, shape, busiest)
+        self._prune((update + 1) / self.schedule.updates)
         training = Training(self.schedule.grad_threshold(update), dropout_seed)
         outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)
@@ -263,6 +265,28 @@ class _Run:
         self.state.batch += 1
         self.observer.progress("training", update + 1, self.schedule.updates)
         tally.seconds += time.perf_counter() - started
+
+    def _prune(self, done: float) -> None:
+        """As far as is due after that share of the run."""
+        if (due := pruning.rounds_due(self.setup.graph, done)) > self.state.pruning_rounds:
+            pruning.prune_to_round(self.backend, due)
+            self.state.pruning_rounds = due
+
+    @property
+    def _still_prunes(self) -> bool:
+        return self.state.pruning_rounds < pruning.rounds_in_all(self.setup.graph)
+
+    def _finish_pruning(self, last: EpochMetrics) -> EpochMetrics:
+        """For a run that ends early. Gives its last epoch with the scores of the pruned weights."""
+        self._warn(pruning.ENDED_EARLY)
+        self._prune(1)
+        if self.sets.validation is None:
+            return last
+        guesses = Guesses()
+        score = self._score(evaluate(self.backend, self.sets.validation, guesses))
+        return last.model_copy(
+            update=self._scores(val=score) | _balanced("val", self._counts(guesses))
+        )
 
     def _check_gradient(self, norm: float, update: int) -> None:
         """A clip has taken an overflow as zero, which a run survives if it is rare."""
@@ -306,7 +330,7 @@ class _Run:
             **self._scores(train=tally.score(self.setup), val=self._score(validation)),
             **_balanced("val", self._counts(guesses) if balances else None),
         )
-        if validation is None:
+        if validation is None or self._still_prunes:
             state.best_epoch = epoch
         elif not self.best or self._rank(metrics) > self._rank(state.history[state.best_epoch - 1]):
             state.best_epoch, self.best = epoch, self.backend.weights()
@@ -354,6 +378,9 @@ class _Run:
     def finish(self) -> Summary:
         """Test the best epoch's weights, and write the model and the summary."""
         state, sets = self.state, self.sets
+        best = state.history[state.best_epoch - 1]
+        if self._still_prunes:
+            best = self._finish_pruning(best)
         weights = self.best or self.backend.weights()
         if not all(np.isfinite(tensor).all() for tensor in weights.values()):
             self._check_finite("model", math.nan, self.schedule.updates)
@@ -370,8 +397,10 @@ class _Run:
             self.pictures.errors(state.best_epoch, split, guesses)
         if counts := self._counts(guesses):
             self._warn(*diagnosis.check_answers(sets, split, counts))
-        best = state.history[state.best_epoch - 1]
         balanced = {f"val_{name}": best[f"val_{name}"] for name in BALANCED_SCORES}
+        model = TrainedModel(
+            network_for(self.spec, sets), weights, sets.encoding, sets.classes, sets.legend.scaling
+        )
         summary = Summary(
             backend=self.backend.name,
             epochs=len(state.history),
@@ -389,15 +418,13 @@ class _Run:
             },
             data_checksum=sets.checksum,
             delays=self.setup.graph.count_delays(weights),
+            synapses=count_synapses(model.graph, model.rounded().weights),
             held_out={
                 role: {key: names[:MAX_HELD_OUT] for key, names in groups.items()}
                 for role, groups in sets.split["held_out"].items()
             },
             **self._scores(val=best.val_score, test=self._score(test)),
             **balanced | _balanced("test" if test else "val", counts),
-        )
-        model = TrainedModel(
-            network_for(self.spec, sets), weights, sets.encoding, sets.classes, sets.legend.scaling
         )
         model.save(self.folder.model)
         write_atomically(self.folder.report, ReportFile.of(sets, guesses).model_dump_json())

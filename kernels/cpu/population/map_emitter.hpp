@@ -199,8 +199,7 @@ class MapEmitter {
     // The lanes that dropout leaves: `dropped_out`, for a vector.
     Flags kept(const Window& window, Member member) const {
       if (kPlain || !cutoff) return kAllLanes;
-      const IndexVec draws =
-          draw_each(key, first_draw + windows.neurons(shelf, window, member));
+      const IndexVec draws = draw_each(key, first_draw + windows.neurons(shelf, window, member));
       return bits_of(above((Vec)((draws >= cutoff) & (IntVec)splat(1)), Vec{}));
     }
   };

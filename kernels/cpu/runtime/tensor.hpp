@@ -89,6 +89,7 @@ class Tensor {
 
   void measure_gradient(int slab) {
     if (param.frozen) return;
+    if (param.pruned) clear_absent(gradient(slab, 0), slab);
     double total = 0;
     for (const float *row = gradient(slab, 0), *end = row + slab_size(); row < end; row += kSlab) {
       Vec squares = {};
@@ -102,6 +103,8 @@ class Tensor {
   // Steps one slab against `gradient`, and clears that.
   void apply(const Update update, int slab, float* gradient) {
     if (param.frozen) return void(std::fill_n(gradient, slab_size(), 0.0f));
+    if (param.pruned) clear_absent(gradient, slab);
+    if (param.pruned && update.adam) clear_absent(&fields_[kMean][slab * slab_size()], slab);
     const size_t first = slab * slab_size();
     float* w = &fields_[kValue][first];
     float* means = update.adam ? &fields_[kMean][first] : w;
@@ -158,6 +161,13 @@ class Tensor {
         const size_t i = row + q * kLanes;
         store(rounded + i, ((load(master + i) / scales[q] + lift) - lift) * scales[q]);
       }
+    }
+  }
+
+  // With no gradient and no momentum, a zero stays zero under every optimiser.
+  void clear_absent(float* field, int slab) const {
+    for (size_t i = 0; i < slab_size(); i += kLanes) {
+      store(field + i, when(above(magnitude(load(value(slab) + i)), Vec{}), load(field + i)));
     }
   }
 

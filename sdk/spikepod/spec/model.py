@@ -109,6 +109,10 @@ class Layer(Section):
     """Delays on the connection into the layer."""
     recurrent_delay: Delay | None = Field(None, exclude_if=is_none)
     """Delays by sender on `recurrent: full`, on top of its one step."""
+    density: float | None = Field(None, gt=0, le=1, exclude_if=is_none)
+    """The share of W's entries, and of R's, that the trained model keeps."""
+    fan_in: int | None = Field(None, ge=1, le=10**9, exclude_if=is_none)
+    """The most inputs of one neuron in the trained model, through W and R together."""
     beta: float = Field(0.95, ge=0, le=1)
     """The membrane's decay a step (`lif`, `cuba`)."""
     alpha: float = Field(0.8, ge=0, le=1)
@@ -173,6 +177,15 @@ class Layer(Section):
         if delay and delay.per != "sender":
             raise ValueError("recurrent delays are by sender only: set `per: sender`")
         return delay
+
+    @field_validator("fan_in")
+    @classmethod
+    def _leave_room_for_recurrence(cls, fan_in: int | None, info: ValidationInfo) -> int | None:
+        if fan_in == 1 and info.data.get("recurrent", "none") != "none":
+            raise ValueError(
+                "a recurrent layer needs 2 or more: one from below, and one of its own"
+            )
+        return fan_in
 
 
 class Readout(Section):

@@ -93,8 +93,8 @@ def test_a_threshold_next_to_zero_is_planned_as_the_exact_gradient():
 def other_value(section, key):
     field = section.model_fields[key]
     default = field.default
-    if key in ("neuron", "parameters"):
-        return {"neuron": "rf", "parameters": {"gain": 1}}[key]
+    if key in (known := {"neuron": "rf", "parameters": {"gain": 1}, "density": 0.5}):
+        return known[key]
     if isinstance(default, bool):
         return not default
     if choices := [x for x in get_args(field.annotation) if isinstance(x, str | int)]:

@@ -11,12 +11,14 @@ from spikepod.spec import Layer, Model, Readout, Resources, Surrogate, Train
 from spikepod.spec.neurons import BUILT_IN, Neuron
 from spikepod.spec.section import Section
 from spikepod_engine.backends.base import State, pack_step, rest_state
+from spikepod_engine.backends.conformance.connectivity import with_random_connectivity
 from spikepod_engine.backends.conformance.convolutions import random_stack
 from spikepod_engine.backends.conformance.delays import with_random_delays
 from spikepod_engine.backends.conformance.rounding import with_random_bits
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.connectivity import prune
 from spikepod_engine.model.freezing import frozen
 from spikepod_engine.model.graph import Graph, Param, Tensors
 from spikepod_engine.model.network import Network
@@ -94,7 +96,7 @@ def random_case(
         neurons=neurons, layers=layers, readout=readout, surrogate=surrogate, layer_delay=pick(0, 1)
     )
     network = Network(
-        model=with_random_delays(model, seed, supports),
+        model=with_random_connectivity(with_random_delays(model, seed, supports), seed, supports),
         inputs=int(rng.integers(1, 2 * largest)),
         classes=pick(2, 3, 5, largest // 2 + 1),
         steps=steps,
@@ -157,6 +159,7 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
             else:
                 spread = 0.15 if len(param.shape) == 1 else param.shape[0] ** -0.5
                 value = rng.normal(0, spread, param.shape)
+            value = prune(param, value) if param.pruning else value
             weights[param.name] = value.astype(np.float32)
         if layer.connection.op == "conv" and neuron.name == "lif":
             _share_leak(weights, layer.population.dynamics[0], rng.spawn(1)[0])

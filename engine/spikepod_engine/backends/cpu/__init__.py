@@ -50,6 +50,7 @@ class CpuBackend(Backend):
         | features.MORE_SURROGATES
         | {"learn_dynamics", "freeze", "weight_bits"}
         | features.DELAYS
+        | features.PRUNING
     )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:

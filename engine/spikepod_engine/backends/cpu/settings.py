@@ -151,4 +151,5 @@ def _param(param: Param) -> dict[str, Any]:
         "high": high,
         "longest": param.longest,
         "pace": 1,
+        "pruned": param.pruning is not None,
     }

@@ -29,6 +29,7 @@ class ReferenceBackend(Backend):
         | features.MORE_SURROGATES
         | {"learn_dynamics", "freeze", "weight_bits"}
         | features.DELAYS
+        | features.PRUNING
     )
     margin = np.inf
 

@@ -38,6 +38,11 @@ class Optimizer:
             name: gradients[name].astype(np.float64) * _stretch(param.dynamics, weights[name])
             for name, param in self._trained.items()
         }
+        absent = {name: weights[name] == 0 for name, p in self._trained.items() if p.pruning}
+        for name, zero in absent.items():  # with no gradient and no momentum, they stay zero
+            gradients[name][zero] = 0
+            if train.optimizer != "sgd":
+                self._moments[f"m.{name}"][zero] = 0
         norm = float(np.sqrt(sum((g**2).sum() for g in gradients.values())))
         scale = 1 if train.clip is None else min(1, train.clip / (norm + 1e-6))
         if train.clip is not None and not np.isfinite(norm):  # it has no direction left
