@@ -22,6 +22,7 @@ def table() -> str:
     for feature in sorted(frozenset().union(*columns.values())):
         cells = ["yes" if feature in supports else "**no**" for supports in columns.values()]
         exported = "yes" if feature in nir_graph.SUPPORTS else "**no**"
+        exported = "on request" if feature in nir_graph.ON_REQUEST else exported
         cells.append("" if feature.startswith(_TRAINING_ONLY) else exported)
         setting, _, value = feature.partition(": ")
         key = (feature not in features.DENSE_CLASSIFIERS, setting, tuple(cells))

@@ -3,14 +3,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spikepod_engine.nir.export import export_nir
+    from spikepod_engine.nir.importer.model import import_nir
     from spikepod_engine.trained.evaluation import evaluate
     from spikepod_engine.trained.prediction import predict
 
-__all__ = ["evaluate", "export_nir", "predict"]
+__all__ = ["evaluate", "export_nir", "import_nir", "predict"]
 
 _MODULES = {
     "evaluate": "trained.evaluation",
     "export_nir": "nir.export",
+    "import_nir": "nir.importer.model",
     "predict": "trained.prediction",
 }
 

@@ -22,10 +22,10 @@ struct ReadoutUnits {
   Surrogate surrogate;
   float slope;
 
-  // u[t], from u[t − 1] and W x[t] + bias.
+  // u[t], from u[t − 1] and W x[t] + bias. `decay` is `beta`, or each unit's own.
   template <class V>
-  SPIKEPOD_INLINE V integrate(V u, V input) const {
-    const V decay = V{} + beta, theta = V{} + threshold;
+  SPIKEPOD_INLINE V integrate(V u, V input, V decay) const {
+    const V theta = V{} + threshold;
     subtract ? LifSubtract::forward(&u, &decay, theta, above(u, theta), gain * input)
              : Lif::forward(&u, &decay, theta, above(u, theta), gain * input);
     return u;
@@ -33,10 +33,10 @@ struct ReadoutUnits {
 
   // ∂L/∂u[t], from ∂L/∂u[t + 1] and the gradient of step t's term. Times `gain`, it is the input's.
   template <class V>
-  SPIKEPOD_INLINE V integrate_backward(V dnext, V u, V dterm) const {
-    if (!spiking) return beta * dnext + dterm;
+  SPIKEPOD_INLINE V integrate_backward(V dnext, V u, V dterm, V decay) const {
+    if (!spiking) return decay * dnext + dterm;
     const V kept = subtract ? dnext : unless(above(u, V{} + threshold), dnext);
-    return beta * kept + dterm * spikepod::surrogate(surrogate, slope, u - threshold);
+    return decay * kept + dterm * spikepod::surrogate(surrogate, slope, u - threshold);
   }
 
   // Of every reduction but kSoftmaxSum.

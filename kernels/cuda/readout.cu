@@ -48,7 +48,7 @@ extern "C" __global__ void readout_forward(float* history, float* __restrict__ v
     float u = before ? before[sample * pitch + unit] : 0;
 #pragma unroll 8
     for (int t = 0; t < span.steps; ++t) {
-      u = r.integrate(u, current[Index(t) * pitch + unit] + bias[unit]);
+      u = r.integrate(u, current[Index(t) * pitch + unit] + bias[unit], r.beta);
       history[Index(t) * pitch + unit] = u;
     }
     if (after) after[sample * pitch + unit] = u;
@@ -112,7 +112,7 @@ extern "C" __global__ void readout_backward(float* __restrict__ dcurrent, float*
         const float dtotal = r.reduce == Reduce::kSoftmaxSum ? kept : *dvalue;
         const float dterm =
             each_step ? dvalue[Index(t) * outputs] : r.fold_backward(dtotal, chosen, t);
-        du = r.integrate_backward(du, kept, share * dterm);
+        du = r.integrate_backward(du, kept, share * dterm, r.beta);
       }
       dcurrent[Index(t) * pitch + unit] = r.gain * du;
       sum += r.gain * du;

@@ -78,7 +78,7 @@ class Reader(ExitStack):
     "pages",
     [
         ["README.md", "docs/python.md", "docs/neurons.md"],
-        ["docs/tutorial.md", "docs/export.md", "docs/snntorch.md"],
+        ["docs/tutorial.md", "docs/export.md", "docs/import.md", "docs/snntorch.md"],
     ],
     ids=["readme", "tutorial"],
 )

@@ -24,10 +24,18 @@ def export(
             metavar="SECONDS", help="Write time constants for an importer that assumes this step."
         ),
     ] = None,
+    allow_subtract: Annotated[
+        bool,
+        typer.Option(
+            "--allow-subtract", help="Take resets by subtraction, of which importers must be told."
+        ),
+    ] = False,
 ) -> None:
     """Write a model as a NIR graph, for other simulators and neuromorphic chips."""
     with reporting() as progress:
-        found = spikepod_engine.export_nir(model, nir, dt=dt, check=check, progress=progress)
+        found = spikepod_engine.export_nir(
+            model, nir, dt=dt, check=check, allow_subtract=allow_subtract, progress=progress
+        )
     print(printable(f"wrote {nir}"))
     if found:
         share = math.floor(10_000 * found.same_spikes / found.spikes) / 10_000

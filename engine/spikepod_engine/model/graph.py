@@ -119,6 +119,8 @@ class Population:
             yield Feature(f"{setting}: {value}", f"{key}.{setting}")
         if self.learns_dynamics:
             yield Feature("learn_dynamics", f"{key}.learn_dynamics")
+        if self.dynamics and self.name == "readout":
+            yield Feature("own_beta", f"{key}.own_beta")
         if self.dropout:
             yield Feature("dropout", f"{key}.dropout")
         if self.cap:

@@ -111,11 +111,13 @@ class Network(BaseModel):
     def _readout(self, output: Output) -> Population:
         readout, shape = self.model.readout, (output.size * output.group,)
         spiking = Lif(threshold=readout.threshold, reset=readout.reset, beta=readout.beta)
+        decay = Param("readout.beta", shape, "dynamics", False, spiking.parameters[0])
         return Population(
             "readout",
             shape,
             spiking if output.spiking else Integrator(beta=readout.beta),
             bias=Param("readout.bias", shape, "bias"),
+            dynamics=(decay,) if readout.own_beta else (),
             gain=1 - readout.beta if readout.normalize else 1,
         )
 

@@ -15,7 +15,7 @@ from spikepod_engine.data import Progress, Samples
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
-from spikepod_engine.nir.graph import build_graph, oblong_kernels, spiking_node
+from spikepod_engine.nir.graph import build_graph, oblong_kernels, spiking_node, subtracting
 from spikepod_engine.nir.replay import logits_of, replay
 from spikepod_engine.system.files import write_atomically
 from spikepod_engine.trained.running import Location, no_progress, open_model, open_samples, run
@@ -41,21 +41,30 @@ def export_nir(
     *,
     dt: float | None = None,
     check: Location | None = None,
+    allow_subtract: bool = False,
     progress: Progress = no_progress,
 ) -> Agreement | None:
     """Write the model as a NIR graph, for steps of `dt` seconds: by default the model's own.
 
     With `check`, replay the file on those recordings, and raise `SpikepodError` if it differs.
+    `allow_subtract` takes resets by subtraction, which only the file's metadata can state.
     """
     if dt is not None and not 1e-9 <= dt <= 1e6:
         raise InputError(f"dt should be seconds a step, from 1e-9 to 1e6, not {dt}")
     trained, target = open_model(model), Path(path).expanduser()
-    graph = build_graph(trained, dt or trained.encoding.dt)
+    graph = build_graph(trained, dt or trained.encoding.dt, allow_subtract)
     _check_target(target)
     samples = None if check is None else open_samples(trained, check, progress)
     content = io.BytesIO()
     nir.write(content, graph)
     write_atomically(target, content.getvalue())
+    if layers := subtracting(trained.graph):
+        warnings.warn(
+            f"NIR cannot state the reset by subtraction of {', '.join(layers)}, so only the file's "
+            "metadata does. `spikepod import` reads that. Any other importer must be told to "
+            "subtract, or it resets to zero and gives other spikes.",
+            stacklevel=2,
+        )
     if oblong := oblong_kernels(trained.graph):
         warnings.warn(
             f"the nir package takes kernels for square, and so gets the size of model.{oblong[0]} "

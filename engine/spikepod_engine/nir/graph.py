@@ -18,6 +18,7 @@ from spikepod_engine.model.graph import Connection, Graph, Pair, Population, who
 from spikepod_engine.model.neurons import Array, Lif
 from spikepod_engine.model.transforms import working_copy
 from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.nir import rounding
 
 Node = Any  # the nir package has no type annotations
 Weights = dict[str, Array]
@@ -28,13 +29,15 @@ SUPPORTS = (
     | features.READOUTS
     | features.BACKPROPAGATION
     | features.MORE_SURROGATES
+    | {"own_beta"}
     | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
     | {"connection: conv", "pool: sum", "delay: sender", "recurrent_delay", "weight_bits"}
 )
+ON_REQUEST = frozenset({"reset: subtract"})
 _INSTEAD = {
     "neuron: adlif": "lif or cuba (NIR has no adaptive neuron)",
     **dict.fromkeys(features.EQUATIONS, "lif or cuba (NIR has no node for equations)"),
-    "reset: subtract": "zero (NIR has no reset by subtraction)",
+    "reset: subtract": "zero (NIR has no reset by subtraction; --allow-subtract exports it anyway)",
     "pool: max": "{kind: sum} (NIR has no max pooling)",
     "delay: synapse": "{per: sender} (NIR has no delay for each synapse)",
     "max_activity": "null (NIR has no cap on a layer's spikes)",
@@ -46,10 +49,10 @@ def spiking_node(index: int) -> str:
     return f"layer{index}.neurons"
 
 
-def build_graph(model: TrainedModel, dt: float) -> Node:
+def build_graph(model: TrainedModel, dt: float, allow_subtract: bool = False) -> Node:
     """The graph that computes as the model does, when it is run in steps of `dt` seconds."""
     graph = model.graph
-    if obstacles := list(_obstacles(graph, model.weights)):
+    if obstacles := list(_obstacles(graph, model.weights, allow_subtract)):
         lines = "".join(f"\n  {line}" for line in obstacles)
         raise InputError(f"NIR cannot express this model. Train it with these settings:{lines}")
     weights = working_copy(graph, model.weights)
@@ -92,11 +95,16 @@ def oblong_kernels(graph: Graph) -> list[str]:
     return [c.target for c in graph.connections if c.op == "conv" and _square_margins(c) is None]
 
 
-def _obstacles(graph: Graph, weights: Weights) -> Iterator[str]:
+def subtracting(graph: Graph) -> list[str]:
+    """The layers that reset by subtraction, which only their nodes' metadata can say."""
+    return [x.population.name for x in graph.layers if x.population.neuron.reset == "subtract"]
+
+
+def _obstacles(graph: Graph, weights: Weights, allow_subtract: bool) -> Iterator[str]:
     for name, key in graph.features:
-        if name not in SUPPORTS:
+        if name not in SUPPORTS and not (allow_subtract and name in ON_REQUEST):
             yield f"{key}: {_INSTEAD.get(name, f'another value (the export lacks `{name}`)')}"
-    for population in (layer.population for layer in graph.hidden):
+    for population in (layer.population for layer in graph.layers):
         ones = {param.name: weights[param.name] == 1 for param in population.dynamics}
         kind = population.neuron.name
         integrates = kind == "lif" and all(map(np.all, ones.values()))
@@ -118,24 +126,22 @@ def _synapses(
         bias = np.zeros_like(gain) if bias is None else bias
         return _convolution(connection, gain[:, None, None, None] * weight, gain * bias)
     matrix = np.diag(weight) if connection.op == "diagonal" else weight
-    scaled = (gain[:, None] * matrix).astype(np.float32)
     if bias is None:
-        return nir.Linear(scaled)
-    return nir.Affine(scaled, (gain * bias).astype(np.float32))
+        return nir.Linear(**rounding.fields_of(weight=gain[:, None] * matrix))
+    return nir.Affine(**rounding.fields_of(weight=gain[:, None] * matrix, bias=gain * bias))
 
 
 def _convolution(connection: Connection, weight: Array, bias: Array) -> Node:
     margins = _square_margins(connection) or [(0, 0), (0, 0)]
     return nir.Conv2d(
         input_shape=connection.source_shape[1:],
-        weight=np.pad(weight, [(0, 0), (0, 0), *margins]).astype(np.float32),
         stride=connection.stride,
         padding=tuple(
             p + before for p, (before, _) in zip(connection.padding, margins, strict=True)
         ),
         dilation=(1, 1),
         groups=1,
-        bias=bias.astype(np.float32),
+        **rounding.fields_of(weight=np.pad(weight, [(0, 0), (0, 0), *margins]), bias=bias),
     )
 
 
@@ -161,6 +167,8 @@ def _neurons(population: Population, weights: Weights, dt: float) -> tuple[Node,
     values = [weights[param.name] for param in population.dynamics]
     spread = [np.broadcast_to(x, shape[::-1]).T.copy() for x in values]
     node, gain = _node(population.neuron, spread or [np.full(shape, population.neuron.beta)], dt)
+    if population.neuron.reset == "subtract":
+        node.metadata["reset"] = "subtract"
     return node, gain.reshape(shape[0], -1)[:, 0]
 
 
@@ -171,7 +179,7 @@ def _node(neuron: Lif, dynamics: list[Array], dt: float) -> tuple[Node, Array]:
         return _cuba(rest[0], beta, neuron.threshold, dt), ones
     if np.isfinite(neuron.threshold):
         return _lif(beta, neuron.threshold, dt)
-    if neuron.beta == 1:
+    if np.all(beta == 1):
         return nir.I(r=ones / dt), ones
     return nir.LI(tau=_steps_of(beta) * dt, r=_steps_of(beta), v_leak=np.zeros_like(beta)), ones
 
@@ -211,6 +219,7 @@ def _notes(model: TrainedModel, dt: float) -> dict[str, Any]:
     output, scaling = model.graph.output, model.scaling
     return ({"scaling": scaling.model_dump_json()} if scaling else {}) | {
         "dt": dt,
+        "reset": "subtract" if subtracting(model.graph) else "zero",
         "steps": model.encoding.steps,
         "reduce": "spike_count" if output.spiking else output.reduce,
         "skip_steps": output.skip_steps,

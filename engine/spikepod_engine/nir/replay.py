@@ -33,7 +33,9 @@ def replay(
             arriving = [passed[source] for source in sources[name]] or [x]
             outputs[name] = _step(node, state, sum(arriving), dt)
             passed[name] = follow[name][:, step] if follow and name in follow else outputs[name]
-            if hasattr(node, "v_reset"):
+            if node.metadata.get("reset") == "subtract":
+                state["owed"] = node.v_threshold * passed[name]
+            elif hasattr(node, "v_reset"):
                 state["v"] = np.where(passed[name], node.v_reset, state["v"])
         yield outputs
 
@@ -74,6 +76,7 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
             state["v"] = state["v"] + dt / node.tau_mem * (node.v_leak - state["v"] + node.r * i)
         case _:
             raise TypeError(f"cannot replay a {type(node).__name__} node")
+    state["v"] = state["v"] - state.get("owed", 0)  # after the leak, as in snnTorch
     return np.asarray(state["v"] > node.v_threshold if hasattr(node, "v_threshold") else state["v"])
 
 

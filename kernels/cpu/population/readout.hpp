@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 
 #include "population.hpp"
 
@@ -13,7 +14,15 @@ class Readout : public Population {
       : Population(settings, settings.layers.size() - 1),
         units_(settings.readout),
         outputs_(settings.outputs()),
-        padded_(ceil_div(split.neurons, kLanes) * kLanes) {}
+        padded_(ceil_div(split.neurons, kLanes) * kLanes) {
+    const auto& dynamics = settings.layers.back().population.dynamics;
+    if (!dynamics.empty()) own_beta_.emplace(dynamics.front(), split, 1);
+  }
+
+  void list_tensors(Tensors& tensors) override {
+    Population::list_tensors(tensors);
+    if (own_beta_) tensors.push_back(&*own_beta_);
+  }
 
   void reserve(Memory& memory, const Pass& pass) override {
     reserve_wave_tiles(memory, pass.wave);
@@ -66,6 +75,9 @@ class Readout : public Population {
   // Whether the terms' gradients need a row for each step.
   bool varies_by_step() const { return each_step() || units_.reduce == Reduce::kSoftmaxSum; }
 
+  Vec beta(int unit) const {
+    return own_beta_ ? load(own_beta_->value(unit / kSlab) + unit % kSlab) : splat(units_.beta);
+  }
   float* state(int sample, State which) const {
     return &states_[(size_t(sample) * kStates + which) * padded_];
   }
@@ -98,10 +110,11 @@ class Readout : public Population {
   void integrate(const Wave& wave, int sample) {
     const ReadoutUnits units = units_;
     for (int unit = 0; unit < padded_; unit += kLanes) {
+      const Vec decay = beta(unit);
       Vec u = load(state(sample, kMembrane) + unit);
       float* at = cell(wave, sample, 0, unit);
       for (int t = wave.steps(sample); t > 0; --t, at += kSlab) {
-        store(at, u = units.integrate(u, load(at)));
+        store(at, u = units.integrate(u, load(at), decay));
       }
       store(state(sample, kMembrane) + unit, u);
     }
@@ -172,11 +185,12 @@ class Readout : public Population {
     for (int unit = 0; unit < padded_; unit += kLanes) {
       const Vec dtotal = load(dtotals + unit), chosen = load(state(sample, kChosenStep) + unit);
       float* membranes = cell(wave, sample, 0, unit);
+      const Vec decay = beta(unit);
       Vec du = {};
       for (size_t t = wave.steps(sample); t-- > 0;) {
         const Vec dterm =
             by_step ? load(dterms + t * padded_ + unit) : units.fold_backward(dtotal, chosen, t);
-        du = units.integrate_backward(du, load(membranes + t * kSlab), dterm);
+        du = units.integrate_backward(du, load(membranes + t * kSlab), dterm, decay);
         store(membranes + t * kSlab, units.gain * du);
       }
     }
@@ -187,6 +201,7 @@ class Readout : public Population {
 
   const ReadoutUnits& units_;
   const int outputs_, padded_;
+  std::optional<Tensor> own_beta_;  // never trained
   Buffer<float> states_;
 };
 

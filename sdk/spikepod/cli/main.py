@@ -49,7 +49,7 @@ _GROUP_HELP = {
 _PANELS = {
     **dict.fromkeys(("demo", "serve", "worker", "workers", "token"), "Running the service"),
     **dict.fromkeys(("train", "predict", "evaluate", "export", "plan", "bench"), "On this machine"),
-    **dict.fromkeys(("report", "neuron", "cache"), "On this machine"),
+    **dict.fromkeys(("import", "report", "neuron", "cache"), "On this machine"),
 }
 
 

@@ -195,6 +195,8 @@ class Readout(Section):
     """Leaky integrators that never spike, or `lif` neurons whose spikes are counted."""
     beta: float = Field(0.95, ge=0, le=1)
     """The membrane's decay a step."""
+    own_beta: bool = Field(False, exclude_if=not_)
+    """Give each unit a fixed decay of its own, which `train.init` can set as `readout.beta`."""
     reduce: Literal["mean", "max", "last", "softmax_sum", "none"] = "mean"
     """How the membranes over time become the output (`leaky`). `none` answers at every step."""
     normalize: bool = False

@@ -34,6 +34,7 @@ class Case:
     seed: int
     input_density: float = 0.2
     lr: float = 0.05
+    network: Network | None = None  # that a random graph began as
 
 
 def random_case(
@@ -89,6 +90,7 @@ def random_case(
         skip_steps=pick(0, steps // 3),
         population=pick(1, 3),
         threshold=pick(0.5, 1),
+        own_beta="own_beta" in supports and seed % 5 == 4,  # which draws nothing from `rng`
     )
     surrogate = Surrogate(kind=choices_of(Surrogate, "kind", "surrogate"), slope=pick(2, 10))
     neurons = {"drawn": neuron} if neuron else {}
@@ -106,7 +108,8 @@ def random_case(
     if stack:
         maps = {"shape": stack.shape, "inputs": math.prod(stack.shape), "max_activity": None}
         network = network.model_copy(update=maps)
-    graph = with_random_bits(network, seed, supports).lower()
+    network = with_random_bits(network, seed, supports)
+    graph = network.lower()
     if maybe("reduce: none"):
         graph = graph.with_output(reduce="none")
     counts = graph.output.reduce == "sum" and pick(False, True)
@@ -122,7 +125,7 @@ def random_case(
     )
     setup = Setup(_partly_frozen(graph, seed, supports), steps, train, resources)
     setup = replace(setup, own_lengths=maybe("variable_length"), carries_state=maybe("streams"))
-    return Case(setup, pick(None, 0.9, 0.5, -0.25), seed, input_density=pick(0.02, 0.2, 0.7))
+    return Case(setup, pick(None, 0.9, 0.5, -0.25), seed, pick(0.02, 0.2, 0.7), network=network)
 
 
 def _partly_frozen(graph: Graph, seed: int, supports: Set[str]) -> Graph:

@@ -45,6 +45,7 @@ class CpuBackend(Backend):
     supports = (
         features.DENSE_CLASSIFIERS
         | features.SEQUENCES
+        | {"own_beta"}
         | features.CONVOLUTIONS
         | features.EQUATIONS
         | features.MORE_SURROGATES

@@ -24,6 +24,7 @@ class ReferenceBackend(Backend):
     supports = (
         features.DENSE_CLASSIFIERS
         | features.SEQUENCES
+        | {"own_beta"}
         | features.CONVOLUTIONS
         | features.EQUATIONS
         | features.MORE_SURROGATES

@@ -162,14 +162,15 @@ class Readout(_Neurons):
     def __init__(self, graph: Graph, weights: dict[str, Array]) -> None:
         super().__init__(graph.readout.population, weights)
         self.output, self.surrogate = graph.output, graph.surrogate
+        own = [weights[param.name] for param in self.population.dynamics]
+        self.beta = own[0] if own else np.array(self.neuron.beta)
 
     def forward(self, synaptic: Array, start: State, lengths: Lengths) -> Array:
         """The graph's output."""
         self._begin(synaptic, start, lengths)
-        beta = [np.array(self.neuron.beta)]
         for t in range(synaptic.shape[1]):
             s = self._spiked(t)
-            self.states.append(self.neuron.step(self.states[t], beta, self.current[:, t], s))
+            self.states.append(self.neuron.step(self.states[t], [self.beta], self.current[:, t], s))
         u = self._membranes()
         trace = (u > self.neuron.threshold) * 1.0 if self.output.spiking else u
         self.reduction = Reduction(self.output, trace, lengths)
@@ -186,5 +187,5 @@ class Readout(_Neurons):
             du = du * formulas.surrogate(self.surrogate, self._membranes() - self.neuron.threshold)
         for t in reversed(range(1, du.shape[1])):
             kept = 1 - self._spiked(t) * (self.neuron.reset == "zero")
-            du[:, t - 1] += self.neuron.beta * kept * du[:, t]
+            du[:, t - 1] += self.beta * kept * du[:, t]
         return self._synaptic_gradient(du, gradients)
