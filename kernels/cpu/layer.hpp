@@ -54,7 +54,6 @@ class Layer {
 
   void backward(const Pass& pass) {
     const Split& split = population_.split;
-    const Tensor& bias = population_.bias;
     population_.begin_backward(pass);
     connection_->begin_backward(pass, x_);
     pass.run(split.shares * split.copies, [&](int task, Scratch& scratch) {
@@ -62,7 +61,6 @@ class Layer {
       for (int slab = task / split.copies; slab < split.slabs; slab += split.shares) {
         for (int block = copy; block < pass.wave.blocks; block += split.copies) {
           const float* tile = population_.dcurrents(pass, slab, block, copy, scratch);
-          if (bias.param.trained) add_rows(bias.gradient(slab, copy), tile, pass.wave.rows(block));
           connection_->backward(tile, pass, x_, slab, block, copy, scratch);
         }
         connection_->end_backward(pass, slab, scratch);
@@ -73,14 +71,6 @@ class Layer {
   }
 
  private:
-  static void add_rows(float* out, const float* tile, size_t rows) {
-    Vec total[kVectors] = {};
-    for (const float* end = tile + rows * kSlab; tile < end; tile += kSlab) {
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) total[q] += load(tile + q * kLanes);
-    }
-    for (int q = 0; q < kVectors; ++q) store(out + q * kLanes, load(out + q * kLanes) + total[q]);
-  }
-
   Signal& x_;
   std::unique_ptr<Connection> connection_;
   Population& population_;

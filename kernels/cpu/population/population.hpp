@@ -28,8 +28,10 @@ class Population {
   // The next layer's backward pass is done.
   virtual void begin_backward(const Pass& pass) = 0;
   // A block's tile of ∂L/∂I. Adds the block's part to one copy of the tensors' gradients.
-  virtual const float* dcurrents(const Pass& pass, int slab, int block, int /*copy*/, Scratch&) {
-    return wave_tile(pass.wave, slab, pass.wave.begin(block));
+  virtual const float* dcurrents(const Pass& pass, int slab, int block, int copy, Scratch&) {
+    const float* tile = wave_tile(pass.wave, slab, pass.wave.begin(block));
+    if (bias.param.trained) add_rows(bias.gradient(slab, copy), tile, pass.wave.rows(block));
+    return tile;
   }
   // Every task of the backward pass is done.
   virtual void finish_backward() {}
@@ -53,6 +55,14 @@ class Population {
   const int index_;
 
  private:
+  static void add_rows(float* out, const float* tile, size_t rows) {
+    Vec total[kVectors] = {};
+    for (const float* end = tile + rows * kSlab; tile < end; tile += kSlab) {
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) total[q] += load(tile + q * kLanes);
+    }
+    for (int q = 0; q < kVectors; ++q) store(out + q * kLanes, load(out + q * kLanes) + total[q]);
+  }
+
   HugeBuffer<float> wave_tiles_;
 };
 

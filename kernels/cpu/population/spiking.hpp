@@ -121,8 +121,8 @@ class Spiking : public Population {
   const float* dcurrents(const Pass& pass, int slab, int block, int copy,
                          Scratch& scratch) override {
     const Wave& wave = pass.wave;
-    const float* tile = full() ? wave_tile(wave, slab, wave.begin(block))
-                               : backward_slab(pass, slab, block, scratch);
+    const float* tile = full() ? Population::dcurrents(pass, slab, block, copy, scratch)
+                               : backward_slab(pass, slab, block, copy, scratch);
     if (recurrent_) recurrent_->add_gradient(tile, pass, out.signal, slab, block, copy, scratch);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       if (!recurrent_ || delays() || pass.carried.empty()) break;
@@ -297,11 +297,14 @@ class Spiking : public Population {
     }
   }
 
-  const float* backward_slab(const Pass& pass, int slab, int block, Scratch& scratch) {
+  const float* backward_slab(const Pass& pass, int slab, int block, int copy, Scratch& scratch) {
     const Wave& wave = pass.wave;
     float *tile = scratch.tile.data(), *slopes = feeds_back() ? scratch.slopes.data() : nullptr;
-    std::fill_n(tile, wave.rows(block) * kSlab, 0);
-    if (slopes) std::fill_n(slopes, wave.rows(block) * kSlab, 0);
+    float unused[kSlab] = {};
+    for (Emitter::Set set : {Emitter::kFired, Emitter::kListed}) {  // the sweeps read them backward
+      const Bits* words = out.bits(set, slab, wave.begin(block));
+      for (size_t row = 0; row < wave.rows(block); row += 8) __builtin_prefetch(words + row);
+    }
     scatter(pass, tile, slopes, slab, block, scratch);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       const size_t first = wave.row(block, sample) * kSlab;
@@ -311,8 +314,11 @@ class Spiking : public Population {
       sweep.steps = wave.steps(sample);
       sweep.history = history(pass, slab, sample);
       sweep.fired = out.bits(Emitter::kFired, slab, sample) - 1;
+      sweep.listed = out.bits(Emitter::kListed, slab, sample);
+      sweep.dbias = bias.param.trained ? bias.gradient(slab, copy) : unused;
       sweep.dparameters = learns(pass) ? ddynamics(slab, block) : nullptr;
       kernel_.sweep_back(neurons_[slab], sweep);
+      std::fill_n(sweep.tile + size_t(sweep.steps) * kSlab, kSlab, 0);
     }
     return tile;
   }

@@ -21,6 +21,8 @@ struct BackwardSweep {
   const float* slopes;   // ∂s/∂v; null unless spikes feed back
   const float* history;  // from the row before the first step on
   const Bits* fired;     // from the step before the first on
+  const Bits* listed;    // the cells of `tile` and `slopes` that count; the others hold anything
+  float* dbias;          // added to
   float* dparameters;    // added to; null unless learning dynamics
   float wake;
   int steps;
@@ -68,29 +70,32 @@ void sweep_backward(const SlabOfNeurons& slab, const BackwardSweep& sweep) {
   const BackwardSweep s = sweep;
   float* const dparameters = kPlain ? nullptr : s.dparameters;
   const size_t history_row = (dparameters ? Neuron::kKeptToLearn : Neuron::kKept) * kSlab;
-  Vec dstate[kVectors][kStates], feedback[kVectors];
+  Vec dstate[kVectors][kStates], feedback[kVectors], dbias[kVectors] = {};
   SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
     for (int k = 0; k < kStates; ++k) dstate[q][k] = load(s.carry + k * kSlab + q * kLanes);
     feedback[q] = load(s.carry + kStates * kSlab + q * kLanes);
   }
   for (size_t t = s.steps; t-- > 0;) {
-    const Bits fired = s.fired[t];
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
       const int lane = q * kLanes;
-      const Mask spiked = mask_of(fired >> lane);
-      dstate[q][0] += load(s.tile + t * kSlab + lane);
-      if (!kPlain && s.slopes) dstate[q][0] += load(s.slopes + t * kSlab + lane) * feedback[q];
+      const Mask spiked = load_mask(s.fired + t, lane), counts = load_mask(s.listed + t, lane);
+      dstate[q][0] += when(counts, load(s.tile + t * kSlab + lane));
+      if (!kPlain && s.slopes) {
+        dstate[q][0] += when(counts, load(s.slopes + t * kSlab + lane)) * feedback[q];
+      }
       feedback[q] = Vec{};
       Vec dcurrent = undo_step<Neuron>(dstate[q], feedback[q], neurons, lane, spiked,
                                        s.history + t * history_row, kSlab, dparameters);
       if (!kPlain) dcurrent = when(mask_of(neurons.present >> lane), dcurrent + s.wake);
       if (!kPlain && neurons.self) feedback[q] += load(neurons.self + lane) * dcurrent;
       store(s.tile + t * kSlab + lane, dcurrent);
+      dbias[q] += dcurrent;
     }
   }
   SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
     for (int k = 0; k < kStates; ++k) store(s.carry + k * kSlab + q * kLanes, dstate[q][k]);
     store(s.carry + kStates * kSlab + q * kLanes, feedback[q]);
+    store(s.dbias + q * kLanes, load(s.dbias + q * kLanes) + dbias[q]);
   }
 }
 

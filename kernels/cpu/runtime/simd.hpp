@@ -128,6 +128,17 @@ SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {
 #endif
 }
 
+// The same from memory. GCC would go by a general register, which costs the vector units a turn.
+SPIKEPOD_SIMD Mask load_mask(const Bits* word, int lane) {
+#if defined(__AVX512F__)
+  Mask mask;
+  asm("kmovw %1, %0" : "=k"(mask) : "m"(reinterpret_cast<const char(*)[2]>(word)[lane / kLanes]));
+  return mask;
+#else
+  return mask_at(*word, lane);
+#endif
+}
+
 // In each four lanes: a₀ + a₁, a₂ + a₃, b₀ + b₁ and b₂ + b₃.
 SPIKEPOD_SIMD Vec add_pairs(Vec a, Vec b) {
 #if defined(__AVX512F__)
