@@ -13,7 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.manual import put_table
+import numpy as np
+
+from benchmarks.manual import put_table, spread
 from benchmarks.speed.jobs import random_job
 from benchmarks.speed.runners import Runner
 from spikepod.spec import Layer, load_spec, parse_spec
@@ -25,7 +27,7 @@ from spikepod_engine.commands.neuron_response import describe_built_in
 from spikepod_engine.model.network import Network, neuron_of
 from spikepod_engine.train import trainer
 
-ACTIVITY = 0.05
+ACTIVITY, ROUNDS = 0.05, 5
 CASES = {
     "`lif`": {"neuron": "lif"},
     "`adlif`": {"neuron": "adlif"},
@@ -41,8 +43,8 @@ def two_layers(**keys: Any) -> str:
     return f"model.layers={json.dumps([{'size': 256, 'dropout': 0} | keys] * 2)}"
 
 
-def against_built_in(keys: dict[str, Any], steps: int) -> tuple[float, float, float]:
-    """A step's seconds, built in and written, by turns on the same weights; and the first use's."""
+def against_built_in(keys: dict[str, Any], steps: int) -> tuple[np.ndarray, float]:
+    """Each round's ms a step, built in and written, by turns; and the first use's seconds."""
     spec = load_spec(workload.HEADLINE_SPEC, [two_layers(**keys)])
     copy = describe_built_in(neuron_of(spec.model, Layer(**keys)))
     own = [f"model.neurons.copy={json.dumps(copy)}", two_layers(**keys | {"neuron": "copy"})]
@@ -58,27 +60,28 @@ def against_built_in(keys: dict[str, Any], steps: int) -> tuple[float, float, fl
     times: list[list[float]] = [[], []]
     for backend in backends:
         backend.load(weights, {})
-    for _ in range(steps):
+    for _ in range(ROUNDS * steps):
         for backend, own_times in zip(backends, times, strict=True):
             for _ in range(2):  # the first brings its memory back into the cache
                 started = time.perf_counter()
                 backend.step(batch, Training(0.9), workload.LEARNING_RATE)
             own_times.append(time.perf_counter() - started)
-    return statistics.median(times[0]), statistics.median(times[1]), first_use
+    return 1000 * np.median(np.reshape(times, (2, ROUNDS, steps)), axis=2), first_use
 
 
 def speed_rows(folder: Path, peers: Path, steps: int) -> Iterator[list[str]]:
-    yield ["written in a spec", "ms a step", "against", "its ms", "time over its", "first use, s"]
+    yield ["written in a spec", "ms a step", "against", "its ms", "times as fast", "first use, s"]
     for name, keys in CASES.items():
         os.environ["SPIKEPOD_HOME"] = tempfile.mkdtemp(dir=folder)
-        theirs, ours, first = against_built_in(keys, steps)
-        figures = f"{1000 * theirs:.2f}", f"{ours / theirs:.2f}"
-        yield [name, f"{1000 * ours:.2f}", "built in", *figures, f"{first:.1f}" * (first > 0.1)]
+        (theirs, ours), first = against_built_in(keys, steps)
+        figures = f"{np.median(theirs):.2f}", spread(theirs / ours, ".2f")
+        yield [name, f"{np.median(ours):.2f}", "built in", *figures, f"{first:.1f}" * (first > 0.1)]
     runner, job = Runner(peers), random_job(folder, ACTIVITY, [two_layers(neuron="izhikevich")])
     runner.check(job, ["jax"])
-    ms = runner.compare(job, ["jax"])
-    ratio = f"1 / {ms['jax'] / ms['spikepod']:.1f}"
-    yield ["`izhikevich`", f"{ms['spikepod']:.2f}", "JAX", f"{ms['jax']:.1f}", ratio, ""]
+    rounds = [runner.compare(job, ["jax"]) for _ in range(ROUNDS)]
+    ours, theirs = (np.array([ms[name] for ms in rounds]) for name in ("spikepod", "jax"))
+    figures = f"{np.median(theirs):.1f}", spread(theirs / ours, ".1f")
+    yield ["`izhikevich`", f"{np.median(ours):.2f}", "JAX", *figures, ""]
 
 
 def accuracy_rows(folder: Path, digits: Path, seeds: int) -> Iterator[list[str]]:
@@ -98,7 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.equations", description=__doc__)
     parser.add_argument("--peers", type=Path, help="their environment; with it, speed is measured")
     parser.add_argument("--digits", type=Path, help="a folder with train.h5 and test.h5")
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=20, help="of a round")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--write", action="store_true", help="put the tables in docs/neurons.md")
     args = parser.parse_args()

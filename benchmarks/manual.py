@@ -1,6 +1,7 @@
 """Puts a benchmark's tables and plots into the manual."""
 
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from matplotlib.figure import Figure
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 FIGURES = DOCS / "figures"
 COLOURS = ("#4f46e5", "#0d9488", "#d97706", "#64748b")
+
+
+def spread(values: Sequence[float], form: str) -> str:
+    """The median, and the range."""
+    return f"{statistics.median(values):{form}} ({min(values):{form}}–{max(values):{form}})"
 
 
 def put_table(page: str, name: str, rows: Iterable[Sequence[str]]) -> None:

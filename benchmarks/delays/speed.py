@@ -4,7 +4,6 @@ python -m benchmarks.delays.speed [--peers .venv-peers] [--rounds 7] [--write]
 """
 
 import argparse
-import statistics
 import subprocess
 import tempfile
 import time
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from benchmarks.manual import put_table
+from benchmarks.manual import put_table, spread
 from benchmarks.speed.runners import Runner
 from spikepod.spec import JobSpec, load_spec
 from spikepod_engine.backends import Setup, Training
@@ -96,11 +95,13 @@ def main() -> None:
     options = parser.parse_args()
     trainers = [Trainer(spec_for(delay, options.set)) for delay in KINDS.values()]
     rounds = [[each.step_ms() for each in trainers] for _ in range(options.rounds)]
-    ours = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    ours = np.transpose(rounds)
     dense = dcls_ms(Runner(options.peers.absolute()).python, trainers[-1], options.rounds)
     rows = [("delays", "ms a step", "times the time of none", "times as fast as `dcls`")]
-    for kind, ms in zip([*KINDS, "`dcls`, 25 taps"], [*ours, dense], strict=True):
-        rows.append((kind, f"{ms:,.1f}", f"{ms / ours[0]:.2f}", f"{dense / ms:.0f}"))
+    for kind, ms in zip(KINDS, ours, strict=True):
+        slowdown = spread(ms / ours[0], ".2f") if KINDS[kind] else ""
+        rows.append((kind, spread(ms, ".1f"), slowdown, spread(dense / ms, ".0f")))
+    rows.append(("`dcls`, 25 taps", f"{dense:,.0f}", "", ""))
     print(*(" | ".join(row) for row in rows), sep="\n")
     if options.write:
         put_table("delays.md", "delay-speed", rows)

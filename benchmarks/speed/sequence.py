@@ -7,7 +7,6 @@ The peers have it easier: they validate on nothing, and JAX has no dropout, clip
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.manual import DOCS, put_table
+from benchmarks.manual import DOCS, put_table, spread
 from benchmarks.speed.jobs import Job, save_spec
 from benchmarks.speed.report import PEERS
 from benchmarks.speed.runners import Runner
@@ -23,6 +22,8 @@ from spikepod.spec import load_spec
 
 _TRAINERS = ("spikepod", "jax", "snntorch")
 _WARM_EPOCHS = 20
+# Over a whole recording, a spike that rounding flips sends a recurrent layer down another path.
+_CHECKED_STEPS = 200
 
 
 def warmed_job(recordings: Path, folder: Path) -> Job:
@@ -37,8 +38,12 @@ def warmed_job(recordings: Path, folder: Path) -> Job:
     return job.changed(f"train.init={folder / 'warm/model.safetensors'}", "train.lr=1e-9")
 
 
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}}–{max(values):{form}})"
+def checked_job(job: Job) -> Job:
+    """The start of each recording, without what JAX lacks."""
+    arrays, data = np.load(job.spec.data.source), job.file.with_name("start.npz")
+    np.savez(data, **{name: array[:, :_CHECKED_STEPS] for name, array in arrays.items()})
+    settings = [f"data.source={data}", f"data.steps={_CHECKED_STEPS}"]
+    return job.changed(*settings, "model.layers.*.dropout=0", "train.rate_penalty=0")
 
 
 def main() -> None:
@@ -51,8 +56,8 @@ def main() -> None:
     runner, seconds = Runner(args.peers.absolute()), {name: [] for name in _TRAINERS}
     with tempfile.TemporaryDirectory() as folder:
         job = warmed_job(args.recordings, Path(folder))
-        plain = job.changed("model.layers.*.dropout=0", "train.rate_penalty=0")
-        print(f"gradients agree within {runner.check(plain, _TRAINERS[1:]):.2%}", flush=True)
+        gap = runner.check(checked_job(job), _TRAINERS[1:])
+        print(f"gradients agree within {gap:.2%}", flush=True)
         for number in range(args.rounds):
             for name in _TRAINERS[: 2 if number else 3]:  # snnTorch is far the slowest
                 until = {} if name == "spikepod" else {"until": lambda run: len(run.ends) > 1}
