@@ -132,7 +132,7 @@ SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {
 SPIKEPOD_SIMD Mask load_mask(const Bits* word, int lane) {
 #if defined(__AVX512F__)
   Mask mask;
-  asm("kmovw %1, %0" : "=k"(mask) : "m"(reinterpret_cast<const char(*)[2]>(word)[lane / kLanes]));
+  asm("kmovw %1, %0" : "=k"(mask) : "m"(reinterpret_cast<const char (*)[2]>(word)[lane / kLanes]));
   return mask;
 #else
   return mask_at(*word, lane);
