@@ -1,6 +1,6 @@
 """Times a training step without delays, with each kind, and in the dense form of `dcls`.
 
-python -m benchmarks.delays.speed [--peers .venv-peers] [--rounds 7] [--write]
+python -m benchmarks.delays.speed [--peers .venv-peers] [--rounds 25] [--write]
 """
 
 import argparse
@@ -23,7 +23,8 @@ from spikepod_engine.model.network import Network
 
 INPUTS, CLASSES, ACTIVITY = 140, 20, 0.05
 _LAYER = "{size: 256, dropout: 0}"
-_SECONDS = 1.0  # that each kind runs for in a round
+_SECONDS = 0.25  # that each kind runs for in a round
+_DCLS_STEPS = 7
 KINDS = {
     "none": None,
     "by sender, fixed": "{max: 24, learn: false}",
@@ -89,14 +90,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--peers", type=Path, default=".venv-peers", help="their environment; made if missing")
-    add("--rounds", type=int, default=7)
+    add("--rounds", type=int, default=25)
     add("--set", action="append", default=[], help="change the workload's spec")
     add("--write", action="store_true", help="put the table in docs/delays.md")
     options = parser.parse_args()
     trainers = [Trainer(spec_for(delay, options.set)) for delay in KINDS.values()]
     rounds = [[each.step_ms() for each in trainers] for _ in range(options.rounds)]
     ours = np.transpose(rounds)
-    dense = dcls_ms(Runner(options.peers.absolute()).python, trainers[-1], options.rounds)
+    dense = dcls_ms(Runner(options.peers.absolute()).python, trainers[-1], _DCLS_STEPS)
     rows = [("delays", "ms a step", "times the time of none", "times as fast as `dcls`")]
     for kind, ms in zip(KINDS, ours, strict=True):
         slowdown = spread(ms / ours[0], ".2f") if KINDS[kind] else ""
