@@ -141,9 +141,12 @@ class Head:
     def has_row_names(self, separator: str, header: int) -> bool:
         """R's write.table starts each row with its name, for which the header has no cell."""
         rows = self.rows[separator]
-        below, width = {n: cells for n, cells in rows.items() if n > header}, len(rows[header])
-        if {len(cells) for cells in below.values()} != {width + 1}:
+        width = len(rows[header])
+        if max(rows) == header or any(
+            len(row) != width + 1 for n, row in rows.items() if n > header
+        ):
             return False
+        below = {n: cells for n, cells in rows.items() if n > header}
         first = self.lines[min(below)]
         if [cells[0] for cells in below.values()] == [str(n + 1) for n in range(len(below))]:
             return first.startswith('"') or (separator != "," and len(below) > 1)
@@ -226,7 +229,6 @@ def _header_score(cells: list[str], separator: str) -> int:
 
 def _is_units(cells: list[str]) -> bool:
     """Whether the row below the header holds units."""
-    marks = [
-        cell for cell in cells if unit_named(cell) or cell.startswith(("(", "[")) or cell == "-"
-    ]
-    return bool(marks) and not any(re.search(r"[\d./]", cell) for cell in cells)
+    return not re.search(r"[\d./]", "".join(cells)) and any(
+        unit_named(cell) or cell.startswith(("(", "[")) or cell == "-" for cell in cells
+    )

@@ -1,7 +1,9 @@
 """Readers of file formats, chosen by content. Each imports its libraries when first used."""
 
 import re
+import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from spikepod.sources.faults import BadData, naming_file
 from spikepod.sources.text import is_text
@@ -28,6 +30,10 @@ _KNOWN = (
     "HDF5, NWB, a MAT-file, NumPy, AEDAT, Prophesee EVT or DAT, N-MNIST, a CSV or TSV table, WAV, "
     "FLAC or an image"
 )
+# A small table is hundreds of short NumPy calls. Threads that read two at once spend more time
+# handing each other the GIL than they save.
+_SMALL_TABLE = 1 << 17  # bytes
+_small_tables = threading.Lock()
 
 
 def tasks(file: File, context: Context) -> Iterator[Task]:
@@ -40,6 +46,7 @@ def tasks(file: File, context: Context) -> Iterator[Task]:
             raise BadData("is empty")
         if re.search(r"\.(xls[xm]?|ods)$", file.title, re.IGNORECASE) and not is_text(head):
             raise BadData(WORKBOOK)
+        turn = _small_tables if file.size < _SMALL_TABLE else nullcontext()
         if file.companions:
             yield one_recording(file, sorters.read(file, context))
         elif _is_hdf5(head):
@@ -49,11 +56,15 @@ def tasks(file: File, context: Context) -> Iterator[Task]:
         elif head.startswith(matlab.MARK):
             yield from matlab.tasks(file, context)
         elif head.startswith(b"\x93NUMPY") or is_zip(head):
-            yield from numpy_files.tasks(file, context)
+            with turn:
+                found = numpy_files.tasks(file, context)
+            yield from found
         elif (events := _recording(file, head, context)) is not None:
             yield one_recording(file, events)
         else:
-            yield from tables.tasks(file, cells.read(file), context)
+            with turn:
+                found = tables.tasks(file, cells.read(file), context)
+            yield from found
 
 
 def holds_a_set(file: File) -> bool:

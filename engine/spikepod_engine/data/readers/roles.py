@@ -70,6 +70,8 @@ def _take_clock(found: Assignment) -> None:
     if named := found.hinted("time"):
         if has_place:
             found.take_one("time")
+        elif len(named) == 1:
+            found.roles[named[0]] = "time"
         else:  # a log may tell the time in several ways
             found.roles[max(named, key=lambda n: _clock_merit(table, n))] = "time"
             for n in found.hinted("time"):
@@ -164,9 +166,9 @@ def _rows_with_clock(found: Assignment) -> Rows:
         return "samples"
     is_narrow = len(signals) == 1 or (pace.is_bursty and len(signals) <= _NARROW)
     has_polarity = any(
-        found.sounds_like("polarity", n) or found.hints[n] == "polarity"
+        found.is_polarity(n)
         for n in found.likely_columns()
-        if found.is_polarity(n)
+        if found.sounds_like("polarity", n) or found.hints[n] == "polarity"
     )
     has_pixel = pace.is_bursty and any(map(found.is_address, found.hinted("x", "y")))
     if (is_narrow or has_polarity or has_pixel) and not pace.is_steady and not found.has_z():
