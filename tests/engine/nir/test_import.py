@@ -284,6 +284,15 @@ def test_its_spec_trains_it_further(tmp_path):
     assert np.array_equal(after.weights["readout.beta"], before.weights["readout.beta"])
 
 
+def test_silent_output_neurons_learn_to_spike(tmp_path):
+    write(tmp_path / "g.nir", {"w": nir.Linear(np.zeros((3, 6))), "a": Draw().cuba(3)})
+    spec = import_nir(tmp_path / "g.nir", tmp_path / "m", dt=DT, steps=20).spec
+    counts = random_counts(inputs=6) * (np.arange(6) // 2 == np.arange(12)[:, None, None] % 3)
+    source = write_recordings(tmp_path / "set.h5", counts)
+    changes = [f"data.source={source}", "data.validation=0", "train.lr=0.1", "resources.threads=1"]
+    assert spikepod.train(load_spec(spec, changes)).metrics[-1].train_accuracy == 1
+
+
 @pytest.mark.slow
 def test_the_service_takes_its_spec(tmp_path, cli, service):
     write(tmp_path / "g.nir", dense(Draw().cuba(8)))

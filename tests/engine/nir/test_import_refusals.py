@@ -133,7 +133,7 @@ def nest(file):
 
 
 def multiply(file):
-    """A few kilobytes, in which every group has the next one ten times."""
+    """A few kilobytes, in which every group has the next one a hundred times."""
     groups = [file.create_group(f"spare{n}") for n in range(12)]
     for upper, lower in zip([file["node"], *groups], groups, strict=False):
         for n in range(100):
@@ -161,6 +161,7 @@ DAMAGE = {
     "contains itself": lambda f: f.__setitem__("node/nodes/again", f["node"]),
     "nests more than the limit of 16 graphs": nest,
     "limit of 10,000 groups and arrays": multiply,
+    "limit of 1,000 nodes": lambda f: [f.create_group(f"node/nodes/{n}") for n in range(1000)],
     "node 'w' (Affine): lacks `weight`": lambda f: None,
     "`weight` should hold numbers": lambda f: f.__setitem__(WEIGHT, "text"),
     "node 'a' has no type": lambda f: f.pop("node/nodes/a/type"),

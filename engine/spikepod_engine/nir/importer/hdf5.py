@@ -6,14 +6,17 @@ The HDF5 library itself can crash or loop for ever on a damaged file, so it runs
 
 import math
 import pickle
+import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+import psutil
 
 from spikepod.errors import InputError
 from spikepod.sources.faults import BadData, naming_file, quoted, refusal
@@ -22,11 +25,13 @@ Group = dict[str, Any]  # of groups, text, arrays, and None for whatever else HD
 
 MAX_VALUES = 2**27
 MAX_ENTRIES = 10_000  # groups and arrays
+MAX_NODES = 1000
 MAX_NESTING = 16  # of graphs; each is two groups deep
 MAX_TEXTS = 10_000
 MAX_TEXT_BYTES = 2**24
 _MAX_CHUNKS = 2**18
-_SECONDS = 3  # of processor time for one entry, and one more for each `_BYTES_A_SECOND` of it
+_MEMORY_BYTES = 12 * MAX_VALUES
+_SECONDS = 2  # of processor time for one entry, and one more for each `_BYTES_A_SECOND` of it
 _BYTES_A_SECOND = 10**7
 
 
@@ -72,6 +77,8 @@ class _Reader:
             raise BadData(f"{quoted(group.name)} contains itself")
         if len(above) > 2 * MAX_NESTING + 3:
             raise BadData(f"nests more than the limit of {MAX_NESTING} graphs")
+        if group.name.endswith("/nodes") and len(group) > MAX_NODES:
+            raise BadData(f"has more than the limit of {MAX_NODES:,} nodes")
         self._entries += len(group)
         if self._entries > MAX_ENTRIES:
             raise BadData(f"holds more than the limit of {MAX_ENTRIES:,} groups and arrays")
@@ -147,5 +154,13 @@ def _answer(path: str) -> Group | str:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
+def _limit_memory() -> None:
+    """One damaged length can make the library fill gigabytes."""
+    limit = psutil.Process().memory_info().vms + _MEMORY_BYTES
+    with suppress(ValueError, OSError):  # there is a lower one already, or the system has none
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
 if __name__ == "__main__":
+    _limit_memory()
     pickle.dump(_answer(sys.argv[1]), sys.stdout.buffer, protocol=5)

@@ -30,6 +30,12 @@ class Layers:
     origins: dict[str, Node] = field(default_factory=dict)  # of layers.0, … and readout
     maps: Shape | None = None  # the input, as a first convolution sees it
 
+    @property
+    def relays(self) -> bool:
+        """Whether the readout only repeats the spikes of the last hidden layer."""
+        counts = self.model["readout"]["kind"] == "spike_count"
+        return bool(counts and self.origins["readout"].kind == "Output")
+
 
 def layers_of(stages: list[Stage], clock: Clock, resets: Mapping[Node, Reset]) -> Layers:
     """Raises `BadData`, naming the node that cannot be run."""

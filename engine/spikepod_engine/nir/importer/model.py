@@ -234,4 +234,6 @@ def _document(layers: Layers, job: JobSpec, weights: Path) -> Keys:
     """Only what differs from the defaults, but all of the model."""
     keys = job.model_dump(mode="json", exclude_defaults=True, include={"task", "data", "sparsity"})
     keys["data"] = {"source": job.data.source, "steps": job.data.steps} | keys["data"]
+    if layers.relays:  # a silent output would otherwise never get a gradient
+        keys["sparsity"] = keys.get("sparsity", {}) | {"grad_threshold": None}
     return keys | {"model": layers.model, "train": {"init": f"./{weights.name}", **_RECIPE}}

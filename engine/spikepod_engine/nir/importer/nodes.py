@@ -11,11 +11,10 @@ from spikepod.sources.faults import BadData, quoted
 from spikepod_engine.model.graph import Pair
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.nir import rounding
-from spikepod_engine.nir.importer.hdf5 import MAX_NESTING, Group
+from spikepod_engine.nir.importer.hdf5 import MAX_NESTING, MAX_NODES, Group
 
 Shape = tuple[int, ...]
 
-MAX_NODES = 1000
 SPIKING = ("IF", "LIF", "CubaLIF")
 KINDS = ("Affine", "Linear", "Conv2d", "SumPool2d", "Flatten", "Delay", *SPIKING, "LI", "I")
 PORT = "port"  # the kind of a nested graph's Input or Output, which only hands on
