@@ -11,9 +11,12 @@ import spikepod_engine
 from spikepod.cli.options import AsJson
 from spikepod.cli.output import cell, print_json, print_wide
 from spikepod.display import console, percent, score_text, size_text
+from spikepod.errors import InputError
 from spikepod_engine.commands.trained import ModelName, ReadingOverrides, reading_of, reporting
 
 if TYPE_CHECKING:
+    from spikepod_engine.trained.efficiency import Efficiency
+    from spikepod_engine.trained.energy import Energy
     from spikepod_engine.trained.evaluation import Evaluation, Fit, OutputFit, Score
 
 _MOST_GROUPS = 50
@@ -35,6 +38,16 @@ def evaluate(
         str | None, typer.Option(metavar="TABLE", help="A long recording's targets.")
     ] = None,
     batch_size: Annotated[int, typer.Option(help="No figure depends on it.")] = 64,
+    weight_bits: Annotated[
+        int | None, typer.Option(metavar="BITS", help="Round the weights to 2 to 16 bits first.")
+    ] = None,
+    energy_pj: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COSTS",
+            help="Estimate energy, from picojoules an operation: ac=0.9,mac=4.6,neuron=2,spike=5.",
+        ),
+    ] = None,
     overrides: ReadingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,6 +59,8 @@ def evaluate(
             split=split,
             targets=targets,
             batch_size=batch_size,
+            weight_bits=weight_bits,
+            energy_pj=_costs(",".join(energy_pj)) if energy_pj else None,
             progress=progress,
             **reading_of(overrides),
         )
@@ -66,6 +81,19 @@ def evaluate(
             print_wide(_score_table(key, scores, result))
         else:
             print(f"{cell(key).plain}: {len(scores):,} groups, which --json lists")
+
+
+def _costs(text: str) -> dict[str, float]:
+    pairs = [pair.split("=") for pair in text.split(",")]
+    try:
+        costs = {operation.strip().lower(): float(cost) for operation, cost in pairs}
+    except ValueError:
+        raise InputError(
+            f"--energy-pj takes numbers of picojoules, as in ac=0.9,mac=4.6, not {text!r:.80}"
+        ) from None
+    if len(costs) < len(pairs):
+        raise InputError("--energy-pj names an operation twice")
+    return costs
 
 
 def _overview(result: "Evaluation") -> Table:
@@ -93,13 +121,38 @@ def _overview(result: "Evaluation") -> Table:
         f"{operations.effective_acs:,.0f} AC and {operations.effective_macs:,.0f} MAC a sample "
         f"(dense: {operations.dense:,})",
     )
-    table.add_row(
-        "footprint", f"{size_text(costs.footprint_bytes)} ({costs.parameters:,} parameters)"
-    )
+    table.add_row("footprint", _footprint_text(costs))
     table.add_row("connection sparsity", f"{costs.connection_sparsity:.2%}")
     if costs.delay_slots:
         table.add_row("delay lines", f"{costs.delay_slots:,} slots for spikes under way")
+    if costs.energy:
+        table.add_row("energy", _energy_text(costs.energy))
     return table
+
+
+def _footprint_text(costs: "Efficiency") -> str:
+    whole, parameters = size_text(costs.footprint_bytes), f"{costs.parameters:,} parameters"
+    if costs.packed_bytes == costs.footprint_bytes:
+        return f"{whole} ({parameters})"
+    return (
+        f"{size_text(costs.packed_bytes)} at {costs.weight_bits} bits and a density of "
+        f"{1 - costs.connection_sparsity:.2g} ({parameters}, {whole} as float32)"
+    )
+
+
+def _energy_text(energy: "Energy") -> str:
+    parts = ", ".join(f"{name} {_joules(part)}" for name, part in energy.parts_pj.items())
+    free = [name for name, count in energy.counts.items() if count and name not in energy.parts_pj]
+    lacking = f"; no cost given for {', '.join(free)}" if free else ""
+    return f"about {_joules(energy.total_pj)} a sample ({parts}{lacking})"
+
+
+def _joules(picojoules: float) -> str:
+    for prefix in "pnµm":
+        if picojoules < 999.5:
+            return f"{picojoules:.3g} {prefix}J"
+        picojoules /= 1000
+    return f"{picojoules:.3g} J"
 
 
 def _counted(result: "Evaluation") -> Text:

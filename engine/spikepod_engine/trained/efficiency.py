@@ -1,5 +1,7 @@
 """The efficiency figures that NeuroBench defines (Yik et al.)."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
@@ -8,6 +10,8 @@ from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Connection, Population, Tensors, whole_steps
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.trained import footprint
+from spikepod_engine.trained.energy import Energy, estimate
 
 
 class SynapticOperations(BaseModel):
@@ -23,11 +27,14 @@ class Efficiency(BaseModel):
 
     activation_sparsity: float  # the share of neuron-steps without a spike
     synaptic_operations: SynapticOperations
-    footprint_bytes: int
+    footprint_bytes: int  # of every tensor as float32
+    packed_bytes: int  # with the weights at `weight_bits`, and without their zeros
+    weight_bits: int
     parameters: int
     connection_sparsity: float  # the share of synapses whose weight is zero
     # Steps that each sender's spikes must be held for, summed over the senders.
     delay_slots: int = Field(0, exclude_if=lambda slots: not slots)
+    energy: Energy | None = Field(None, exclude_if=lambda energy: energy is None)
 
 
 class EfficiencyCounter:
@@ -76,7 +83,7 @@ class EfficiencyCounter:
         self._macs += macs
         self._acs += int(operations.sum()) - macs
 
-    def result(self, readout_spikes: int) -> Efficiency:
+    def result(self, readout_spikes: int, costs_pj: Mapping[str, float] | None) -> Efficiency:
         """The figures for the batches so far."""
         graph, spikes = self._graph, self._spikes + readout_spikes
         neurons = sum(graph.hidden_sizes) + graph.output.spiking * graph.readout.population.size
@@ -86,6 +93,9 @@ class EfficiencyCounter:
             int(_fan_out(connection, np.broadcast_to(True, connection.weight.shape)).sum())
             for connection in graph.connections
         )
+        updates = self._steps * sum(layer.population.size for layer in graph.layers)
+        totals = {"ac": self._acs, "mac": self._macs, "neuron": updates, "spike": spikes}
+        counts = {operation: total / self._samples for operation, total in totals.items()}
         return Efficiency(
             activation_sparsity=1 - spikes / (self._steps * neurons),
             synaptic_operations=SynapticOperations(
@@ -94,6 +104,9 @@ class EfficiencyCounter:
                 dense=synapses * self._steps // self._samples,
             ),
             footprint_bytes=sum(tensor.nbytes for tensor in self._model.weights.values()),
+            packed_bytes=footprint.packed_bytes(graph, self._model.weights),
+            weight_bits=footprint.bits_of(graph.readout.connection.weight),
+            energy=estimate(counts, costs_pj) if costs_pj else None,
             parameters=graph.parameters,
             connection_sparsity=1 - connected,
             delay_slots=sum(int(np.sum(reach[1:] < reach[-1])) for reach in self._reach.values()),

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
@@ -17,6 +17,7 @@ from spikepod_engine.train.confusion import ClassCounts
 from spikepod_engine.train.objectives import CrossEntropy, Goal, Mse
 from spikepod_engine.train.tally import Piece
 from spikepod_engine.trained.efficiency import Efficiency, EfficiencyCounter
+from spikepod_engine.trained.energy import check_costs
 from spikepod_engine.trained.own_split import OwnSplit
 from spikepod_engine.trained.running import (
     DataWarning,
@@ -92,6 +93,8 @@ def evaluate(
     split: Split | None = None,
     targets: Location | None = None,
     batch_size: int = 64,
+    weight_bits: int | None = None,
+    energy_pj: Mapping[str, float] | None = None,
     progress: Progress = no_progress,
     **reading: Any,
 ) -> Evaluation:
@@ -99,11 +102,13 @@ def evaluate(
 
     `model` is a weights file, a run's folder or `job:<id>`. No figure depends on `batch_size`.
     `reading` takes the keys of `data` that say how files are read, as in `predict`.
-    `targets` is the table that goes with a long recording.
+    `targets` is the table that goes with a long recording. `weight_bits` rounds the weights first.
+    `energy_pj` has the picojoules of an `ac`, a `mac`, a `neuron`'s step or a `spike`.
 
     With no `source`, a run is scored on its own test set, or else its validation set.
     """
     reading |= {"split": split, "targets": targets, "batch_size": batch_size, "progress": progress}
+    reading |= {"weight_bits": weight_bits, "energy_pj": energy_pj}
     return score_model(open_model(model), OwnSplit.of(model), source, **reading)
 
 
@@ -116,6 +121,8 @@ def score_model(
     split: Split | None = None,
     targets: Location | None = None,
     batch_size: int = 64,
+    weight_bits: int | None = None,
+    energy_pj: Mapping[str, float] | None = None,
     progress: Progress = no_progress,
     **reading: Any,
 ) -> Evaluation:
@@ -124,6 +131,11 @@ def score_model(
         raise InputError(f"the batch size should be from 1 to 65536, not {batch_size}")
     if split not in (None, *get_args(Split)):
         raise InputError(f"split should be one of {', '.join(get_args(Split))}, not {split!r}")
+    if weight_bits not in (None, *range(2, 17)):
+        raise InputError(f"the weights' bits should be from 2 to 16, not {weight_bits!r}")
+    if energy_pj is not None:
+        check_costs(energy_pj)
+    trained = trained.rounded(weight_bits and int(weight_bits))
     is_own = source is None
     if source is None:
         if own is None or reading or split == "all":
@@ -159,7 +171,7 @@ def score_model(
             key: {value: scores.of(members) for value, members in _members(values)}
             for key, values in samples.groups.items()
         },
-        efficiency=counter.result(_readout_spikes(trained, samples)),
+        efficiency=counter.result(_readout_spikes(trained, samples), energy_pj),
     )
 
 

@@ -1,0 +1,31 @@
+"""The least memory that holds a model's tensors, at its own bits and without its zeros."""
+
+import numpy as np
+
+from spikepod_engine.model.graph import Connection, Graph, Param, Tensors
+
+_FLOAT_BITS = 32
+
+
+def bits_of(weight: Param) -> int:
+    """Of each value that products read."""
+    return weight.bits or (16 if weight.transform == "float16" else _FLOAT_BITS)
+
+
+def packed_bytes(graph: Graph, weights: Tensors) -> int:
+    """Each connection's weights in their smallest layout, and all other tensors as float32."""
+    bits = {name: _FLOAT_BITS * param.size for name, param in graph.params.items()}
+    for connection in graph.connections:
+        name = connection.weight.name
+        bits[name] = _packed_bits(connection, int(np.count_nonzero(weights[name])))
+    return sum(-(-each // 8) for each in bits.values())
+
+
+def _packed_bits(connection: Connection, nonzero: int) -> int:
+    weight, places = connection.weight, connection.fan_in
+    rows, bits = weight.shape[0], bits_of(weight)
+    whole = rows * places * bits
+    with_a_mask = rows * places + nonzero * bits
+    with_indices = rows * places.bit_length() + nonzero * (bits + (places - 1).bit_length())
+    scales = rows * _FLOAT_BITS if weight.bits else 0
+    return min(whole, with_a_mask, with_indices) + scales
