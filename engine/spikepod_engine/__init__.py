@@ -6,13 +6,15 @@ if TYPE_CHECKING:
     from spikepod_engine.nir.importer.model import import_nir
     from spikepod_engine.trained.evaluation import evaluate
     from spikepod_engine.trained.prediction import predict
+    from spikepod_engine.xylo.export import export_xylo
 
-__all__ = ["evaluate", "export_nir", "import_nir", "predict"]
+__all__ = ["evaluate", "export_nir", "export_xylo", "import_nir", "predict"]
 
 _MODULES = {
     "evaluate": "trained.evaluation",
     "export_nir": "nir.export",
     "import_nir": "nir.importer.model",
+    "export_xylo": "xylo.export",
     "predict": "trained.prediction",
 }
 

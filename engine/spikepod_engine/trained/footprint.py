@@ -14,15 +14,18 @@ def bits_of(weight: Param) -> int:
 
 def packed_bytes(graph: Graph, weights: Tensors) -> int:
     """Each connection's weights in their smallest layout, and all other tensors as float32."""
-    bits = {name: _FLOAT_BITS * param.size for name, param in graph.params.items()}
+    others = [x for x in graph.params.values() if x.role in ("bias", "dynamics", "delay")]
+    bits = [_FLOAT_BITS * param.size for param in others]
     for connection in graph.connections:
-        name = connection.weight.name
-        bits[name] = _packed_bits(connection, int(np.count_nonzero(weights[name])))
-    return sum(-(-each // 8) for each in bits.values())
+        bits.append(
+            _packed_bits(connection, int(np.count_nonzero(weights[connection.weight.name])))
+        )
+    return sum(-(-each // 8) for each in bits)
 
 
 def _packed_bits(connection: Connection, nonzero: int) -> int:
-    weight, places = connection.weight, connection.fan_in
+    weight, local = connection.weight, connection.op in ("conv", "diagonal")
+    places = connection.fan_in if local else connection.senders  # that a neuron could hear
     rows, bits = weight.shape[0], bits_of(weight)
     whole = rows * places * bits
     with_a_mask = rows * places + nonzero * bits

@@ -98,7 +98,7 @@ class Layer(Section):
     size: int | None = Field(256, ge=1, le=MAX_LAYER_SIZE, exclude_if=is_none)
     """Neurons in a dense layer. A convolution takes none."""
     neuron: Name = "lif"
-    """`lif`, `cuba`, `adlif`, `alif`, `rf`, `izhikevich`, `alpha`, or one of `model.neurons`."""
+    """`lif`, `cuba`, `adlif`, `alif`, `rf`, `izhikevich`, `alpha`, `xylo` or in `model.neurons`."""
     parameters: dict[Name, Value] = Field(
         default_factory=dict, max_length=MAX_PARAMETERS, exclude_if=not_
     )

@@ -52,6 +52,18 @@ _DEFINITIONS = {
             "v = (log(alpha) / (log(beta) - log(alpha)) + 1) * (exc + inh)",
         ],
     },
+    "xylo": {
+        "states": ["v", "i"],
+        "parameters": {
+            "alpha": {"value": 0.5, "range": [0, 1]},
+            "beta": {"value": 0.9375, "range": [0, 1]},
+        },
+        "update": [
+            "top = 2 * threshold",
+            "i = alpha * min(max(i + I, -top), top)",
+            "v = min(max(beta * (v - threshold * detach(s)) + i, -top), top)",
+        ],
+    },
 }
 SHIPPED = {name: Neuron.model_validate(keys) for name, keys in _DEFINITIONS.items()}
 SOURCES = {
@@ -62,4 +74,5 @@ SOURCES = {
     "rf": "Resonate-and-fire (Izhikevich 2001, Neural Networks 14); omega is in radians a step",
     "izhikevich": "Izhikevich 2003 (IEEE Trans. Neural Networks 14); v is (V + 70 mV) / 15 mV",
     "alpha": "snnTorch's Alpha, with its reset to zero (Eshraghian et al. 2023)",
+    "xylo": "SynSense's Xylo chip, with a threshold of half the range at which its states saturate",
 }
