@@ -58,6 +58,8 @@ def _step(node: Node, state: dict[str, Any], x: Any, dt: float) -> Array:
             return np.reshape(x, (len(x), *node.output_type["output"]))
         case nir.SumPool2d():
             return np.asarray(_windows(x, node.kernel_size, node).sum((-2, -1)))
+        case nir.AvgPool2d():
+            return np.asarray(_windows(x, node.kernel_size, node).mean((-2, -1)))
         case nir.Conv2d() if node.groups == 1 and np.all(np.equal(node.dilation, 1)):
             return _convolved(x, node)
         case nir.Linear() | nir.Affine():

@@ -72,8 +72,8 @@ def _set(node, fields):
     return node
 
 
-def pool(size, stride=None, padding=0):
-    return nir.SumPool2d(*(np.array([n, n]) for n in (size, stride or size, padding)))
+def pool(size, stride=None, padding=0, kind=nir.SumPool2d):
+    return kind(*(np.array([n, n]) for n in (size, stride or size, padding)))
 
 
 def flatten(*shape):

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("read_in_process")
 d = Draw()
 SUBTRACT = {"reset": "subtract"}
 MAPS = (2, 8, 8)
+LEAKY = nir.LIF(*np.array([[0.002], [20], [0], [1]]))  # snnTorch's, with a decay of 0.95
 
 
 def dense(neurons, last=None, **between):
@@ -93,6 +94,16 @@ CASES = {
     ),
     "a pool that overlaps": (
         conv({"w": d.conv(2, MAPS, 3), "a": d.maps((2, 6, 6))}, (2, 3, 3), p=pool(3, 2, 1)),
+        [],
+        "conv",
+    ),
+    "averages before and after neurons": (
+        conv(
+            {"w": d.conv(3, MAPS, 3), "q": pool(2, 1, kind=nir.AvgPool2d)},
+            (3, 2, 2),
+            a=Draw(1).maps((3, 5, 5)),
+            p=pool(2, kind=nir.AvgPool2d),
+        ),
         [],
         "conv",
     ),
@@ -240,7 +251,10 @@ def test_what_a_graph_cannot_state_is_an_option(tmp_path, cli):
 @pytest.mark.parametrize(
     ("neurons", "options", "warning", "beta", "gain"),
     [
-        (nir.LIF(*np.array([[0.002], [20], [0], [1]])), {}, "0.0001 s is assumed", 0.95, 1),
+        (LEAKY, {"reset": "zero"}, "0.0001 s is assumed", 0.95, 1),
+        (LEAKY, {"dt": 1e-4}, "whose neurons subtract by default", 0.95, 1),
+        (LEAKY, {"dt": DT, "reset": "zero"}, "--dt only bins the input", 0.95, 1),
+        (LEAKY, {"dt": DT, "reset": "zero", "graph_dt": DT}, "", 0.5, 10),
         (nir.LIF(*np.array([[0.002], [1], [0], [1]])), {}, "0.001 s is assumed", 0.5, 0.5),
         (nir.LIF(*np.array([[np.inf], [np.inf], [0], [1]])), {}, "is assumed", 1, 1),
         (nir.LIF(*np.array([[4], [1], [0], [1]])), {"dt": DT}, "--graph-dt 1", 0.99975, 0.00025),
@@ -256,6 +270,21 @@ def test_a_guess_at_the_step_is_told(tmp_path, recwarn, neurons, options, warnin
     assert [weights[f"layers.0.{x}"].item() for x in ("beta", "weight")] == pytest.approx(
         [beta, gain]
     )
+
+
+def test_decays_of_0_and_1_do_not_hide_snntorchs_step(tmp_path):
+    def leaky(steps):
+        return nir.LIF(*np.array([[steps * 1e-4], [steps], [0], [1]]))
+
+    write(
+        tmp_path / "g.nir",
+        {"a": leaky(np.inf), "b": leaky(1), "c": leaky(20)},
+        shape=(1,),
+        outputs=1,
+    )
+    with pytest.warns(UserWarning, match="0.0001 s is assumed"):
+        model = import_nir(tmp_path / "g.nir", tmp_path / "m", reset="zero").model.network.model
+    assert [x.beta for x in (*model.layers, model.readout)] == [1, 0, 0.95]
 
 
 def test_the_encoding_can_come_from_a_set(tmp_path):

@@ -31,7 +31,7 @@ def test_a_neuron_from_norse_spikes_at_the_recorded_steps(tmp_path, folder):
 
 
 def test_a_recurrent_network_from_snntorch_gives_its_spikes(tmp_path, folder):
-    import_nir(folder / "braille.nir", tmp_path, dt=1e-4, steps=256)
+    import_nir(folder / "braille.nir", tmp_path, dt=1e-4, steps=256, reset="zero")
     found = spikepod.load(tmp_path).run(np.load(folder / "braille_input.npy")[None], "spikes")
     assert found.spikes[0].sum() == 119
     assert np.array_equal(found.spikes[0][0], np.load(folder / "braille_hidden_spikes.npy"))
@@ -40,9 +40,10 @@ def test_a_recurrent_network_from_snntorch_gives_its_spikes(tmp_path, folder):
 
 @pytest.mark.usefixtures("read_in_process")
 def test_a_nested_graph_with_a_misnamed_node_is_its_flat_twin(tmp_path, folder):
+    options = {"dt": 1e-4, "reset": "zero"}
     with pytest.warns(UserWarning, match="name 'lif', which is no node. It is taken for 'lif1'"):
-        nested = import_nir(folder / "braille_noDelay_bias_zero_subgraph.nir", tmp_path, dt=1e-4)
-    flat = import_nir(folder / "braille.nir", tmp_path, dt=1e-4)
+        nested = import_nir(folder / "braille_noDelay_bias_zero_subgraph.nir", tmp_path, **options)
+    flat = import_nir(folder / "braille.nir", tmp_path, **options)
     np.testing.assert_equal(nested.model.weights, flat.model.weights)
 
 

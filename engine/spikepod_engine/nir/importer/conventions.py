@@ -15,6 +15,7 @@ from spikepod_engine.nir.importer.nodes import SPIKING, Node
 
 Reduce = Literal["mean", "max", "last", "softmax_sum", "none"]
 _USUAL_DT = 0.001
+_SNNTORCH_DT = 0.0001  # which it writes for every network
 _SLOW = 10_000  # steps
 
 
@@ -59,8 +60,14 @@ def timing(
     if own and dt in (None, own, notes.dt):
         dt, graph_dt = own, graph_dt or notes.dt
     elif dt is None:
-        dt = _guess_dt(nodes) if graph_dt is None else _USUAL_DT
+        dt = (None if graph_dt else _implied_dt(nodes)) or _USUAL_DT
         warn(f"a NIR graph states no dt, so {dt:g} s is assumed. Give the network's own with --dt")
+    elif not (own or graph_dt) and _implied_dt(nodes) == _SNNTORCH_DT != dt:
+        graph_dt = _SNNTORCH_DT
+        warn(
+            f"the equations take steps of {graph_dt:g}, as snnTorch writes every network, and --dt "
+            f"only bins the input. To have them take steps of {dt:g}, give --graph-dt {dt:g}"
+        )
     clock = Clock(graph_dt or dt, frozenset() if graph_dt or notes.dt else _per_step(nodes, dt))
     for node in nodes:
         if node.kind == "Delay" and not clock.are_whole(node.numbers("delay")):
@@ -78,17 +85,19 @@ def _tau_key(node: Node) -> str | None:
     return {"LIF": "tau", "LI": "tau", "CubaLIF": "tau_mem"}.get(node.kind)
 
 
-def _guess_dt(nodes: list[Node]) -> float:
-    """snnTorch writes r = tau / dt."""
-    bounds = []
+def _implied_dt(nodes: list[Node]) -> float | None:
+    """snnTorch writes r = tau / dt, and both as infinite for a decay of 1."""
+    bounds, has_gain = [], False
     for node in nodes:
         if key := _tau_key(node):
             tau, r = (node.numbers(name, finite=False).ravel() for name in (key, "r"))
-            if len(tau) != len(r) or np.all(r == 1):
-                return _USUAL_DT
-            bounds += [(tau / r).min(), (tau / r).max()]
+            if len(tau) != len(r):
+                return None
+            if (ratios := (tau / r)[np.isfinite(tau)]).size:
+                bounds += [ratios.min(), ratios.max()]
+            has_gain |= bool(np.any(r != 1))
     agree = bounds and 1e-6 <= min(bounds) <= 1 and np.allclose(bounds, bounds[0], 1e-3, 0)
-    return float(f"{bounds[0]:.3g}") if agree else _USUAL_DT
+    return float(f"{bounds[0]:.3g}") if agree and has_gain else None
 
 
 def _per_step(nodes: list[Node], dt: float) -> frozenset[Node]:
@@ -110,6 +119,12 @@ def resets(nodes: list[Node], notes: Notes, chosen: Reset | None) -> dict[Node, 
     for node, kind in stated.items():
         if not (chosen or (isinstance(kind, str) and kind in get_args(Reset))):
             raise node.fault("its metadata names an unknown reset; give --reset zero or subtract")
+    is_told = chosen or stated or "reset" in notes.model_fields_set
+    if not is_told and _implied_dt(nodes) == _SNNTORCH_DT:
+        warn(
+            "a NIR graph states no kind of reset, so zero is assumed. This one looks like "
+            "snnTorch's, whose neurons subtract by default: say which with --reset"
+        )
     found = {n: chosen or stated.get(n, "zero" if stated else notes.reset) for n in spiking}
     for node, kind in found.items():
         if kind == "subtract" and node.numbers("v_reset", 0).any():

@@ -55,7 +55,8 @@ class Clock:
         if tau.min() < self.dt * (1 - _ROUNDING):
             raise node.fault(
                 f"`{tau_key}` goes down to {tau.min():.4g}, which is less than a step of "
-                f"{self.dt:g}. Give the --dt that the network was made for"
+                f"{self.dt:g}. Give the --dt that the network was made for, or --graph-dt if the "
+                "graph does not count in seconds: for Norse's `to_nir` that is the square of dt"
             )
         share = np.minimum(self.dt / tau, 1)
         return share, np.where(np.isinf(tau), 1, r * self.dt / tau)

@@ -14,7 +14,7 @@ from spikepod_engine.nir.importer import linear, weights
 from spikepod_engine.nir.importer.euler import MAX_DELAY, Clock
 from spikepod_engine.nir.importer.linear import Budget, Kernel
 from spikepod_engine.nir.importer.neurons import Neurons, neurons_of, short
-from spikepod_engine.nir.importer.nodes import PORT, Node, Shape
+from spikepod_engine.nir.importer.nodes import POOLS, PORT, Node, Shape
 from spikepod_engine.nir.importer.pathways import Pathway, sized
 from spikepod_engine.nir.importer.wiring import Route, Stage
 
@@ -94,9 +94,11 @@ class _Builder:
         return self._result
 
     def _pathways(self, stage: Stage) -> tuple[Pathway, Pathway | None]:
-        route = self._after_pool(stage.forward)
+        pool = self._own_pool(stage.forward)
         forward = Pathway(self._sent, self._clock, self._budget)
-        forward.follow(route)
+        forward.follow(tuple(node for node in stage.forward if node is not pool))
+        if pool and (share := weights.share(pool)) != 1:
+            forward.scale_weights(np.full(math.prod(forward.shape), share))
         if stage.loop is None:
             return forward, None
         loop = Pathway(forward.shape, self._clock, self._budget)
@@ -108,16 +110,16 @@ class _Builder:
         loop.shape = forward.shape
         return forward, loop
 
-    def _after_pool(self, route: Route) -> Route:
-        """A convolution's own pool takes the place of the first node, if it can."""
+    def _own_pool(self, route: Route) -> Node | None:
+        """The first node, if the convolution below can sum its windows."""
         first = next((node for node in route if node.kind != PORT), None)
-        if first and first.kind == "SumPool2d" and self._layers and "conv" in self._layers[-1]:
+        if first and first.kind in POOLS and self._layers and "conv" in self._layers[-1]:
             (size, stride, padding), (channels, height, width) = weights.window(first), self._sent
             if size == stride and not any(padding) and size[0] <= height and size[1] <= width:
                 self._layers[-1]["pool"] = {"size": list(size)}
                 self._sent = channels, height // size[0], width // size[1]
-                return tuple(node for node in route if node is not first)
-        return route
+                return first
+        return None
 
     def _hidden(self, node: Node, forward: Pathway, loop: Pathway | None, neurons: Neurons) -> None:
         name, kernel = f"layers.{len(self._layers)}", forward.weights

@@ -16,7 +16,8 @@ from spikepod_engine.nir.importer.hdf5 import MAX_NESTING, MAX_NODES, Group
 Shape = tuple[int, ...]
 
 SPIKING = ("IF", "LIF", "CubaLIF")
-KINDS = ("Affine", "Linear", "Conv2d", "SumPool2d", "Flatten", "Delay", *SPIKING, "LI", "I")
+POOLS = ("SumPool2d", "AvgPool2d")
+KINDS = ("Affine", "Linear", "Conv2d", *POOLS, "Flatten", "Delay", *SPIKING, "LI", "I")
 PORT = "port"  # the kind of a nested graph's Input or Output, which only hands on
 _MAX_EXTENT = 1024
 

@@ -57,7 +57,7 @@ class Pathway:
                 self._through(node, weights.matrix(node, self.shape))
             case "Conv2d":
                 self._through(node, weights.convolution(node, self.shape, self._budget))
-            case "SumPool2d":
+            case "SumPool2d" | "AvgPool2d":
                 self._through(node, weights.pool(node, self.shape, self._budget))
             case "Delay":
                 self._delay(node)
@@ -76,10 +76,14 @@ class Pathway:
 
     def scale(self, gain: Array) -> None:
         """All that it brings."""
+        self.scale_weights(gain)
+        self.bias, self.drive, self.late_bias = (gain * x for x in self._constants)
+
+    def scale_weights(self, gain: Array) -> None:
+        """Only what it brings from the senders."""
         if self.weights is None:
             self.weights = linear.identity(self.shape, self._budget)
         self.weights = linear.scaled(self.weights, gain, self._budget)
-        self.bias, self.drive, self.late_bias = (gain * x for x in self._constants)
 
     def integrate(self, node: Node, step: Step) -> None:
         """Make it a decaying current."""

@@ -68,17 +68,22 @@ def _padding(node: Node, size: Pair, stride: Pair) -> tuple[Pair, Pair]:
 
 
 def window(node: Node) -> tuple[Pair, Pair, Pair]:
-    """The size, stride and padding of `SumPool2d`."""
+    """The size, stride and padding of a pool."""
     size = node.pair("kernel_size", 1)
     stride = size if node.fields.get("stride") is None else node.pair("stride", 1)
     return size, stride, node.pair("padding", 0, 0)
 
 
+def share(node: Node) -> float:
+    """The weight of each input of a pool. An average counts its padding, as PyTorch's does."""
+    return 1 / math.prod(window(node)[0]) if node.kind == "AvgPool2d" else 1
+
+
 def pool(node: Node, source: Shape, budget: Budget) -> Kernel:
-    """Of `SumPool2d`."""
+    """Of `SumPool2d` or `AvgPool2d`."""
     maps, (size, stride, padding) = _maps(node, source), window(node)
     budget.take_weights(maps[0], maps[0], *size)
-    weight = np.eye(maps[0])[..., None, None] * np.ones(size)
+    weight = np.eye(maps[0])[..., None, None] * np.full(size, share(node))
     return _fitting(node, Kernel(weight, maps, stride, padding))
 
 
