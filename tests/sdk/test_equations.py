@@ -114,6 +114,19 @@ def test_a_neuron_or_a_layer_that_makes_no_sense_is_refused(keys, message):
     assert message in problem_with(**keys)
 
 
+def test_each_value_of_a_constant_counts_towards_the_limit_on_compilations():
+    def spec(parameter, count):
+        neuron = {"states": ["v"], "parameters": {"k": parameter}, "update": ["v = k * v + I"]}
+        layers = [{"neuron": "mine", "parameters": {"k": n % count / 64}} for n in range(64)]
+        model = {"neurons": {"mine": neuron}, "layers": layers}
+        return parse_spec({"data": {"source": "randman"}, "model": model})
+
+    spec(0.5, 16)
+    spec({"value": 0.5, "range": [0, 1]}, 64)
+    with pytest.raises(SpecError, match=r"layers\.16: takes the model past the limit of 16"):
+        spec(0.5, 17)
+
+
 def test_a_temporary_that_is_read_may_look_like_a_state():
     spec = spec_with(update=["V = 0.5", "v2 = V * v", "v = v2 + I", "vv = v"], potential="vv")
     assert spec.model.definition("mine").equations({}).variables == ("vv", "v")

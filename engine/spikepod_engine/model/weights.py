@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from spikepod.errors import InputError
+from spikepod.sources.faults import printable
 from spikepod_engine.data import Encoding, Legend, Question, Scaling
 from spikepod_engine.model import transforms
 from spikepod_engine.model.graph import Graph, Tensors
@@ -106,8 +107,13 @@ def read_weights(path: Path) -> tuple[dict[str, Array], Metadata | None]:
     tensors = {name: x for name, x in tensors.items() if not name.endswith(_SCALES)}
     try:
         return tensors, Metadata.model_validate(stored)
-    except ValidationError:
-        return tensors, None
+    except ValidationError as error:
+        if "network" not in stored:
+            return tensors, None
+        found = error.errors()[0]
+        field = found.get("ctx", {}).get("field") or ".".join(map(str, found["loc"]))
+        cause = printable(f"{field:.200}: {found['msg']:.1000}")
+        raise InputError(f"{path} describes its network wrongly: {cause}") from None
 
 
 def _refuse_other_formats(path: Path) -> None:

@@ -48,7 +48,14 @@ def read_tensors(path: Path, kind: str, newest: int) -> tuple[dict[str, Array], 
             metadata = json.loads((file.metadata() or {}).get(_METADATA_KEY, "{}"))
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         found, too_new = metadata.get("format", kind), metadata.get("version", newest) > newest
-    except (SafetensorError, OSError, ValueError, TypeError, AttributeError) as error:
+    except (
+        SafetensorError,
+        OSError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is not a readable safetensors file: {error}") from None
     if found != kind:
         raise InputError(f"{path} is a {found} file, not a {kind} file")

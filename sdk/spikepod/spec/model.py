@@ -277,6 +277,23 @@ class Model(Section):
                 raise conflict(f"model.layers.{index}.{key}", message)
         return self
 
+    @model_validator(mode="after")
+    def _limit_compilations(self) -> Self:
+        seen = set()
+        for index, layer in enumerate(self.layers):
+            if layer.neuron not in BUILT_IN:
+                neuron = self.definition(layer.neuron)
+                values = neuron.values(layer.parameters).items()
+                constants = (x for name, x in values if not neuron.parameters[name].range)
+                seen.add((layer.neuron, layer.conv is None, *constants))
+            if len(seen) > MAX_NEURONS:
+                raise conflict(
+                    f"model.layers.{index}",
+                    f"takes the model past the limit of {MAX_NEURONS} neurons to compile. Each "
+                    "other value of a constant counts as one: give that parameter a `range`",
+                )
+        return self
+
     def _faults(self, layer: Layer) -> Iterator[tuple[str, str]]:
         """The keys of a layer that do not suit its neuron, and why."""
         name, names = layer.neuron, dict.fromkeys([*BUILT_IN, *SHIPPED, *self.neurons])

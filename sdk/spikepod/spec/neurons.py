@@ -10,7 +10,7 @@ from spikepod import equations
 from spikepod.equations import MAX_LENGTH, MAX_NUMBER, Equations, Range
 from spikepod.spec.section import Section, is_none
 
-MAX_NEURONS = 16  # that one spec defines
+MAX_NEURONS = 16  # that one spec defines, and that its layers have compiled
 BUILT_IN = ("lif", "cuba", "adlif")
 _TENSORS = ("weight", "bias", "recurrent", "delay", "recurrent_delay")
 

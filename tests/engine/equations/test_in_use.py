@@ -1,19 +1,25 @@
 """A neuron of one's own, from a spec to a trained model, and the command that draws it."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from safetensors.numpy import save_file
 
-from spikepod.errors import SpikepodError
+from spikepod.equations import parse
+from spikepod.errors import InputError, SpikepodError
 from spikepod.spec import Model, parse_spec
 from spikepod.spec.shipped import SHIPPED, SOURCES
 from spikepod_engine.backends import backend_class
+from spikepod_engine.backends.cpu import builds, compiler
 from spikepod_engine.commands.neuron import neuron
 from spikepod_engine.model.network import neuron_of
 from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.system.files import read_tensors
 from spikepod_engine.train import trainer
 from tests.engine.recipes import one_layer, one_sample, read_metrics, weights_of, write_job
 from tests.harness.equations import RUNAWAY
@@ -57,10 +63,55 @@ def test_processes_share_a_cache_and_mend_it(cli, run, spikepod_command, tmp_pat
     (library,) = (tmp_path / "neurons").iterdir()
     made = library.stat()
     assert cli(*command, env=home).stdout == answer
-    assert library.stat().st_mtime_ns == made.st_mtime_ns
+    assert library.stat().st_ino == made.st_ino
     library.write_bytes(library.read_bytes()[:5000])
     assert cli(*command, env=home).stdout == answer
     assert library.stat().st_size == made.st_size
+
+
+def compile_one(constant):
+    compiler.load(parse(["v"], {}, [f"v = {constant} * I"]), builds.instruction_set(), False)
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPIKEPOD_HOME", str(tmp_path))
+    compile_one(2)
+    (first,) = (folder := tmp_path / "neurons").iterdir()
+    os.utime(first, (0, 0))
+    for age in range(1, 501):
+        (Path.mkdir if age == 1 else Path.touch)(folder / str(age))
+        os.utime(folder / str(age), (age, age))
+    compiler.load.cache_clear()
+    compile_one(2)
+    compile_one(3)
+    kept = {entry.name for entry in folder.iterdir()}
+    assert len(kept) == 500
+    assert {first.name, "1", "2", "3"} & kept == {first.name, "3"}
+
+
+def test_a_compiler_that_takes_too_long_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPIKEPOD_HOME", str(tmp_path))
+    monkeypatch.setattr(compiler, "_SECONDS", 0)
+    with pytest.raises(SpikepodError, match="the compiler took more than 0 s"):
+        compile_one(4)
+    assert not any((tmp_path / "neurons").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ('"v = laek"', "model.neurons.mine.update.1: at column 5 of 'v = laek': unknown name"),
+        (f'"v = I{" + I" * 10**5}"', "mine.update.1: String should have at most 300 characters"),
+        ("[" * 10**5, "is not a readable safetensors file"),
+    ],
+    ids=["misspelt", "long", "deep"],
+)
+def test_a_weights_file_with_bad_equations_names_the_fault(run, tmp_path, written, message):
+    tensors, metadata = read_tensors(run / "model.safetensors", "weights", 99)
+    text = json.dumps(metadata).replace(f'"{QUADRATIC["update"][1]}"', written)
+    save_file(tensors, tmp_path / "model.safetensors", {"spikepod": text})
+    with pytest.raises(InputError, match=message):
+        TrainedModel.load(tmp_path)
 
 
 def test_the_export_refuses_it_by_name(cli, run, tmp_path):

@@ -6,8 +6,11 @@ needed. `kernels/cpu/population/neuron_kernel.hpp` is the other side.
 
 import ctypes
 import hashlib
+import os
 import platform
+import shutil
 import subprocess
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -33,6 +36,8 @@ extern "C" __attribute__((visibility("default"))) const spikepod::NeuronKernel k
     spikepod::kernel_of<spikepod::Written, {for_maps}>();
 """
 _DIGEST_BYTES = 32
+_SECONDS = 120  # the largest neurons take about 3
+_MOST_KEPT = 500
 
 
 @cache
@@ -48,7 +53,12 @@ def load(equations: Equations, instruction_set: str, for_maps: bool) -> int:
     try:
         if not _is_whole(library):
             _build(sources, options, library)
+            _drop_stalest(library.parent)
+        with suppress(OSError):  # it may be another user's
+            os.utime(library)
         return ctypes.addressof(ctypes.c_char.in_dll(ctypes.CDLL(str(library)), "kernel"))
+    except subprocess.TimeoutExpired:
+        raise SpikepodError(f"the compiler took more than {_SECONDS} s on a neuron") from None
     except OSError as error:
         raise SpikepodError(
             f"cannot compile a neuron into {library.parent} and load it: {error}. Set "
@@ -86,10 +96,19 @@ def _build(sources: dict[str, str], options: tuple[str, ...], library: Path) -> 
             ("clang", *options, *includes, "-c", "main.cpp", "-o", "main.o"),
             ("ld.lld", "-shared", "--threads=1", "main.o", "-o", "main.so"),
         ):
-            done = subprocess.run([zig / "zig", *command], cwd=folder, capture_output=True)
+            done = subprocess.run(
+                [zig / "zig", *command], cwd=folder, capture_output=True, timeout=_SECONDS
+            )
             if done.returncode:
                 said = done.stderr.decode(errors="replace")[-2000:]
                 raise SpikepodError(f"the compiler failed on a neuron ({done.returncode}): {said}")
         content = (folder / "main.so").read_bytes()
         write_atomically(folder / "whole.so", content + hashlib.sha256(content).digest())
         (folder / "whole.so").replace(library)
+
+
+def _drop_stalest(folder: Path) -> None:
+    """A loaded library outlives its file. The folders are those of builds that were killed."""
+    with suppress(OSError):  # another process is at it too
+        for entry in sorted(folder.iterdir(), key=os.path.getmtime)[:-_MOST_KEPT]:
+            (shutil.rmtree if entry.is_dir() else os.remove)(entry)
