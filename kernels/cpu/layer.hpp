@@ -3,17 +3,21 @@
 #pragma once
 
 #include "connections/dense.hpp"
+#include "connections/sparse.hpp"
 #include "connections/synapse_delays.hpp"
 #include "population/population.hpp"
 
 namespace spikepod {
 
-inline std::unique_ptr<Connection> connect(const ConnectionSettings& connection, const Split& split,
-                                           const Tuning& tuning, int layer) {
+inline std::unique_ptr<Connection> connect(const ConnectionSettings& connection,
+                                           Population& population, const Tuning& tuning,
+                                           int layer) {
+  const Split& split = population.split;
   if (connection.delays_synapses) {
     return std::make_unique<SynapseDelays>(connection, split, tuning, layer);
   }
   if (connection.op == "dense") return std::make_unique<Dense>(connection, split, tuning, layer);
+  if (connection.op == "list") return std::make_unique<Sparse>(connection, population, tuning);
   throw std::invalid_argument("there is no connection " + connection.op);
 }
 
@@ -66,7 +70,7 @@ class Layer {
         connection_->end_backward(pass, slab, scratch);
       }
     });
-    connection_->finish_backward();
+    connection_->finish_backward(pass, x_);
     population_.finish_backward();
   }
 

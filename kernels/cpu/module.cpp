@@ -71,6 +71,7 @@ void read(nb::handle from, ParamSettings& to) {
 void read(nb::handle from, ConnectionSettings& to) {
   read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);
   read_keys(from, {"delay", "delays_synapses"}, to.delay, to.delays_synapses);
+  read_keys(from, {"fan_in", "list_senders"}, to.fan_in, to.list_senders);
 }
 // The address of one in a library that stays loaded; or for a plan, only its sizes.
 void read(nb::handle from, NeuronKernel& to) {
@@ -105,9 +106,9 @@ Settings settings_of(nb::dict from) {
   Tuning& t = s.tuning;
   read_keys(from["tuning"],
             {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
-             "fixed_activity", "strip_neurons", "dense_share"},
+             "fixed_activity", "strip_neurons", "dense_share", "list_length"},
             t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
-            t.fixed_activity, t.strip_neurons, t.dense_share);
+            t.fixed_activity, t.strip_neurons, t.dense_share, t.list_length);
   return s;
 }
 

@@ -47,6 +47,7 @@ class Network {
   // These two copy a field from and to the layout of the weights file.
   void write(Tensor& tensor, Tensor::Field field, const float* from) {
     tensor.reserve(memory_, field);
+    ++tensor.revision;
     pool_.run(tensor.slabs, [&](int slab, int) { tensor.write(field, slab, from); });
   }
   void read(Tensor& tensor, Tensor::Field field, float* to) {
@@ -116,6 +117,7 @@ class Network {
     reserve_optimizer(update);
     std::vector<std::pair<Tensor*, int>> slabs;
     for (Tensor* tensor : tensors_) {
+      tensor->revision += tensor->param.trained && !tensor->param.frozen;
       if (!tensor->param.trained || std::exchange(tensor->updates_itself, false)) continue;
       tensor->reserve(memory_, Tensor::kGradient);
       for (int slab = 0; slab < tensor->slabs; ++slab) slabs.emplace_back(tensor, slab);
@@ -181,8 +183,7 @@ class Network {
       frozen_below_.push_back(std::all_of(tensors_.begin(), tensors_.end(), [](Tensor* tensor) {
         return tensor->param.frozen || !tensor->param.trained;
       }));
-      auto connection =
-          connect(settings.layers[i].connection, population.split, settings.tuning, i);
+      auto connection = connect(settings.layers[i].connection, population, settings.tuning, i);
       layers_.emplace_back(*x, std::move(connection), population).list_tensors(tensors_);
       if (hidden) x = &hidden->out.signal;
     }

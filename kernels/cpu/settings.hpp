@@ -33,6 +33,9 @@ struct ConnectionSettings {
   int senders, lag;
   std::optional<ParamSettings> delay = {};
   bool delays_synapses = false;  // or else senders
+  // Only for a list: the synapses into each neuron, and the tensor of their senders.
+  int fan_in = 0;
+  std::optional<ParamSettings> list_senders = {};
 };
 
 struct PopulationSettings {
@@ -75,14 +78,15 @@ struct LayerSettings {
 // None of this changes a result beyond the order of sums.
 struct Tuning {
   int threads;
-  int block_rows;       // steps of samples in a block
-  int wave_rows;        // and in a wave, which bounds the memory of a pass
-  int wave_steps;       // of each sample, that a wave takes in evaluation
-  int band_rows;        // of a tile or of W, that fit the L1 cache
-  float busy_share;     // with more of a layer listed than this, products go band by band
-  bool fixed_activity;  // fill every list with spikes, whatever the neurons do
-  int strip_neurons;    // in a strip of a convolution's maps
-  float dense_share;    // with more of its input listed than this, a strip's products are dense
+  int block_rows;         // steps of samples in a block
+  int wave_rows;          // and in a wave, which bounds the memory of a pass
+  int wave_steps;         // of each sample, that a wave takes in evaluation
+  int band_rows;          // of a tile or of W, that fit the L1 cache
+  float busy_share;       // with more of a layer listed than this, products go band by band
+  bool fixed_activity;    // fill every list with spikes, whatever the neurons do
+  int strip_neurons;      // in a strip of a convolution's maps
+  float dense_share;      // with more of its input listed than this, a strip's products are dense
+  int list_length = 128;  // the synapses of one sender in a stripe of a list, on average
 
   // The rows in a band, for `entries` of a tile `width` neurons wide. Very long samples make a
   // block outgrow the L2 cache, and get bands too.

@@ -156,9 +156,10 @@ def _layers(setup: "Setup", backend: str) -> list[dict[str, Any]]:
 def _connectivity(layer: "Layer") -> dict[str, Any]:
     from spikepod_engine.model.connectivity import most_synapses
 
-    if not layer.connection.weight.pruning:
+    if not ((listed := layer.connection.op == "list") or layer.connection.weight.pruning):
         return {}
-    return {"synapses": sum(most_synapses(each.weight) for each in layer.connections)}
+    synapses = sum(most_synapses(each.weight) for each in layer.connections)
+    return {"synapses": synapses, "storage": "list" if listed else "matrix"}
 
 
 def _layer_table(layers: list[dict[str, Any]]) -> "Table":
@@ -175,6 +176,7 @@ def _layer_table(layers: list[dict[str, Any]]) -> "Table":
         "pooled": sides,
         "parameters": "{:,}".format,
         "synapses": "{:,}".format,
+        "storage": str,
         "memory_bytes": size_text,
     }
     keys = [key for key in columns if any(layer.get(key) for layer in layers)]

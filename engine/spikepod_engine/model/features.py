@@ -33,6 +33,7 @@ DENSE_CLASSIFIERS = DENSE_LAYERS | NEURONS | READOUTS | BACKPROPAGATION | RECIPE
 CONVOLUTIONS = choices("connection", "conv") | choices("pool", "sum", "max")
 DELAYS = choices("delay", "sender", "synapse") | {"recurrent_delay"}
 PRUNING = frozenset({"density", "fan_in"})
+LISTS = choices("storage", "list")
 EQUATIONS = choices("neuron", "linear equations", "nonlinear equations")
 MORE_SURROGATES = choices("surrogate", "sigmoid", "triangle", "boxcar")
 SEQUENCES = frozenset({"reduce: none", "loss: mse", "variable_length", "streams"})

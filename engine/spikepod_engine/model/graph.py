@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,12 +38,13 @@ class Pruning(NamedTuple):
 class Param:
     """One tensor of the weights file. Its name seeds its first values.
 
-    Matrices are [to, from], and a convolution's kernels [to, from, height, width].
+    Matrices are [to, from], and a convolution's kernels [to, from, height, width]. A list of
+    synapses has two of the shape [to, fan-in]: its weights, and their senders, which are int32.
     """
 
     name: str
     shape: tuple[int, ...]
-    role: Literal["weight", "bias", "dynamics", "delay"]
+    role: Literal["weight", "bias", "dynamics", "delay", "senders"]
     trained: bool = True
     dynamics: Dynamics | None = None  # how the optimiser steps a neuron's parameter
     transform: Literal["float16"] | None = None  # from the master copy to what products read
@@ -56,6 +57,11 @@ class Param:
     def size(self) -> int:
         """How many values it has."""
         return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of its values."""
+        return np.dtype(np.int32 if self.role == "senders" else np.float32)
 
 
 def whole_steps(delays: NDArray[np.floating]) -> NDArray[np.int64]:
@@ -137,16 +143,23 @@ class Connection:
 
     source: str
     target: str
-    op: Literal["dense", "diagonal", "conv", "identity"]
+    op: Literal["dense", "diagonal", "conv", "list", "identity"]
     weight: Param
     lag: int = 0  # steps between a spike and its arrival
+    source_shape: tuple[int, ...] = ()  # for `conv` and `list`: after the source's pooling
     # Only for `conv`:
-    source_shape: tuple[int, ...] = ()  # channels, height and width, after the source's pooling
     kernel: Pair = (1, 1)
     stride: Pair = (1, 1)
     padding: Pair = (0, 0)
     # Only for `dense`: steps on top of the lag, [from] or [to, from].
     delay: Param | None = None
+
+    @property
+    def list_senders(self) -> Param | None:
+        """The sender behind each weight of a `list`."""
+        if self.op != "list":
+            return None
+        return Param(f"{self.weight.name}.senders", self.weight.shape, "senders", trained=False)
 
     @property
     def line(self) -> str:
@@ -156,7 +169,7 @@ class Connection:
     @property
     def senders(self) -> int:
         """The size of the source, after its pooling."""
-        return math.prod(self.source_shape) if self.op == "conv" else self.weight.shape[-1]
+        return math.prod(self.source_shape) if self.source_shape else self.weight.shape[-1]
 
     @property
     def fan_in(self) -> int:
@@ -166,13 +179,15 @@ class Connection:
     def features(self) -> Iterator[Feature]:
         """What it takes to run these synapses."""
         key = f"model.{self.target}"
-        if self.source == self.target:
+        if self.op == "list":
+            yield Feature("storage: list", f"{key}.storage")
+        elif self.source == self.target:
             kind = {"dense": "full", "diagonal": "self"}.get(self.op, self.op)
             yield Feature(f"recurrent: {kind}", f"{key}.recurrent")
         else:
             yield Feature(f"connection: {self.op}", f"{key}.conv" if self.op == "conv" else key)
-            if self.lag:
-                yield Feature(f"layer_delay: {self.lag}", "model.layer_delay")
+        if self.lag and self.source != self.target:
+            yield Feature(f"layer_delay: {self.lag}", "model.layer_delay")
         if self.delay and self.source == self.target:
             yield Feature("recurrent_delay", f"{key}.recurrent_delay")
         elif self.delay:
@@ -209,7 +224,8 @@ class Layer:
         recurrent = self.recurrence.weight if self.recurrence else None
         params = (self.connection.weight, self.population.bias, recurrent)
         delays = [connection.delay for connection in self.connections]
-        return [*filter(None, (*params, *delays)), *self.population.dynamics]
+        senders = [connection.list_senders for connection in self.connections]
+        return [*filter(None, (*params, *delays, *senders)), *self.population.dynamics]
 
 
 @dataclass(frozen=True)

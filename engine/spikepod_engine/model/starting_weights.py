@@ -10,6 +10,7 @@ from spikepod.spec import Resources
 from spikepod_engine.backends import Setup
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.connectivity import draw_senders
 from spikepod_engine.model.graph import Graph, Layer, Param, Tensors
 from spikepod_engine.model.neurons import Array
 
@@ -61,6 +62,9 @@ def draw_weights(graph: Graph, seed: int, given: Tensors) -> Tensors:
 
 def _draw(layer: Layer, param: Param, rng: np.random.Generator) -> Array:
     loop, neuron = layer.recurrence, layer.population.neuron
+    for connection in layer.connections:
+        if param == connection.list_senders:
+            return draw_senders(connection, rng)
     if param.dynamics:
         value = param.dynamics.draw(rng, param.size)
     elif param.role == "delay":
@@ -72,6 +76,9 @@ def _draw(layer: Layer, param: Param, rng: np.random.Generator) -> Array:
     elif loop and loop.op == "dense":
         q, r = np.linalg.qr(rng.standard_normal(param.shape))
         value = q * np.sign(r.diagonal()) * neuron.recurrent_gain * neuron.threshold
+    elif loop and loop.op == "list":  # each row is as long as an orthogonal matrix's
+        spread = neuron.recurrent_gain * neuron.threshold / math.sqrt(loop.fan_in)
+        value = rng.standard_normal(param.shape, np.float32) * np.float32(spread)
     else:  # a neuron's weight on itself
         value = np.zeros(param.shape)
     return np.ascontiguousarray(value, np.float32)

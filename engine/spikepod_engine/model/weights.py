@@ -13,7 +13,7 @@ from spikepod.errors import InputError
 from spikepod.sources.faults import printable
 from spikepod_engine.data import Encoding, Legend, Question, Scaling
 from spikepod_engine.model import transforms
-from spikepod_engine.model.graph import Graph, Tensors
+from spikepod_engine.model.graph import Connection, Graph, Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.system.files import read_tensors, write_tensors
@@ -134,7 +134,7 @@ def _refuse_other_formats(path: Path) -> None:
 
 
 def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tensors:
-    """The tensors as float32. Raises `InputError`, naming `origin`, if one does not fit."""
+    """The tensors in their types. Raises `InputError`, naming `origin`, if one does not fit."""
     for name, tensor in tensors.items():
         if (param := graph.params.get(name)) is None:
             raise InputError(
@@ -155,4 +155,18 @@ def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tenso
                 f"{origin}: {name} holds delays from {tensor.min():.4g} to {tensor.max():.4g}, "
                 f"but they must lie between 0 and model.{name}.max, which is {param.longest}"
             )
-    return {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+    for connection in graph.connections:
+        _check_senders(tensors, connection, origin)
+    return {name: tensor.astype(graph.params[name].dtype) for name, tensor in tensors.items()}
+
+
+def _check_senders(tensors: dict[str, Array], connection: Connection, origin: str) -> None:
+    if not (param := connection.list_senders):
+        return
+    if (senders := tensors.get(param.name)) is None:
+        if connection.weight.name in tensors:
+            raise InputError(f"{origin}: {connection.weight.name} needs its {param.name}")
+    elif senders.dtype.kind not in "iu" or senders.min() < 0 or senders.max() >= connection.senders:
+        raise InputError(
+            f"{origin}: {param.name} should hold integers from 0 to {connection.senders - 1}"
+        )

@@ -40,6 +40,7 @@ _INSTEAD = {
     "reset: subtract": "zero (NIR has no reset by subtraction; --allow-subtract exports it anyway)",
     "pool: max": "{kind: sum} (NIR has no max pooling)",
     "delay: synapse": "{per: sender} (NIR has no delay for each synapse)",
+    "storage: list": "matrix (NIR has no list of synapses)",
     "max_activity": "null (NIR has no cap on a layer's spikes)",
 }
 

@@ -179,7 +179,18 @@ class SparseModule(torch.nn.Module):
             )
 
 
+def refuse_lists(graph: Graph) -> None:
+    """Raise `InputError` if a layer is a list of synapses."""
+    for name, key in graph.features:
+        if name in features.LISTS:
+            raise InputError(
+                f"{key}: this layer is a list of synapses, and the PyTorch modules hold only "
+                "matrices. Use spikepod.train and spikepod.load"
+            )
+
+
 def _refuse_sparse_layers(graph: Graph) -> None:
+    refuse_lists(graph)
     for name, key in graph.features:
         if name in features.PRUNING:
             raise InputError(

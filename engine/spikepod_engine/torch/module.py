@@ -13,7 +13,13 @@ from spikepod.errors import InputError
 from spikepod.spec import Model
 from spikepod_engine.data import Encoding, Scaling
 from spikepod_engine.model.weights import TrainedModel, check_tensors
-from spikepod_engine.torch.base import GRAD_THRESHOLD, MOST_STEPS, TARGET_RATE, SparseModule
+from spikepod_engine.torch.base import (
+    GRAD_THRESHOLD,
+    MOST_STEPS,
+    TARGET_RATE,
+    SparseModule,
+    refuse_lists,
+)
 from spikepod_engine.torch.inputs import Lengths
 from spikepod_engine.torch.time_first import AxisCheck
 from spikepod_engine.trained.running import Location, open_model
@@ -96,6 +102,7 @@ class SpikingNetwork(SparseModule):
         trained = open_model(model)
         network = trained.network
         options = network.model_dump(include={"max_activity", "weight_bits"}) | options
+        refuse_lists(trained.graph)
         inputs = network.shape or network.inputs
         module = cls(inputs, network.classes, _unpruned(network.model), **options)
         module._network = module._network.model_copy(update={"precision": network.precision})

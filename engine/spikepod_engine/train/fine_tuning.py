@@ -79,6 +79,7 @@ def _drop_resized(graph: Graph, theirs: Graph, tensors: dict[str, Array]) -> Ite
     if len(was) > 1 and len(now) > 1 and was != now and old == new and new in tensors:
         del tensors[new]
         tensors.pop(f"{new.removesuffix('.weight')}.delay", None)
+        tensors.pop(f"{new}.senders", None)
         yield (
             "other maps",
             f"The convolutions of train.init sent {list(was)}, and these send {list(now)}, so "

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.connectivity import entries_if_dense
 from spikepod_engine.model.graph import Connection, Population, Tensors, whole_steps
 from spikepod_engine.model.neurons import Array
 from spikepod_engine.model.weights import TrainedModel
@@ -88,14 +89,13 @@ class EfficiencyCounter:
         graph, spikes = self._graph, self._spikes + readout_spikes
         neurons = sum(graph.hidden_sizes) + graph.output.spiking * graph.readout.population.size
         weights = [self._model.weights[connection.weight.name] for connection in graph.connections]
-        connected = sum(map(np.count_nonzero, weights)) / sum(weight.size for weight in weights)
-        synapses = sum(
-            int(_fan_out(connection, np.broadcast_to(True, connection.weight.shape)).sum())
-            for connection in graph.connections
+        connected = sum(map(np.count_nonzero, weights)) / sum(
+            map(entries_if_dense, graph.connections)
         )
         updates = self._steps * sum(layer.population.size for layer in graph.layers)
         totals = {"ac": self._acs, "mac": self._macs, "neuron": updates, "spike": spikes}
         counts = {operation: total / self._samples for operation, total in totals.items()}
+        synapses = sum(_dense_synapses(each, self._model.weights) for each in graph.connections)
         return Efficiency(
             activation_sparsity=1 - spikes / (self._steps * neurons),
             synaptic_operations=SynapticOperations(
@@ -129,7 +129,7 @@ def _reach(connection: Connection, weights: Tensors) -> NDArray[np.intp]:
     """Row n has the nonzero synapses that each sender reaches with a delay of less than n steps."""
     present, delay = weights[connection.weight.name] != 0, connection.delay
     if delay is None:
-        fan_out = _fan_out(connection, present)
+        fan_out = _fan_out(connection, present, weights)
         return np.stack([np.zeros_like(fan_out), fan_out])
     rows, senders = delay.longest + 2, connection.senders
     cells = (whole_steps(weights[delay.name]) + 1) * senders + np.arange(senders)
@@ -138,13 +138,25 @@ def _reach(connection: Connection, weights: Tensors) -> NDArray[np.intp]:
     return np.cumsum(reach, axis=0, out=reach)
 
 
-def _fan_out(connection: Connection, present: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _dense_synapses(connection: Connection, weights: Tensors) -> int:
+    if connection.op == "list":
+        return entries_if_dense(connection)
+    return int(_fan_out(connection, np.broadcast_to(True, connection.weight.shape), weights).sum())
+
+
+def _fan_out(
+    connection: Connection, present: NDArray[np.bool_], weights: Tensors
+) -> NDArray[np.intp]:
     """How many of the synapses that are `present` each sender reaches."""
     match connection.op:
         case "dense":
             return np.asarray(np.count_nonzero(present, axis=0))
         case "diagonal" | "identity":
             return np.asarray(present, np.intp)
+        case "list":
+            assert connection.list_senders
+            senders = weights[connection.list_senders.name][present].astype(np.intp)
+            return np.bincount(senders, minlength=connection.senders)
         case "conv":
             rows, columns = _seen(connection, 0), _seen(connection, 1)
             return np.asarray(rows.T @ present.sum(0) @ columns).ravel()

@@ -27,7 +27,7 @@ class Connection {
   // The task has been through all its blocks of this slab.
   virtual void end_backward(const Pass& pass, int slab, Scratch& scratch) = 0;
   // Every task has.
-  virtual void finish_backward() {}
+  virtual void finish_backward(const Pass&, Signal& /*x*/) {}
 };
 
 }  // namespace spikepod

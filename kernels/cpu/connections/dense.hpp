@@ -133,7 +133,7 @@ class Dense : public Connection {
     if (weight_.updates_itself) weight_.apply(*pass.update, slab, scratch.gradient.data());
   }
 
-  void finish_backward() override {
+  void finish_backward(const Pass&, Signal&) override {
     if (delays_) delays_->end_backward();
   }
 

@@ -4,6 +4,7 @@
 
 #include "connection.hpp"
 #include "delay_line.hpp"
+#include "entries_by_row.hpp"
 #include "synapses.hpp"
 
 namespace spikepod {
@@ -34,10 +35,8 @@ class SynapseDelays : public Connection {
       if (pass.training) memory.reserve(scratch.differences, size);
     });
     if (!pass.training) return;
-    memory.reserve_each(blocks_, wave.blocks, [&](Block& block) {
-      memory.reserve(block.start, 2 * wave.largest_block + 2);
-      memory.reserve(block.entries, x.expected_listed * wave.largest_block * x.senders);
-    });
+    memory.reserve_each(blocks_, wave.blocks,
+                        [&](EntriesByRow& block) { block.reserve(memory, wave, x); });
   }
 
   void begin_forward(const Pass& pass, const Signal& x) override {
@@ -78,7 +77,8 @@ class SynapseDelays : public Connection {
   }
 
   void begin_backward(const Pass& pass, Signal& x) override {
-    pass.run(pass.wave.blocks, [&](int block, Scratch&) { sort(pass.wave, x, block); });
+    pass.run(pass.wave.blocks,
+             [&](int block, Scratch&) { blocks_[block].sort(pass.wave, x, block); });
   }
 
   void backward(const float* tile, const Pass& pass, Signal& x, int slab, int block, int copy,
@@ -91,7 +91,6 @@ class SynapseDelays : public Connection {
     }
     float* dweights = weight_.gradient(slab, copy);
     float* ddelays = delay_.param.trained ? delay_.gradient(slab, copy) : nullptr;
-    const Listed* entries = blocks_[block].entries.data();
     weight_.with_rows(slab, [&](auto* weights) {
       const float *dcurrents = scratch.padded.data() + margin_,
                   *differences = scratch.differences.data() + margin_;
@@ -107,12 +106,12 @@ class SynapseDelays : public Connection {
         const size_t first = wave.row(block, sample), steps = wave.steps(sample);
         pad(tile + first * kSlab, steps, scratch);
         line_.for_each_carried(sample, [&](Heard old) { spike(old.step, old.sender, old.value); });
-        const uint32_t* start = blocks_[block].start.data() + 2 * first;
-        for (size_t t = x.lag; t < steps + x.lag; ++t, start += 2) {
-          for (const Listed* one = entries + start[0]; one < entries + start[1]; ++one) {
+        for (size_t t = x.lag; t < steps + x.lag; ++t) {
+          const EntriesByRow::Row entries = blocks_[block][first + t - x.lag];
+          for (const Listed* one = entries.spikes; one < entries.near; ++one) {
             hand_down(*one, spike(t, one->sender, one->value));
           }
-          for (const Listed* one = entries + start[1]; one < entries + start[2]; ++one) {
+          for (const Listed* one = entries.near; one < entries.end; ++one) {
             const auto own = synapses(weights, slab, one->sender);
             hand_down(*one, own.near_gradient(dcurrents + t * kSlab));
           }
@@ -124,15 +123,7 @@ class SynapseDelays : public Connection {
   void end_backward(const Pass&, int, Scratch&) override {}
 
  private:
-  struct Listed {
-    uint32_t sender, position;  // in its columns
-    float value;
-  };
-  // A block's entries by row: each row has a list of spikes, then one of near neurons.
-  struct alignas(64) Block {
-    Buffer<uint32_t> start;
-    Buffer<Listed> entries;
-  };
+  using Listed = EntriesByRow::Listed;
 
   template <class Weight>
   Synapses<Weight> synapses(const Weight* weights, int slab, size_t sender) const {
@@ -150,35 +141,13 @@ class SynapseDelays : public Connection {
     central_differences<kVectors>(differences - kSlab, padded - kSlab, steps + 1);
   }
 
-  void sort(const Wave& wave, Signal& x, int block) {
-    const size_t lists = 2 * wave.rows(block);
-    uint32_t* start = blocks_[block].start.clear(lists + 2);
-    const auto for_each_entry = [&](auto visit) {
-      for (int from = 0; from < x.slabs(); ++from) {
-        const Columns& columns = x.at(block, from);
-        for (int list = 0; list < columns.lists(); ++list) {
-          const uint32_t near = columns.begin(list, kNear), end = columns.begin(list, kMaskedNear);
-          for (uint32_t k = columns.begin(list, kSpike); k < end; ++k) {
-            const float value = x.scale * (x.valued ? columns.data()[k] : 1);
-            visit(columns.cells()[k] / kSlab * 2 + (k >= near),
-                  Listed{uint32_t(from * kSlab + list % kSlab), k, value});
-          }
-        }
-      }
-    };
-    for_each_entry([=](uint32_t list, Listed) { ++start[list + 2]; });
-    std::partial_sum(start, start + lists + 2, start);
-    Listed* entries = blocks_[block].entries.resize(start[lists + 1]);
-    for_each_entry([=](uint32_t list, Listed entry) { entries[start[list + 1]++] = entry; });
-  }
-
   const Tuning& tuning_;
   const Split split_;
   Tensor weight_, delay_;
   DelayLine line_;
   const size_t margin_;        // in floats
   HugeBuffer<int32_t> cells_;  // of the synapses, laid out as the weights are
-  std::vector<Block> blocks_;
+  std::vector<EntriesByRow> blocks_;
 };
 
 }  // namespace spikepod

@@ -14,16 +14,22 @@ namespace spikepod {
 
 // These two reach row[cells[i]] with lane i. Plain loads and stores beat the processors' own
 // instructions for it.
-SPIKEPOD_SIMD Vec gather(const float* row, const int32_t* cells) {
+template <class Cell>
+SPIKEPOD_SIMD Vec gather(const float* row, const Cell* cells) {
   Vec x;
   SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) x[i] = row[cells[i]];
   return x;
 }
-SPIKEPOD_SIMD void scatter_add(float* row, const int32_t* cells, Vec x) {
+template <class Cell>
+SPIKEPOD_SIMD void scatter_add(float* row, const Cell* cells, Vec x) {
   float terms[kLanes];
   store(terms, x);
   asm("" : "+m"(terms));  // or GCC takes the vector apart by shuffles
   SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) row[cells[i]] += terms[i];
+}
+
+SPIKEPOD_SIMD void copy_slab(float* to, const float* from) {
+  SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) store(to + i, load(from + i));
 }
 
 // One sender's synapses onto one slab. Zero weights pad them to whole vectors.

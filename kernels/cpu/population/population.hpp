@@ -36,20 +36,20 @@ class Population {
   // Every task of the backward pass is done.
   virtual void finish_backward() {}
 
- protected:
-  Population(const Settings& settings, int index)
-      : split(settings.layers[index].population.size, settings),
-        bias(settings.layers[index].population.bias.value_or(ParamSettings{"", false}), split, 1),
-        settings_(settings),
-        index_(index) {}
-
-  // For slabs that must step through time together: room for every current of the wave.
+  // Room for every current of the wave, for slabs that step or are reached together.
   void reserve_wave_tiles(Memory& memory, const Wave& wave) {
     memory.reserve(wave_tiles_, split.slabs * wave.rows() * kSlab);
   }
   float* wave_tile(const Wave& wave, int slab, int sample) const {
     return &wave_tiles_[(slab * wave.rows() + wave.row(sample)) * kSlab];
   }
+
+ protected:
+  Population(const Settings& settings, int index)
+      : split(settings.layers[index].population.size, settings),
+        bias(settings.layers[index].population.bias.value_or(ParamSettings{"", false}), split, 1),
+        settings_(settings),
+        index_(index) {}
 
   const Settings& settings_;
   const int index_;

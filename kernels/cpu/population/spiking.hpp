@@ -10,6 +10,7 @@
 #include "coupled.hpp"
 #include "neuron_choice.hpp"
 #include "population.hpp"
+#include "sparse_loop.hpp"
 
 namespace spikepod {
 
@@ -21,8 +22,11 @@ class Spiking : public Population {
         population_(settings.layers[index].population),
         kernel_(kernel_for(population_)),
         coupled_kernel_(population_) {
-    if (const auto& loop = settings.layers[index].recurrence)
+    if (const auto& loop = settings.layers[index].recurrence; loop && loop->op == "list") {
+      list_.emplace(*loop, split.neurons, split.slabs);
+    } else if (loop) {
       recurrent_.emplace(*loop, split, settings.tuning, index);
+    }
     for (const ParamSettings& param : population_.dynamics) dynamics_.emplace_back(param, split, 1);
   }
 
@@ -31,6 +35,7 @@ class Spiking : public Population {
   void list_tensors(Tensors& tensors) override {
     Population::list_tensors(tensors);
     if (recurrent_) tensors.push_back(&recurrent_->weight);
+    if (list_) list_->list_tensors(tensors);
     if (delays()) tensors.push_back(&delays()->tensor);
     for (Tensor& tensor : dynamics_) tensors.push_back(&tensor);
   }
@@ -40,6 +45,7 @@ class Spiking : public Population {
     const size_t slabs = split.slabs, together = full() ? slabs : 1;
     out.reserve(memory, pass);
     if (delays()) delays()->reserve(memory, pass, out.signal);
+    if (list_) list_->reserve(memory, pass, settings_.tuning);
     memory.reserve(states_, wave.samples * slabs * state_size());
     if (coupled()) reserve_wave_tiles(memory, wave);
     memory.reserve(values_, slabs * kernel_.values * kSlab);
@@ -54,7 +60,8 @@ class Spiking : public Population {
       if (feeds_back()) memory.reserve(scratch.slopes, together * wave.largest_block * kSlab);
       memory.reserve(scratch.carry, together * carry_size());
       memory.reserve(scratch.product, wave.largest_block);
-      if (full()) memory.reserve(scratch.product, Recurrent::room_for_dots(split.neurons));
+      if (full() && !list_)
+        memory.reserve(scratch.product, Recurrent::room_for_dots(split.neurons));
     });
   }
 
@@ -75,6 +82,7 @@ class Spiking : public Population {
     }
     out.begin_wave(pass);
     if (delays()) delays()->begin_forward();
+    if (list_) list_->begin_forward(pass);
     if (wave.first_step > 0) return;
     states_.clear(size_t(wave.samples) * split.slabs * state_size());
     for_each_carried(pass, [](float& own, float carried) { own = carried; });
@@ -113,6 +121,11 @@ class Spiking : public Population {
     if (learns(pass))
       ddynamics_.clear(size_t(wave.blocks) * split.slabs * dynamics_.size() * kSlab);
     if (!full()) return;
+    if (list_) {
+      return list_->backward(pass, [&](int block, float* dweights, Scratch& scratch) {
+        backward_block(pass, block, scratch, dweights);
+      });
+    }
     if (delays()) delays()->begin_backward(pass, out.signal);
     pass.run(wave.blocks,
              [&](int block, Scratch& scratch) { backward_block(pass, block, scratch); });
@@ -145,9 +158,9 @@ class Spiking : public Population {
   SenderDelays* delays() {
     return recurrent_ && recurrent_->delays ? &*recurrent_->delays : nullptr;
   }
-  bool full() const { return recurrent_ && recurrent_->dense; }
+  bool full() const { return list_ || (recurrent_ && recurrent_->dense); }
   bool coupled() const { return full() || out.capped(); }
-  bool feeds_back() const { return recurrent_ || kernel_.spike_feeds_back; }
+  bool feeds_back() const { return recurrent_ || list_ || kernel_.spike_feeds_back; }
   bool learns(const Pass& pass) const {
     return pass.training && !dynamics_.empty() && dynamics_.front().param.trained;
   }
@@ -250,8 +263,10 @@ class Spiking : public Population {
         delays()->line.begin(pass, sample);
         own.ring = &ring.emplace(scratch.ring.data(), split.neurons, *delays(), sample);
       }
-      coupled_kernel_.forward(own, {state(0, sample), state_size()},
-                              pass.grad_threshold * population_.threshold);
+      const BySlab states = {state(0, sample), state_size()};
+      const float floor = pass.grad_threshold * population_.threshold;
+      list_ ? sparse_forward(own, *list_, states, floor, scratch.row.clear(list_->row_size()))
+            : coupled_kernel_.forward(own, states, floor);
       for (int slab = 0; population_.written && slab < split.slabs; ++slab) {
         check_finite(pass, wave_tile(wave, slab, sample), slab, sample);
       }
@@ -323,7 +338,8 @@ class Spiking : public Population {
     return tile;
   }
 
-  void backward_block(const Pass& pass, int block, Scratch& scratch) {
+  // `dweights` is for a list of synapses.
+  void backward_block(const Pass& pass, int block, Scratch& scratch, float* dweights = nullptr) {
     const Wave& wave = pass.wave;
     const size_t cells = wave.rows(block) * kSlab;
     float* slopes = scratch.slopes.data();
@@ -340,7 +356,8 @@ class Spiking : public Population {
                                   {scratch.carry.clear(split.slabs * carry_size()), carry_size()}};
       if (learns(pass)) backward.dparameters = {ddynamics(0, block), dynamics_.size() * kSlab};
       backward.wake = pull_on(pass, sample).dcurrent;
-      coupled_kernel_.backward(own, backward, scratch.product.data());
+      list_ ? sparse_backward(own, *list_, backward, scratch.row.clear(list_->row_size()), dweights)
+            : coupled_kernel_.backward(own, backward, scratch.product.data());
     }
   }
 
@@ -348,6 +365,7 @@ class Spiking : public Population {
   const NeuronKernel kernel_;
   const CoupledKernel coupled_kernel_;
   std::optional<Recurrent> recurrent_;
+  std::optional<SynapseList> list_;  // in its place, with one stripe
   std::deque<Tensor> dynamics_;
   std::vector<SlabOfNeurons> neurons_;
   HugeBuffer<float> history_;

@@ -17,6 +17,7 @@ struct alignas(64) Scratch {
   HugeBuffer<float> padded, differences;
   Buffer<Bits> ring;
   Buffer<int32_t> arrivals;  // for `Arrivals::regroup`
+  Buffer<float> row;         // of a stripe of a `SynapseList`
   // The listed entries of the tile under way.
   Buffer<uint32_t> cells;
   Buffer<float> membranes;

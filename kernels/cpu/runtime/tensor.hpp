@@ -25,6 +25,7 @@ class Tensor {
   const ParamSettings param;
   const int neurons, senders, slabs;
   bool updates_itself = false;  // in the backward pass of this step
+  uint64_t revision = 1;        // rises whenever its values may have changed
 
   // Each field takes memory only from its first use.
   void reserve(Memory& memory, Field field) {

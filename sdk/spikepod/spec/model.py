@@ -113,6 +113,8 @@ class Layer(Section):
     """The share of W's entries, and of R's, that the trained model keeps."""
     fan_in: int | None = Field(None, ge=1, le=10**9, exclude_if=is_none)
     """The most inputs of one neuron in the trained model, through W and R together."""
+    storage: Literal["auto", "matrix", "list"] = Field("auto", exclude_if=lambda x: x == "auto")
+    """A pruned matrix, or a fixed list of synapses. `auto` lists large and very sparse layers."""
     beta: float = Field(0.95, ge=0, le=1)
     """The membrane's decay a step (`lif`, `cuba`)."""
     alpha: float = Field(0.8, ge=0, le=1)
@@ -186,6 +188,18 @@ class Layer(Section):
                 "a recurrent layer needs 2 or more: one from below, and one of its own"
             )
         return fan_in
+
+    @field_validator("storage")
+    @classmethod
+    def _check_list(cls, storage: str, info: ValidationInfo) -> str:
+        keys = info.data
+        if storage != "list":
+            return storage
+        if other := next(filter(keys.get, ("conv", "delay", "recurrent_delay")), None):
+            raise ValueError(f"a layer with `{other}` cannot be a list: set `storage: matrix`")
+        if not (keys.get("density", True) or keys.get("fan_in", True)):
+            raise ValueError("a list needs the layer's `density` or `fan_in`")
+        return storage
 
 
 class Readout(Section):

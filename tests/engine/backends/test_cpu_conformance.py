@@ -31,6 +31,7 @@ def random_tuning(seed, instruction_set):
         busy_share=float(rng.choice([0, 0.3, 2])),
         strip_neurons=int(rng.choice([1, 500, 20_000])),
         dense_share=float(rng.choice([0, 0.3, 2])),
+        list_length=int(rng.choice([1, 12, 128])),
     )
 
 

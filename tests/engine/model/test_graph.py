@@ -93,7 +93,9 @@ def test_a_threshold_next_to_zero_is_planned_as_the_exact_gradient():
 def other_value(section, key):
     field = section.model_fields[key]
     default = field.default
-    if key in (known := {"neuron": "rf", "parameters": {"gain": 1}, "density": 0.5}):
+    if key in (
+        known := {"neuron": "rf", "parameters": {"gain": 1}, "density": 0.5, "storage": "list"}
+    ):
         return known[key]
     if isinstance(default, bool):
         return not default
@@ -125,5 +127,6 @@ def test_every_key_of_a_model_reaches_the_graph(section, key):
         return Network(model=Model(**PLACES[section](part)), inputs=3, classes=2, steps=9).lower()
 
     changed = {key: other_value(section, key)}
-    bases = [{"neuron": "alif"}] if key == "parameters" else CONTEXTS.get(section, [{}])
+    own = {"parameters": [{"neuron": "alif"}], "storage": [{"fan_in": 2}]}
+    bases = own.get(key) or CONTEXTS.get(section, [{}])
     assert any(lowered(base | changed) != lowered(base) for base in bases)

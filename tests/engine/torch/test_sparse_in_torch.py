@@ -23,3 +23,12 @@ def test_a_pruned_model_loads_with_a_warning(tmp_path):
         net = SpikingNetwork.load(tmp_path / "model.safetensors")
     x = model.encode(tmp_path / "set.h5")
     torch.testing.assert_close(net(torch.from_numpy(x)), torch.from_numpy(model.run(x).output))
+
+
+def test_they_take_no_list_of_synapses(tmp_path):
+    refusal = r"model\.layers\.0\.storage: this layer is a list"
+    with pytest.raises(InputError, match=refusal):
+        SpikingLayer(6, 50_000, recurrent="full", fan_in=100)
+    trained(tmp_path, {"fan_in": 3, "storage": "list"}).save(tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match=refusal):
+        SpikingNetwork.load(tmp_path / "model.safetensors")

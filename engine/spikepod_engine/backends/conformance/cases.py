@@ -18,7 +18,7 @@ from spikepod_engine.backends.conformance.rounding import with_random_bits
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.connectivity import prune
+from spikepod_engine.model.connectivity import draw_senders, prune
 from spikepod_engine.model.freezing import frozen
 from spikepod_engine.model.graph import Graph, Param, Tensors
 from spikepod_engine.model.network import Network
@@ -147,10 +147,15 @@ def start_up_case(partition: str | None) -> Case:
 
 def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
     """Weights under which most layers fire, and most neurons have dynamics of their own."""
-    weights = {}
+    weights: dict[str, Array] = {}
     for layer in graph.layers:
         neuron, hidden = layer.population.neuron, layer is not graph.readout
-        for param in layer.params:
+        weights |= {
+            each.list_senders.name: draw_senders(each, rng)
+            for each in layer.connections
+            if each.list_senders
+        }
+        for param in (param for param in layer.params if param.role != "senders"):
             if dynamics := param.dynamics:
                 low = max(dynamics.low, 0.4) if dynamics.kind == "decay" else dynamics.low
                 value = rng.uniform(low, dynamics.high, param.shape)
@@ -160,7 +165,7 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> Tensors:
                 gain = neuron.threshold * (8 if neuron.name == "adlif" else 1) if hidden else 1
                 value = gain * rng.normal(0, 2 / np.sqrt(layer.connection.fan_in), param.shape)
             else:
-                spread = 0.15 if len(param.shape) == 1 else param.shape[0] ** -0.5
+                spread = 0.15 if len(param.shape) == 1 else param.shape[1] ** -0.5
                 value = rng.normal(0, spread, param.shape)
             value = prune(param, value) if param.pruning else value
             weights[param.name] = value.astype(np.float32)

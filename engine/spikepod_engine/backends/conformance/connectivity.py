@@ -6,7 +6,7 @@ import numpy as np
 
 from spikepod.spec import Layer, Model
 
-_SHARE = 0.25  # of all cases
+_SHARE = 0.35  # of all cases
 
 
 def with_random_connectivity(model: Model, seed: int, supports: Set[str]) -> Model:
@@ -17,6 +17,9 @@ def with_random_connectivity(model: Model, seed: int, supports: Set[str]) -> Mod
 
     def sparse(layer: Layer) -> Layer:
         density, fan_in = float(rng.choice([0, 0.1, 0.6])), int(rng.choice([0, 2, 7, 90]))
-        return layer.model_copy(update={"density": density or None, "fan_in": fan_in or None})
+        keys: dict[str, object] = {"density": density or None, "fan_in": fan_in or None}
+        if "storage: list" in supports and not layer.conv and rng.random() < 0.6:
+            keys |= {"storage": "list", "delay": None, "recurrent_delay": None}
+        return layer.model_copy(update=keys)
 
     return model.model_copy(update={"layers": list(map(sparse, model.layers))})

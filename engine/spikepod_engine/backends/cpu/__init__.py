@@ -52,6 +52,7 @@ class CpuBackend(Backend):
         | {"learn_dynamics", "freeze", "weight_bits"}
         | features.DELAYS
         | features.PRUNING
+        | features.LISTS
     )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:
@@ -75,7 +76,8 @@ class CpuBackend(Backend):
     def set_weights(self, weights: Tensors) -> None:
         """Replace some tensors, and leave the rest."""
         for name, tensor in weights.items():
-            self._kernels.write(name, "value", tensor)
+            is_index = tensor.dtype == np.int32  # the kernels keep its bits in floats
+            self._kernels.write(name, "value", tensor.view(np.float32) if is_index else tensor)
 
     @_naming_blow_ups()
     def forward(
@@ -172,8 +174,9 @@ class CpuBackend(Backend):
         return np.zeros(self.setup.graph.output.shape(len(batch), batch.steps), np.float32)
 
     def _read(self, name: str, field: str) -> NDArray[np.float32]:
-        tensor = np.empty(self.setup.graph.params[name].shape, np.float32)
-        self._kernels.read(name, field, tensor)
+        param = self.setup.graph.params[name]
+        tensor = np.empty(param.shape, param.dtype)
+        self._kernels.read(name, field, tensor.view(np.float32))
         return tensor
 
     def _outputs(self, values: NDArray[np.float32], **extra: Any) -> Outputs:

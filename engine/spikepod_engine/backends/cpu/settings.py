@@ -31,6 +31,7 @@ class Tuning:
     fixed_activity: bool = False
     strip_neurons: int = 20_000
     dense_share: float = 0.35
+    list_length: int = 128
 
     @classmethod
     def choose(cls, setup: Setup) -> Self:
@@ -93,6 +94,8 @@ def _connection(connection: Connection, setup: Setup) -> dict[str, Any]:
         "lag": connection.lag,
         "delay": delay and _param(delay) | {"pace": setup.train.delay_pace},
         "delays_synapses": delay is not None and len(delay.shape) == 2,
+        "fan_in": connection.fan_in,
+        "list_senders": connection.list_senders and _param(connection.list_senders),
     }
 
 

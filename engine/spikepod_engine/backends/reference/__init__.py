@@ -31,6 +31,7 @@ class ReferenceBackend(Backend):
         | {"learn_dynamics", "freeze", "weight_bits"}
         | features.DELAYS
         | features.PRUNING
+        | features.LISTS
     )
     margin = np.inf
 

@@ -170,6 +170,29 @@ class Diagonal(Synapses):
         return np.asarray((dcurrent * x).sum((0, 1)))
 
 
+class SynapseList(Synapses):
+    """Each neuron has k weights, and their senders. It takes one of the k at a time."""
+
+    def __init__(self, connection: Connection, weights: dict[str, Array]) -> None:
+        super().__init__(connection, weights)
+        assert connection.list_senders
+        self.senders = weights[connection.list_senders.name].astype(np.intp).T
+        self.sources = connection.senders
+
+    def apply(self, x: Array) -> Array:
+        pairs = zip(self.senders, self.weight.T, strict=True)
+        return np.asarray(sum(x[..., senders] * weights for senders, weights in pairs))
+
+    def transposed(self, dcurrent: Array) -> Array:
+        dx = np.zeros((*dcurrent.shape[:-1], self.sources))
+        for senders, weights in zip(self.senders, self.weight.T, strict=True):
+            np.add.at(dx.T, senders, (dcurrent * weights).T)
+        return dx
+
+    def weight_gradient(self, dcurrent: Array, x: Array) -> Array:
+        return np.stack([(dcurrent * x[..., senders]).sum((0, 1)) for senders in self.senders], 1)
+
+
 class Convolution(Synapses):
     """`torch.nn.Conv2d`, as one dense product between channels for each place in the kernel."""
 
@@ -217,7 +240,12 @@ class Convolution(Synapses):
         return dcurrent.reshape(*dcurrent.shape[:2], -1, *seen.shape[3:])
 
 
-_KINDS: dict[str, type[Synapses]] = {"dense": Dense, "diagonal": Diagonal, "conv": Convolution}
+_KINDS: dict[str, type[Synapses]] = {
+    "dense": Dense,
+    "diagonal": Diagonal,
+    "conv": Convolution,
+    "list": SynapseList,
+}
 
 
 def connect(connection: Connection, weights: dict[str, Array]) -> Synapses:

@@ -16,7 +16,9 @@ class Optimizer:
     def __init__(self, setup: Setup, weights: Tensors, moments: Tensors) -> None:
         self._train, self._trained = setup.train, setup.graph.trained
         self._updates = unpack_step(moments)
-        self.weights = {name: tensor.astype(np.float32) for name, tensor in weights.items()}
+        self.weights = {
+            name: x.astype(setup.graph.params[name].dtype) for name, x in weights.items()
+        }
         self._moments = {
             key: moments.get(key, np.zeros(param.shape)).astype(np.float32)
             for name, param in self._trained.items()

@@ -15,7 +15,7 @@ function numberLayers() {
   });
 }
 
-const KEYS = { dense: /\.\d+\.(size|recurrent|(recurrent_)?delay\.\w+)$/, conv: /\.(conv|pool)\./ };
+const KEYS = { dense: /\.\d+\.(size|recurrent|storage|(recurrent_)?delay\.\w+)$/, conv: /\.(conv|pool)\./ };
 const inputsOf = (layer, kind) =>
   [...layer.querySelectorAll("[name]")].filter((input) => KEYS[kind].test(input.name));
 const channelsOf = (layer) => layer.querySelector('[name$=".conv.channels"]');

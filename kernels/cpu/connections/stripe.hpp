@@ -1,0 +1,69 @@
+// Every sender's list of synapses onto one stripe of neurons, and the products of synapses.hpp over
+// them. `row` has a cell for each neuron of the stripe.
+#pragma once
+
+#include "synapses.hpp"
+
+namespace spikepod {
+
+struct Stripe {
+  // A large layer's lists come from memory, so they are small and in one piece. Zero weights pad
+  // them to whole packs. No layer has more than 2¹⁶ neurons.
+  struct Pack {
+    uint16_t cells[kLanes];
+    float weights[kLanes];
+  };
+
+  const uint32_t* start;  // of each sender's packs
+  const Pack* packs;
+
+  void send(size_t sender, float* row, float value) const {
+    for (size_t i = start[sender], end = start[sender + 1]; i < end; ++i) {
+      scatter_add(row, packs[i].cells, value * load(packs[i].weights));
+    }
+  }
+
+  // These two return ∂L/∂s, still to be summed across the lanes. `dweights` has a vector a pack.
+  Vec near_gradient(size_t sender, const float* row) const {
+    Vec dot = {};
+    for (size_t i = start[sender], end = start[sender + 1]; i < end; ++i) {
+      dot += load(packs[i].weights) * gather(row, packs[i].cells);
+    }
+    return dot;
+  }
+  Vec spike_gradient(size_t sender, const float* row, float value, float* dweights) const {
+    Vec dot = {};
+    for (size_t i = start[sender], end = start[sender + 1]; i < end; ++i) {
+      const Vec d = gather(row, packs[i].cells);
+      dot += load(packs[i].weights) * d;
+      store(dweights + i * kLanes, load(dweights + i * kLanes) + value * d);
+    }
+    return dot;
+  }
+
+  // Calls visit(k, sender) on the senders sender_of(0 … count − 1), and fetches later ones' lists
+  // meanwhile: each is too short for the processor to foresee.
+  template <class SenderOf, class Visit>
+  void for_each(int count, SenderOf sender_of, const float* dweights, Visit visit) const {
+    constexpr int kAhead = 16;
+    for (int k = 0; k < count; ++k) {
+      if (k + 2 * kAhead < count) __builtin_prefetch(start + sender_of(k + 2 * kAhead));
+      if (k + kAhead < count) {
+        const uint32_t* own = start + sender_of(k + kAhead);
+        fetch(packs + own[0], packs + own[1]);
+        if (dweights) fetch(dweights + size_t(own[0]) * kLanes, dweights + size_t(own[1]) * kLanes);
+      }
+      visit(k, sender_of(k));
+    }
+  }
+
+ private:
+  static void fetch(const void* first, const void* end) {
+    for (uintptr_t line = uintptr_t(first) / 64 * 64; line < uintptr_t(end); line += 64) {
+      __builtin_prefetch(reinterpret_cast<const void*>(line));
+      asm volatile("");  // or GCC drops a loop that only prefetches
+    }
+  }
+};
+
+}  // namespace spikepod

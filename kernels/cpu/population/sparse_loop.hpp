@@ -1,0 +1,101 @@
+// Takes one sample through time when R is a list of synapses.
+//
+// Spikes scatter into, and gradients gather from, one `row` of all the neurons. Such a layer may be
+// too wide for a step's other arrays to stay in a cache, so the neurons step a few slabs at a time.
+#pragma once
+
+#include "../connections/synapse_list.hpp"
+#include "coupled.hpp"
+
+namespace spikepod {
+
+constexpr int kSlabsAtOnce = 8;
+
+template <class T>
+BySlabOf<T> from_slab(BySlabOf<T> array, int first) {
+  return {array.first ? array[first] : nullptr, array.stride};
+}
+
+inline CoupledNeurons slabs_from(const CoupledNeurons& all, int first) {
+  const int slabs = std::min(kSlabsAtOnce, all.slabs - first);
+  return {all.neurons + first,
+          slabs,
+          all.width(first + slabs - 1),
+          from_slab(all.tile, first),
+          from_slab(all.fired, first),
+          from_slab(all.listed, first),
+          from_slab(all.history, first),
+          all.history_slots,
+          all.history_lanes};
+}
+
+// One step's rows in the slabs that are taken after those from `first`.
+inline void prefetch_next(const CoupledNeurons& all, BySlab array, int first, ptrdiff_t t) {
+  const int end = std::min(all.slabs, first + 2 * kSlabsAtOnce);
+  for (int slab = first + kSlabsAtOnce; slab < end; ++slab) {
+    prefetch(array[slab] + t * kSlab, kSlab);
+    asm volatile("");  // or GCC drops a loop that only prefetches
+  }
+}
+
+// As `coupled_forward`. `row` comes as zeros.
+inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySlab states,
+                           float floor, float* row) {
+  const Stripe lists = list[0];
+  const Emitter::Words sent = s.out.words(Emitter::kSent, s.sample);
+  for (ptrdiff_t t = 0; t < s.steps; ++t) {
+    lists.for_each(
+        sent.list(t - 1, s.list), [&](int k) { return s.list[k]; }, nullptr,
+        [&](int, int sender) { lists.send(sender, row, 1); });
+    for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
+      const CoupledNeurons some = slabs_from(s, first);
+      prefetch_next(s, s.tile, first, t);
+      for (int slab = first; slab < first + some.slabs; ++slab) {
+        float *tile = s.tile[slab] + t * kSlab, *own = row + slab * kSlab;
+        prefetch(tile + kSlab, kSlab);
+        SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) {
+          store(tile + i, load(tile + i) + load(own + i));
+          store(own + i, Vec{});
+        }
+      }
+      s.kernel.step(some, from_slab(states, first), floor, t);
+    }
+    if (s.out.capped()) s.out.apply_cap(s.sample, t);
+  }
+}
+
+// As `coupled_backward`, and it adds to `dweights`. `row` comes as zeros.
+inline void sparse_backward(const CoupledSample& s, const SynapseList& list,
+                            const CoupledBackward& b, float* row, float* dweights) {
+  const Stripe lists = list[0];
+  const Emitter::Words sent = s.out.words(Emitter::kSent, s.sample),
+                       listed = s.out.words(Emitter::kListed, s.sample);
+  const BySlab feedback = {b.carry.first + s.kernel.states * kSlab, b.carry.stride};
+  const auto sender_of = [&](int k) { return s.list[k]; };
+  const auto spike = [&](size_t sender) { return lists.spike_gradient(sender, row, 1, dweights); };
+  for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
+    for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
+      const CoupledNeurons some = slabs_from(s, first);
+      const CoupledBackward own = {from_slab(b.slopes, first), from_slab(b.carry, first),
+                                   from_slab(b.dparameters, first), b.wake};
+      prefetch_next(s, s.tile, first, t), prefetch_next(s, b.slopes, first, t);
+      s.kernel.step_back(some, own, t);
+      for (int slab = first; slab < first + some.slabs; ++slab) {
+        copy_slab(row + slab * kSlab, s.tile[slab] + t * kSlab);
+      }
+    }
+    // Spikes from before the pass take no gradient, but their synapses do.
+    lists.for_each(sent.list(t - 1, s.list), sender_of, dweights, [&](int, size_t sender) {
+      feedback[sender / kSlab][sender % kSlab] += sum(spike(sender));
+    });
+    int32_t* end = s.list;
+    for (int slab = 0; t > 0 && slab < s.slabs; ++slab) {
+      end = append_bits(listed[slab][t - 1] & ~sent[slab][t - 1], slab * kSlab, end);
+    }
+    lists.for_each(end - s.list, sender_of, nullptr, [&](int, size_t sender) {
+      feedback[sender / kSlab][sender % kSlab] += sum(lists.near_gradient(sender, row));
+    });
+  }
+}
+
+}  // namespace spikepod
