@@ -53,15 +53,19 @@ class SenderDelays {
     const Wave& wave = pass.wave;
     if (tensor.param.trained) parts_.clear(parts() * senders_);
     pass.run(wave.blocks, [&](int block, Scratch&) {
-      uint32_t* ends = &ends_[wave.row(wave.begin(block))];
+      // Samples of one length need no table, and so entries move a vector at a time.
+      const int32_t each = wave.longest + 1, samples = wave.end(block) - wave.begin(block);
+      if (wave.rows(block) == size_t(each) * samples && wave.rows(block) < kExactInFloats) {
+        return move(wave, x, block, [each, inverse = 1.0f / each](int32_t row) {
+          return int32_t((row + 0.5f) * inverse) * each + each - 1;
+        });
+      }
+      int32_t* ends = &ends_[wave.row(wave.begin(block))];
       for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-        const uint32_t first = wave.row(block, sample), steps = wave.steps(sample);
+        const int32_t first = wave.row(block, sample), steps = wave.steps(sample);
         std::fill_n(ends + first, steps + 1, first + steps);
       }
-      for (int from = 0; from < x.slabs(); ++from) {
-        move(moved_[size_t(block) * x.slabs() + from], x.at(block, from), from, ends,
-             wave.rows(block));
-      }
+      move(wave, x, block, [ends](int32_t row) { return ends[row]; });
     });
   }
   const uint32_t* cells(int block, int from) const {
@@ -118,6 +122,8 @@ class SenderDelays {
   }
 
  private:
+  static constexpr size_t kExactInFloats = 1 << 20;  // rows
+
   // For each entry of some columns: its cell of arrival, and where its row of differences starts.
   // The row after a sample still has a difference, so what is lost reads one after the block.
   struct Moved {
@@ -126,23 +132,26 @@ class SenderDelays {
 
   size_t parts() const { return size_t(split_.slabs) * split_.copies; }
 
-  void move(Moved& to, const Columns& x, int from, const uint32_t* ends, uint32_t lost) const {
-    const size_t size = x.size();
-    uint32_t* __restrict cells = to.cells.resize(size);
-    uint32_t* __restrict differences = to.differences.resize(size);
-    const uint32_t *sent = x.cells(), lag = lag_;
-    const int32_t* steps = &steps_[from * kSlab];
-    // Two loops, so that the compiler can take the second a vector at a time.
-    for (size_t k = 0; k < size; ++k) {
-      uint32_t cell = sent[k];
-      asm("" : "+r"(cell));  // or GCC builds vectors lane by lane, which is slower
-      cells[k] = ends[cell / kSlab];
-      differences[k] = steps[cell % kSlab];
-    }
-    for (size_t k = 0; k < size; ++k) {
-      const uint32_t arrival = sent[k] / kSlab + lag + differences[k], last = cells[k];
-      cells[k] = std::min(arrival, last) * kSlab + sent[k] % kSlab;
-      differences[k] = (arrival > last ? lost : arrival) * kSlab;
+  // end_of(row) is the row of zeros after that row's sample.
+  template <class EndOf>
+  void move(const Wave& wave, Signal& x, int block, EndOf end_of) {
+    const int32_t lost = wave.rows(block);
+    for (int from = 0; from < x.slabs(); ++from) {
+      const Columns& columns = x.at(block, from);
+      Moved& to = moved_[size_t(block) * x.slabs() + from];
+      uint32_t* __restrict cells = to.cells.resize(columns.size());
+      uint32_t* __restrict differences = to.differences.resize(columns.size());
+      const uint32_t* __restrict sent = columns.cells();
+      for (int list = 0, lists = columns.lists(); list < lists; ++list) {
+        const size_t begin = columns.begin(list, 0), end = columns.begin(list + 1, 0);
+        if (begin == end) continue;
+        const int32_t sender = list % kSlab, late = lag_ + steps_[from * kSlab + sender];
+        for (size_t k = begin; k < end; ++k) {
+          const int32_t row = sent[k] / kSlab, arrival = row + late, last = end_of(row);
+          cells[k] = std::min(arrival, last) * kSlab + sender;
+          differences[k] = (arrival > last ? lost : arrival) * kSlab;
+        }
+      }
     }
   }
 
@@ -174,7 +183,7 @@ class SenderDelays {
   const Split split_;
   const int threads_, senders_, lag_;
   Buffer<int32_t> steps_;
-  Buffer<uint32_t> ends_;  // for each row of a block, the row of zeros after its sample
+  Buffer<int32_t> ends_;  // for each row of a block, the row of zeros after its sample
   std::vector<Moved> moved_;
   Buffer<float> parts_;  // of the gradient: [slab][copy][sender]
 };
