@@ -1,6 +1,6 @@
 """Times a training step without delays, with each kind, and in the dense form of `dcls`.
 
-python -m benchmarks.delays.speed [--peers .venv-peers] [--rounds 25] [--write]
+python -m benchmarks.delays.speed [--peers .venv-peers] [--rounds 5] [--write]
 """
 
 import argparse
@@ -23,7 +23,7 @@ from spikepod_engine.model.network import Network
 
 INPUTS, CLASSES, ACTIVITY = 140, 20, 0.05
 _LAYER = "{size: 256, dropout: 0}"
-_SECONDS = 0.25  # that each kind runs for in a round
+_STEPS = 20  # of each kind in a round, by turns
 _DCLS_STEPS = 7
 KINDS = {
     "none": None,
@@ -60,14 +60,12 @@ class Trainer:
         batch = self.batches[number % len(self.batches)]
         self.backend.step(batch, self.training, workload.LEARNING_RATE)
 
-    def step_ms(self) -> float:
-        """The mean over a run of steps, after one that warms up."""
-        self.step(-1)
-        count, started = 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - started) < _SECONDS:
-            self.step(count)
-            count += 1
-        return 1000 * elapsed / count
+    def step_ms(self, number: int) -> float:
+        """After a step that brings its memory back into the cache."""
+        self.step(number - 1)
+        started = time.perf_counter()
+        self.step(number)
+        return 1000 * (time.perf_counter() - started)
 
 
 def dcls_ms(python: Path, ours: Trainer, steps: int) -> float:
@@ -90,13 +88,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--peers", type=Path, default=".venv-peers", help="their environment; made if missing")
-    add("--rounds", type=int, default=25)
+    add("--rounds", type=int, default=5)
     add("--set", action="append", default=[], help="change the workload's spec")
     add("--write", action="store_true", help="put the table in docs/delays.md")
     options = parser.parse_args()
     trainers = [Trainer(spec_for(delay, options.set)) for delay in KINDS.values()]
-    rounds = [[each.step_ms() for each in trainers] for _ in range(options.rounds)]
-    ours = np.transpose(rounds)
+    steps = [[each.step_ms(n) for each in trainers] for n in range(options.rounds * _STEPS)]
+    ours = np.median(np.reshape(steps, (options.rounds, _STEPS, -1)), axis=1).T
     dense = dcls_ms(Runner(options.peers.absolute()).python, trainers[-1], _DCLS_STEPS)
     rows = [("delays", "ms a step", "times the time of none", "times as fast as `dcls`")]
     for kind, ms in zip(KINDS, ours, strict=True):

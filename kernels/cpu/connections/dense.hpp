@@ -26,7 +26,10 @@ class Dense : public Connection {
     if (delays_) {
       delays_->reserve(memory, pass, x);
       memory.reserve_each(arrivals_, wave.samples, [&](Arrivals& arrivals) {
-        arrivals.reserve(memory, wave.longest, delays_->line.longest, entries, x.valued);
+        arrivals.reserve(memory, wave.longest, entries, x.valued);
+      });
+      memory.reserve_each(pass.scratch, tuning_.threads, [&](Scratch& scratch) {
+        Arrivals::reserve(memory, scratch, *delays_, wave.longest, x.valued);
       });
     }
     if (x.senders > tuning_.band_rows && x.expected_spikes > tuning_.busy_share) {

@@ -193,62 +193,74 @@ class alignas(64) Arrivals {
  public:
   Rows rows() const { return {start_.data(), index_.data(), valued_ ? value_.data() : nullptr}; }
 
-  void reserve(Memory& memory, int steps, int longest, size_t entries, bool valued) {
-    memory.reserve(start_, steps + longest + 1);
-    memory.reserve(index_, entries);
-    memory.reserve(value_, valued ? entries : 0);
+  void reserve(Memory& memory, int steps, size_t entries, bool valued) {
+    memory.reserve(start_, steps + 1);
+    memory.reserve(index_, entries + kBurst);
+    memory.reserve(value_, valued ? entries + kBurst : 0);
+  }
+  static void reserve(Memory& memory, Scratch& scratch, const SenderDelays& delays, int steps,
+                      bool valued) {
+    const size_t buckets = delays.line.longest + 1;
+    memory.reserve(scratch.bucket_ends, 2 * (steps + buckets));
+    memory.reserve(scratch.waiting, buckets * bucket_size(delays));
+    memory.reserve(scratch.waiting_values, valued ? buckets * bucket_size(delays) : 0);
   }
 
   // The products multiply every entry by `scale`, which those from `before` have in them already.
   void regroup(Rows x, int steps, float scale, const SenderDelays& delays, int sample,
                Scratch& scratch) {
     const std::vector<Heard>& before = delays.line.before(sample);
-    const int32_t* late = delays.steps();
     valued_ = x.value;
     for (const Heard& heard : before) valued_ |= heard.value != scale;
     Memory memory(Memory::kAllocate);
-    reserve(memory, steps, delays.line.longest, x.entries(steps) + before.size(), valued_);
-    const size_t lists = steps + delays.line.longest;
-    int64_t* start = start_.clear(lists + 1);
-    int32_t* index = index_.data();
-    float* value = valued_ ? value_.data() : nullptr;
-    const size_t entries = x.entries(steps);
-    const int32_t* senders = x.index + x.start[0];
-    // For each entry: its step, and then its place in the list of the step that it arrives at.
-    int32_t* arrivals = scratch.arrivals.resize(2 * entries + kBurst + before.size());
-    int32_t* places = arrivals + entries + kBurst;
-    for (int t = 0; t < steps; ++t) {
-      int32_t* next = arrivals + (x.start[t] - x.start[0]);
-      do {
-        next = std::fill_n(next, kBurst, t);
-      } while (next < arrivals + (x.start[t + 1] - x.start[0]));
-    }
-    const auto for_each_before = [&](auto visit) {
-      for (size_t k = 0; k < before.size(); ++k) {
-        if (const int t = before[k].step + late[before[k].sender]; t >= 0) visit(t, k);
-      }
-    };
-    for_each_before([=](int t, size_t k) { places[entries + k] = start[t + 1]++; });
-    for (size_t k = 0; k < entries; ++k) {
-      const int32_t t = arrivals[k] + late[senders[k]];
-      arrivals[k] = t;
-      places[k] = start[t + 1]++;
-    }
-    std::partial_sum(start, start + lists + 1, start);
-    for (size_t k = 0; k < entries; ++k) index[start[arrivals[k]] + places[k]] = senders[k];
-    for (size_t k = 0; value && k < entries; ++k) {
-      value[start[arrivals[k]] + places[k]] = x.value ? x.value[x.start[0] + k] : 1;
-    }
-    for_each_before([&](int t, size_t k) {
-      const int64_t at = start[t] + places[entries + k];
-      index[at] = before[k].sender;
-      if (value) value[at] = before[k].value / scale;
-    });
+    reserve(memory, steps, x.entries(steps) + before.size(), valued_);
+    reserve(memory, scratch, delays, steps, valued_);
+    valued_ ? deal<true>(x, steps, scale, delays, before, scratch)
+            : deal<false>(x, steps, scale, delays, before, scratch);
   }
 
  private:
-  // Steps are written this many at a time, since a loop over each list would mispredict its end.
+  // Lists are copied this many at a time, since a loop over each would mispredict its end.
   static constexpr int kBurst = 32;
+
+  // A sender has one delay, so it arrives at most once at a step.
+  static size_t bucket_size(const SenderDelays& delays) { return delays.tensor.neurons + kBurst; }
+
+  // Entries wait in a ring of buckets, one for each of the next steps.
+  template <bool kValued>
+  void deal(Rows x, int steps, float scale, const SenderDelays& delays,
+            const std::vector<Heard>& before, Scratch& scratch) {
+    const int32_t* late = delays.steps();
+    const size_t buckets = delays.line.longest + 1;
+    size_t *first = scratch.bucket_ends.data(), *next = first + steps + buckets;
+    int32_t* waiting = scratch.waiting.data();
+    float* values = scratch.waiting_values.data();
+    for (size_t t = 0; t < steps + buckets; ++t) {
+      first[t] = next[t] = t < buckets ? t * bucket_size(delays) : first[t - buckets];
+    }
+    const auto put = [=](int t, int32_t sender, float value) {
+      const size_t at = next[t + late[sender]]++;
+      waiting[at] = sender;
+      if (kValued) values[at] = value;
+    };
+    for (const Heard& heard : before) {
+      if (heard.step + late[heard.sender] >= 0) put(heard.step, heard.sender, heard.value / scale);
+    }
+    int64_t* start = start_.data();
+    start[0] = 0;
+    for (int t = 0; t < steps; ++t) {
+      for (int64_t k = x.start[t], end = x.start[t + 1]; k < end; ++k) {
+        put(t, x.index[k], kValued && x.value ? x.value[k] : 1);
+      }
+      const int count = next[t] - first[t];
+      int k = 0;
+      do {
+        std::memcpy(&index_[start[t] + k], waiting + first[t] + k, 4 * kBurst);
+        if (kValued) std::memcpy(&value_[start[t] + k], values + first[t] + k, 4 * kBurst);
+      } while ((k += kBurst) < count);
+      start[t + 1] = start[t] + count;
+    }
+  }
 
   bool valued_ = false;
   Buffer<int64_t> start_;

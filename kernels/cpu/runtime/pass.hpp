@@ -13,11 +13,14 @@ struct alignas(64) Scratch {
   HugeBuffer<float> gradient;  // of one slab of W; zero between uses
   Buffer<float> carry, product;
   Buffer<int32_t> list;
+  Buffer<float> row;  // of a stripe of a `SynapseList`
   // For delays: a sample's tile with margins, its differences in time, and an `ArrivalRing`.
   HugeBuffer<float> padded, differences;
   Buffer<Bits> ring;
-  Buffer<int32_t> arrivals;  // for `Arrivals::regroup`
-  Buffer<float> row;         // of a stripe of a `SynapseList`
+  // The buckets of `Arrivals`.
+  Buffer<size_t> bucket_ends;
+  Buffer<int32_t> waiting;
+  Buffer<float> waiting_values;
   // The listed entries of the tile under way.
   Buffer<uint32_t> cells;
   Buffer<float> membranes;
