@@ -158,6 +158,9 @@ def summary_table(summary: Summary) -> Table:
         table.add_row(f"held out for {role}", printable(held_out_text(summary, role)))
     table.add_row("best epoch", f"{summary.best_epoch} of {summary.epochs}")
     table.add_row("firing rates", _rates(summary.firing_rate))
+    if summary.synapses:
+        kept, possible = map(sum, zip(*summary.synapses.values(), strict=True))
+        table.add_row("synapses", f"{kept:,} of {possible:,} in the sparse layers")
     table.add_row("training time", f"{summary.seconds:.1f} s")
     details = ", ".join(_device_fact(key, value) for key, value in summary.device.items())
     table.add_row("back end", summary.backend + (f" ({details})" if details else ""))

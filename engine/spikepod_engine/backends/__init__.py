@@ -19,6 +19,7 @@ from spikepod_engine.backends.base import (
 )
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.model import shapes
+from spikepod_engine.model.graph import Graph
 from spikepod_engine.model.network import Network
 
 __all__ = [
@@ -53,6 +54,7 @@ NAMES = tuple(_CLASSES)
 # and a batch's rows and entries, as they are cut out and as a back end reads them.
 _PROCESS_BYTES = 100 * 2**20
 _PARAMETER_BYTES, _ROW_BYTES, _ENTRY_BYTES = 32, 16, 12
+_SENDER_BYTES = 16  # a list's senders are copied with its weights, but have no moments
 
 
 class Plan(BaseModel):
@@ -106,7 +108,7 @@ def plan_setup(setup: Setup) -> Plan:
     backend.check(setup)
     device, parameters = backend.plan(setup), setup.graph.parameters
     rows = setup.train.batch_size * setup.steps
-    trainer_bytes = _PROCESS_BYTES + _PARAMETER_BYTES * parameters
+    trainer_bytes = _PROCESS_BYTES + _copies_bytes(setup.graph)
     trainer_bytes += int(rows * (_ROW_BYTES + _ENTRY_BYTES * setup.usual_step))
     return Plan(
         backend=backend.name,
@@ -117,11 +119,16 @@ def plan_setup(setup: Setup) -> Plan:
     )
 
 
+def _copies_bytes(graph: Graph) -> int:
+    senders = sum(param.size for param in graph.params.values() if param.role == "senders")
+    return _PARAMETER_BYTES * graph.parameters + _SENDER_BYTES * senders
+
+
 def layer_memory(name: str, setup: Setup) -> list[int]:
     """The bytes that each layer adds to a plan on that back end, the readout last."""
     backend, graph = backend_class(name), setup.graph
     parts = [*map(graph.up_to, range(len(graph.hidden))), graph]
-    sums = [backend.part_memory(setup, x) + _PARAMETER_BYTES * x.parameters for x in parts]
+    sums = [backend.part_memory(setup, x) + _copies_bytes(x) for x in parts]
     return [max(0, more - less) for less, more in pairwise([0, *sums])]
 
 

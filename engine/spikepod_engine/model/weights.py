@@ -135,6 +135,8 @@ def _refuse_other_formats(path: Path) -> None:
 
 def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tensors:
     """The tensors in their types. Raises `InputError`, naming `origin`, if one does not fit."""
+    for connection in graph.connections:
+        _check_storage(tensors, connection, origin)
     for name, tensor in tensors.items():
         if (param := graph.params.get(name)) is None:
             raise InputError(
@@ -155,18 +157,34 @@ def check_tensors(tensors: dict[str, Array], graph: Graph, origin: str) -> Tenso
                 f"{origin}: {name} holds delays from {tensor.min():.4g} to {tensor.max():.4g}, "
                 f"but they must lie between 0 and model.{name}.max, which is {param.longest}"
             )
-    for connection in graph.connections:
-        _check_senders(tensors, connection, origin)
+    check_senders(tensors, graph, origin)
     return {name: tensor.astype(graph.params[name].dtype) for name, tensor in tensors.items()}
 
 
-def _check_senders(tensors: dict[str, Array], connection: Connection, origin: str) -> None:
-    if not (param := connection.list_senders):
+def _check_storage(tensors: dict[str, Array], connection: Connection, origin: str) -> None:
+    name, key = connection.weight.name, f"model.{connection.target}.storage"
+    if name not in tensors:
         return
-    if (senders := tensors.get(param.name)) is None:
-        if connection.weight.name in tensors:
-            raise InputError(f"{origin}: {connection.weight.name} needs its {param.name}")
-    elif senders.dtype.kind not in "iu" or senders.min() < 0 or senders.max() >= connection.senders:
+    is_listed = f"{name}.senders" in tensors
+    if connection.op == "dense" and is_listed:
         raise InputError(
-            f"{origin}: {param.name} should hold integers from 0 to {connection.senders - 1}"
+            f"{origin}: {name} is a list of synapses, and the model's is a matrix: set {key} to "
+            "list, with the density or fan_in that made it"
         )
+    if connection.op == "list" and not is_listed:
+        is_matrix = tensors[name].shape[1:] == (connection.senders,)
+        advice = f". To prune this matrix, set {key} to matrix" * is_matrix
+        raise InputError(
+            f"{origin}: the model's {name} is a list of synapses, and needs its {name}.senders"
+            f"{advice}"
+        )
+
+
+def check_senders(tensors: dict[str, Array], graph: Graph, origin: str) -> None:
+    """Raise `InputError`, naming `origin`, if a list names a sender that does not exist."""
+    for connection in graph.connections:
+        if not (param := connection.list_senders) or (senders := tensors.get(param.name)) is None:
+            continue
+        last = connection.senders - 1
+        if senders.dtype.kind not in "iu" or senders.min() < 0 or senders.max() > last:
+            raise InputError(f"{origin}: {param.name} should hold integers from 0 to {last}")

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from spikepod_engine.backends import Backend
 from spikepod_engine.model.connectivity import prune
-from spikepod_engine.model.graph import Graph
+from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.train.diagnosis import Finding
 
 FIRST, LAST = 0.1, 0.6  # of a run's updates
@@ -25,6 +27,15 @@ def rounds_in_all(graph: Graph) -> int:
 def rounds_due(graph: Graph, done: float) -> int:
     """How many belong to that first share of a run."""
     return math.floor(rounds_in_all(graph) * min(1, max(0, (done - FIRST) / (LAST - FIRST))))
+
+
+def is_pruned(graph: Graph, weights: Tensors) -> bool:
+    """Whether no round would change these weights."""
+    return all(
+        np.array_equal(prune(param, weights[name]), weights[name])
+        for name, param in graph.params.items()
+        if param.pruning
+    )
 
 
 def prune_to_round(backend: Backend, number: int) -> None:

@@ -31,7 +31,7 @@ from spikepod_engine.backends import (
 from spikepod_engine.model.connectivity import count_synapses
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
-from spikepod_engine.model.weights import TrainedModel
+from spikepod_engine.model.weights import TrainedModel, check_senders
 from spikepod_engine.system import machine
 from spikepod_engine.system.files import write_atomically
 from spikepod_engine.train import diagnosis, pruning, run_folder, tensorboard
@@ -205,6 +205,8 @@ class _Run:
 
     def _restore(self, saved: Checkpoint) -> None:
         saved.state.check_matches(self.spec, self.sets.checksum)
+        for weights in (saved.weights, saved.best):
+            check_senders(weights, self.setup.graph, str(self.folder.checkpoint))
         self.state, self.best = saved.state, saved.best
         self.state.spec = self.spec
         self.backend.load(saved.weights, saved.moments)
@@ -221,6 +223,8 @@ class _Run:
         length = float(batch.own_lengths.mean())
         self._warn(*diagnosis.check_delays(self.setup.graph, start.weights, length))
         self.backend.load(start.weights, {})
+        if self.spec.train.init and pruning.is_pruned(self.setup.graph, start.weights):
+            self.state.pruning_rounds = pruning.rounds_in_all(self.setup.graph)
         if self.pictures:
             self.pictures.after_epoch(0, [])
 

@@ -14,7 +14,7 @@ def bits_of(weight: Param) -> int:
 
 def packed_bytes(graph: Graph, weights: Tensors) -> int:
     """Each connection's weights in their smallest layout, and all other tensors as float32."""
-    others = [x for x in graph.params.values() if x.role in ("bias", "dynamics", "delay")]
+    others = [x for x in graph.params.values() if x.role in ("bias", "dynamics")]
     bits = [_FLOAT_BITS * param.size for param in others]
     for connection in graph.connections:
         bits.append(
@@ -26,9 +26,13 @@ def packed_bytes(graph: Graph, weights: Tensors) -> int:
 def _packed_bits(connection: Connection, nonzero: int) -> int:
     weight, local = connection.weight, connection.op in ("conv", "diagonal")
     places = connection.fan_in if local else connection.senders  # that a neuron could hear
-    rows, bits = weight.shape[0], bits_of(weight)
+    rows, bits, delays = weight.shape[0], bits_of(weight), 0
+    if connection.delay and connection.delay.shape == weight.shape:  # they go with their synapses
+        bits += _FLOAT_BITS
+    elif connection.delay:
+        delays = connection.delay.size * _FLOAT_BITS
     whole = rows * places * bits
     with_a_mask = rows * places + nonzero * bits
     with_indices = rows * places.bit_length() + nonzero * (bits + (places - 1).bit_length())
     scales = rows * _FLOAT_BITS if weight.bits else 0
-    return min(whole, with_a_mask, with_indices) + scales
+    return min(whole, with_a_mask, with_indices) + scales + delays

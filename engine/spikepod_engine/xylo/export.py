@@ -77,6 +77,13 @@ def export_xylo(
             "`neuron: xylo` trains as the chip runs",
             stacklevel=2,
         )
+    if check is None and trained.encoding.kind == "frames" and not trained.encoding.binary:
+        warnings.warn(
+            "Xylo takes counts of spikes, and this model reads frames, which may hold any values. "
+            "--check tells whether yours are such counts",
+            DataWarning,
+            stacklevel=2,
+        )
     recordings = None if check is None else _recordings(trained, check, progress)
     write_atomically(target, json.dumps(_document(trained, fits)) + "\n")
     found = recordings and compare(trained, target, *recordings, progress)
@@ -173,7 +180,7 @@ def _simulate(path: Path, pieces: Iterator[Piece]) -> Iterator[tuple[Piece, Arra
         else:
             chip = Simulator(parameters, len(piece.batch))
         running, lengths, trace, spikes = piece.indices, piece.batch.own_lengths, [], 0
-        for step, counts in enumerate(_counts(piece.batch, len(parameters.weights_in))):
+        for step, counts in enumerate(_counts(piece.batch, len(parameters.weights_in), path)):
             chip.step(counts)
             trace.append(chip.output.spikes if spiking else chip.output.membrane)
             spikes += int(chip.hidden.spikes[step < lengths].sum())
@@ -190,12 +197,13 @@ def read_parameters(document: dict[str, Any]) -> Parameters:
     return Parameters(**document["parameters"] | arrays)
 
 
-def _counts(batch: Batch, inputs: int) -> Array:
+def _counts(batch: Batch, inputs: int, path: Path) -> Array:
     """The input as (steps, samples, inputs)."""
     x = batch.dense(inputs).swapaxes(0, 1)
     if (others := x[(x < 0) | (x != np.rint(x))]).size:
         raise InputError(
-            f"Xylo takes counts of spikes, and these recordings give inputs such as {others[0]:.4g}"
+            f"wrote {path}, but Xylo takes counts of spikes, and these recordings give inputs such "
+            f"as {others[0]:.4g}: turn them into spikes, and train on those"
         )
     if x.max() > MOST_INPUT_SPIKES:
         warnings.warn(

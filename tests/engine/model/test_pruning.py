@@ -88,6 +88,23 @@ def test_patience_waits_for_the_pruning(tmp_path):
     assert (model.summary.best_epoch, model.summary.epochs) == (12, 13)
 
 
+@pytest.mark.parametrize(("density", "epochs"), [(0.5, 2), (0.4, 13)])
+def test_fine_tuning_waits_only_if_there_is_more_to_prune(tmp_path, density, epochs):
+    trained(tmp_path, {"density": 0.5}).save(file := tmp_path / "first.safetensors")
+    train = {"init": str(file), "epochs": 20, "patience": 1, "lr": 0}
+    model = trained(tmp_path, {"density": density}, train=train)
+    assert (model.summary.epochs, np.count_nonzero(model.weights[W])) == (
+        epochs,
+        int(384 * density),
+    )
+
+
+def test_train_prints_the_synapses_that_it_kept(cli, tmp_path):
+    job = job_with(tmp_path, {"recurrent": "full", "density": 0.25})
+    text = " ".join(cli("train", job, "--out", tmp_path / "run").stdout.split())
+    assert "synapses 352 of 1,408 in the sparse layers" in text
+
+
 @pytest.mark.parametrize("batches", [4, 13])
 def test_a_resumed_run_is_exact(tmp_path, batches):
     layer = {"recurrent": "full", "density": 0.3, "fan_in": 12}

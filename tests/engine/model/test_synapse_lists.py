@@ -16,6 +16,7 @@ from spikepod_engine import backends, evaluate, export_nir
 from spikepod_engine.model.connectivity import draw_senders
 from spikepod_engine.model.network import Network
 from spikepod_engine.train import trainer
+from spikepod_engine.train.checkpoint import Checkpoint
 from spikepod_engine.trained.stream import Stream
 from tests.engine.model.test_pruning import R, W, job_with, trained
 from tests.engine.train.test_resume import StopAfter, outcome
@@ -83,6 +84,16 @@ def test_a_list_learns_and_resumes_exactly(tmp_path, backend):
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
 
 
+def test_a_checkpoint_with_damaged_senders_is_refused(tmp_path):
+    spec = load_spec(job_with(tmp_path, LIST))
+    trainer.train(spec, tmp_path / "run", StopAfter(1))
+    checkpoint = Checkpoint.load(file := tmp_path / "run/checkpoint.safetensors")
+    checkpoint.weights[f"{R}.senders"][0, 0] = 32
+    checkpoint.save(file)
+    with pytest.raises(InputError, match=r"checkpoint\.safetensors: .* integers from 0 to 31"):
+        trainer.train(spec, tmp_path / "run", trainer.Observer(), resume=True)
+
+
 def test_it_streams_and_is_counted_as_its_matrices_are(tmp_path):
     counts = random_counts()
     model = make_model(counts, model_section(LIST, LIST | {"size": 70}, layer_delay=1))
@@ -107,6 +118,22 @@ def test_fine_tuning_keeps_the_synapses(tmp_path):
     for name in (W, f"{W}.senders", f"{R}.senders"):
         np.testing.assert_array_equal(second.weights[name], first.weights[name])
     assert not np.array_equal(second.weights[R], first.weights[R])
+
+
+@pytest.mark.parametrize(("was", "now"), [("matrix", "list"), ("list", "matrix")])
+def test_starting_from_the_other_storage_names_the_setting(tmp_path, was, now):
+    trained(tmp_path, LIST | {"storage": was}).save(file := tmp_path / "first.safetensors")
+    with pytest.raises(InputError, match=rf"set model\.layers\.0\.storage to {was}"):
+        trained(tmp_path, LIST | {"storage": now}, train={"init": str(file)})
+
+
+def test_the_plan_counts_the_trainers_copies_of_the_senders():
+    model = {"layers": [{"size": 50_000, "recurrent": "full", "fan_in": 100}]}
+    setup = backends.least_setup(parse_spec({"data": {"source": "randman"}, "model": model}))
+    in_kernels = backends.backend_class("cpu").host_memory(setup)
+    # The weights with two moments and the best epoch's, and the senders of both; and all as bytes.
+    copies = 2 * 4 * (4 + 2) * 5_000_000
+    assert backends.plan_setup(setup).memory_bytes - in_kernels > copies + 100 * 2**20
 
 
 @pytest.mark.parametrize(

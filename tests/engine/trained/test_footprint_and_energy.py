@@ -39,6 +39,14 @@ def test_the_footprint_takes_the_smallest_layout(tmp_path, kept, settings, first
     assert found.footprint_bytes == 4 * 64 * (256 + 3) + OTHERS
 
 
+@pytest.mark.parametrize(("per", "delays"), [("sender", 256), ("synapse", 64 * 64)])
+def test_an_absent_synapse_has_no_delay_to_store(tmp_path, per, delays):
+    weights = {"layers.0.weight": np.arange(256) < 64, "readout.weight": 1}
+    model = model_section({"size": 64, "delay": {"max": 1, "per": per}})
+    found = evaluate(*saved(tmp_path, np.ones((1, 2, 256), int), model, weights=weights)).efficiency
+    assert found.packed_bytes == 64 * (32 + 64 * 4) + 4 * delays + 3 * 64 * 4 + OTHERS
+
+
 def test_a_finished_model_is_rounded_and_its_new_zeros_cost_nothing(files):
     plain, ternary = (evaluate(*files, weight_bits=bits).efficiency for bits in (None, 2))
     assert (plain.weight_bits, ternary.weight_bits) == (32, 2)

@@ -150,6 +150,18 @@ def test_other_files_are_not_overwritten_and_options_must_agree(cli, tmp_path):
     assert "--nir is for" in cli("export", file, "--target", "xylo", "--nir", "x", status=2).stderr
 
 
+def test_frames_that_are_no_counts_of_spikes_do_not_pass_in_silence(tmp_path):
+    x = np.random.default_rng(0).normal(size=(20, 10, 6))
+    np.savez(source := tmp_path / "frames.npz", x=x, y=np.arange(20) % 2)
+    model = {"layers": [CUBA | {"size": 8}], "readout": COUNTED, "layer_delay": 1}
+    job = write_job(tmp_path, data={"source": str(source)}, model=model, train={"weight_bits": 8})
+    trainer.train(load_spec(job), run := tmp_path / "run", trainer.Observer())
+    with pytest.warns(running.DataWarning, match="reads frames"):
+        export_xylo(run, tmp_path / "x.json")
+    with pytest.raises(InputError, match=r"wrote .*x\.json, but Xylo takes counts"):
+        export_xylo(run, tmp_path / "x.json", check=source)
+
+
 def test_a_long_regression_is_checked_with_its_state_carried(tmp_path):
     layer = CUBA | {"size": 16, "dropout": 0}
     readout = {"beta": 0.9375, "reduce": "none", "normalize": True}
