@@ -18,6 +18,7 @@ from spikepod_engine.data.readers.text_tables import TextTable, find_table
 from spikepod_engine.data.sources.files import File
 
 MAX_BYTES = 1 << 30
+_READ_AS_TEXT = ("sample", "label", "group", "split")
 _SKTIME = re.compile(r"(?im)^@(problemname|classlabel|targetlabel|univariate)\b")
 _NOT_FINITE = re.compile(r"(?i)[-+]?(nan|inf|infinity)")
 
@@ -103,15 +104,25 @@ class TextColumns(Columns):
         return np.concatenate(parts)
 
     def _read_texts(self, n: int) -> Texts:
-        table, positions, parts = self._table, dict[str, int](), [np.empty(0, np.int64)]
+        """A pass costs much the same for several columns, so it takes those that may come next."""
+        table = self._table
+        columns = [n]
+        if self.header[n].role in _READ_AS_TEXT:
+            named = (m for m, column in enumerate(self.header) if column.role in _READ_AS_TEXT)
+            columns += islice((m for m in named if m != n and m not in self._texts), 3)
+        positions = [dict[str, int]() for _ in columns]
+        parts = [[np.empty(0, np.int64)] for _ in columns]
         for block, start in table.blocks():
-            plain = _plain(table, block, [n], object)
-            if plain is None:
-                cells = [row[n] for _, row in table.rows_in(block, start)]
-            else:
-                cells = [cell.strip() for cell in plain[:, 0]]
-            parts.append(np.fromiter((positions.setdefault(c, len(positions)) for c in cells), int))
-        return list(positions), np.concatenate(parts)
+            grid = _plain(table, block, columns, object)
+            if grid is None:
+                rows = [[row[m] for m in columns] for _, row in table.rows_in(block, start)]
+                grid = np.array(rows, object).reshape(-1, len(columns))
+            for cells, known, own in zip(grid.T.tolist(), positions, parts, strict=True):
+                codes = {c: known.setdefault(c.strip(), len(known)) for c in dict.fromkeys(cells)}
+                own.append(np.fromiter(map(codes.__getitem__, cells), int, len(cells)))
+        for m, known, own in zip(columns, positions, parts, strict=True):
+            self._texts[m] = list(known), np.concatenate(own)
+        return self._texts[n]
 
 
 def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> Array | None:

@@ -134,7 +134,7 @@ def _with_sorters_joined(members: Members) -> Members:
                 for other in [other for other in joined if other.startswith(folder)]:
                     if not other.lower().endswith(".csv"):  # it may be the manifest
                         del joined[other]
-                joined[name] = times._replace(companions=tuple(others.items()))
+                joined[name] = replace(times, companions=tuple(others.items()))
     return joined
 
 

@@ -1,17 +1,19 @@
 """A file of a source."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 
-class File(NamedTuple):
+@dataclass(frozen=True)
+class File:
     """A file on disk, which may have come out of an archive."""
 
     path: Path
     title: str  # what the user knows it as
     companions: "tuple[tuple[str, File], ...]" = ()  # the other files of its recording, by name
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Its bytes."""
         return self.path.stat().st_size
