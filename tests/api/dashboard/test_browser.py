@@ -31,7 +31,7 @@ def test_from_signing_in_to_a_downloaded_model(site, tmp_path, open_tab):
     page.keyboard.press("Enter")
 
     press(page, "Upload a dataset")
-    page.locator("[type=file]").set_input_files(taps(tmp_path))
+    page.locator("[name=file]").set_input_files(taps(tmp_path))
     page.locator("#upload").get_by_role("button", name="Upload", exact=True).click()
     page.wait_for_url("**/datasets/My-taps")
     expect(page.locator("sample-preview canvas")).to_have_count(2)

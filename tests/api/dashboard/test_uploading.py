@@ -27,7 +27,7 @@ def bare_tables(folder):
 def upload(page, file=None):
     if file:
         page.locator("[data-action=upload]").first.click()
-        page.locator("[type=file]").set_input_files(file)
+        page.locator("[name=file]").set_input_files(file)
     page.locator("#upload").get_by_role("button", name="Upload", exact=True).click()
 
 
@@ -92,7 +92,7 @@ def test_closing_the_dialog_stops_its_upload_and_spares_the_next(site, open_tab,
     with page.expect_event("requestfailed"):
         page.keyboard.press("Escape")
     page.locator("[data-action=upload]").click()
-    page.locator("[type=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
+    page.locator("[name=file]").set_input_files(taps(tmp_path, ("y", "z"), "wanted.zip"))
     until(lambda: is_gone(reader), "the reader to be killed")
     until(lambda: answered() > before, "the reading to end")
     assert site.http.get("/datasets/dropped").status_code == 404
