@@ -17,5 +17,5 @@ model:
     - *layer
   readout: {reduce: none, beta: 0.72}
   surrogate: {kind: exponential, slope: 15}  # at 10, the gradient sometimes overflows within 1,301 steps
-sparsity: {grad_threshold: 0.5}
-train: {epochs: 100, batch_size: 8, lr: 0.01, target_rate: 0.1, rate_penalty: 0.05}
+sparsity: {grad_threshold: 0.7}
+train: {epochs: 100, batch_size: 8, lr: 0.01, target_rate: 0.04, rate_penalty: 0.2}
