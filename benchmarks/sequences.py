@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.manual import DOCS, put_table
+from benchmarks.manual import DOCS, put_table, spread
 from spikepod.results import Summary
 from spikepod.spec import JobSpec, load_spec, parse_spec
 from spikepod_engine.train import trainer
@@ -75,15 +75,11 @@ def length_rows(data: Path, rounds: int, epochs: int) -> list[list[str]]:
         parse_spec({"data": digits | {"variable_length": own}, **recipe}) for own in (False, True)
     ]
     seconds = np.array([[train(spec).seconds / epochs for spec in specs] for _ in range(rounds)])
-
-    def spread(values: np.ndarray) -> str:
-        return f"{np.median(values):.2f} ({values.min():.2f}–{values.max():.2f})"
-
     padded, own = seconds.T
     return [
         ["samples", f"seconds an epoch, median and range of {rounds}", "share of the padded time"],
-        ["padded", spread(padded), ""],
-        ["`variable_length`", spread(own), spread(own / padded)],
+        ["padded", spread(padded, ".2f"), ""],
+        ["`variable_length`", spread(own, ".2f"), spread(own / padded, ".2f")],
     ]
 
 
