@@ -271,6 +271,25 @@ double step(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
                 });
 }
 
+void differentiate(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
+                   const Array<const float>& doutput, float grad_threshold, unsigned seed,
+                   int first, int whole, nb::callable objective) {
+  const nb::gil_scoped_release unlocked;
+  const Batch batch = k.checked(arrays, output);
+  require(doutput.size() == output.size(), "the output's gradient does not match it");
+  require(first >= 0 && batch.samples <= whole - first, "the share lies outside its batch");
+  k.differentiate(batch, output.data(), doutput.data(), {grad_threshold, seed, {first, whole}},
+                  [&](int from, int end) {
+                    const nb::gil_scoped_acquire locked;
+                    objective(from, end);
+                  });
+}
+
+void copy_gradient(Kernels& k, const Array<float>& flat, bool outwards) {
+  require(flat.size() == k.flat_size(), "the flat gradient has the wrong size");
+  k.copy_gradient(flat.data(), outwards);
+}
+
 std::vector<std::tuple<int64_t, int64_t, int64_t>> counts(const Kernels& k) {
   std::vector<std::tuple<int64_t, int64_t, int64_t>> all;
   for (const SpikeCounts& c : k.counts()) all.emplace_back(c.fired, c.dropped, c.listed);
@@ -303,5 +322,10 @@ NB_MODULE(SPIKEPOD_MODULE, module) {
       .def("update", own::update)
       .def("step", own::step, "batch"_a, "output"_a.noconvert(), "doutput"_a.noconvert(),
            "grad_threshold"_a, "seed"_a, "update"_a, "objective"_a)
+      .def("differentiate", own::differentiate, "batch"_a, "output"_a.noconvert(),
+           "doutput"_a.noconvert(), "grad_threshold"_a, "seed"_a, "first"_a, "whole"_a,
+           "objective"_a)
+      .def("flat_size", &own::Kernels::flat_size)
+      .def("copy_gradient", own::copy_gradient, "flat"_a.noconvert(), "outwards"_a, unlocked)
       .def("counts", own::counts);
 }

@@ -15,6 +15,7 @@ namespace spikepod {
 struct Training {
   float grad_threshold;
   unsigned seed;
+  Share share = {};
 };
 
 class Network {
@@ -147,18 +148,52 @@ class Network {
   template <class Objective>
   double step(const Batch& batch, float* output, const float* doutput, Training training,
               const Update& chosen, Objective objective) {
-    const std::vector<int> cuts = begin_step(batch, output, training, chosen);
+    run_waves(begin_step(batch, output, training, chosen), doutput, objective);
+    return update(chosen);
+  }
+
+  // `step` without the update, so that replicas can first sum their gradients.
+  template <class Objective>
+  void differentiate(const Batch& batch, float* output, const float* doutput, Training training,
+                     Objective objective) {
+    begin(batch, output, {}, training);
+    run_waves(Wave::cuts(batch, batch.steps, settings.tuning), doutput, objective);
+  }
+
+  // The gradients of all that learns, end to end. Their layout must not depend on the machine.
+  size_t flat_size() const {
+    size_t size = 0;
+    for (const Tensor* tensor : tensors_) size += learns(*tensor) ? tensor->size() : 0;
+    return size;
+  }
+  void copy_gradient(float* flat, bool outwards) {
+    for (Tensor* tensor : tensors_) {
+      if (!learns(*tensor)) continue;
+      tensor->reserve(memory_, Tensor::kGradient);
+      pool_.run(tensor->slabs, [&](int slab, int) {
+        float *own = tensor->gradient(slab, 0), *other = flat + slab * tensor->slab_size();
+        tensor->merge_copies(slab);
+        std::copy_n(outwards ? own : other, tensor->slab_size(), outwards ? other : own);
+      });
+      flat += tensor->size();
+    }
+    holds_gradient_ = true;
+  }
+
+ private:
+  static bool learns(const Tensor& tensor) { return tensor.param.trained && !tensor.param.frozen; }
+
+  template <class Objective>
+  void run_waves(const std::vector<int>& cuts, const float* doutput, Objective objective) {
     clear_gradient();
     for (size_t i = 1; i < cuts.size(); ++i) {
-      begin_wave(cuts[i - 1], cuts[i], 0, batch.steps);
+      begin_wave(cuts[i - 1], cuts[i], 0, pass_.batch.steps);
       forward_wave();
       objective(cuts[i - 1], cuts[i]);
       backward_wave(doutput);
     }
-    return update(chosen);
   }
 
- private:
   Network(Settings chosen, Memory::Purpose purpose)
       : settings(std::move(chosen)),
         memory_(purpose),
@@ -201,6 +236,7 @@ class Network {
     pass_.input_gradient = false;
     pass_.grad_threshold = training ? training->grad_threshold : 1;
     pass_.seed = training ? training->seed : 0;
+    pass_.share = training && training->share.whole ? training->share : Share{0, batch.samples};
     pass_.update = nullptr;
   }
 

@@ -41,14 +41,15 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
                                     const float* __restrict__ current,
                                     const float* __restrict__ vectors,
                                     const float* __restrict__ recurrent, const LayerSettings& s,
-                                    Span span, float near_above, unsigned seed, bool training) {
+                                    Span span, float near_above, unsigned seed, unsigned first,
+                                    bool training) {
   __shared__ unsigned fired_words[kMaxWords], near_words[kMaxWords];
   __shared__ unsigned short senders[kMaxSenders];
   int sender_count = 0;
 
   const int words = s.pitch / kWarp;
   const int planes = for_each_kept<Neuron>(s.learn_dynamics, [](int, int) {});
-  const unsigned key = dropout_key(seed, s.index, blockIdx.x);
+  const unsigned key = dropout_key(seed, s.index, first + blockIdx.x);
   const bool dropout = training && s.dropout_cutoff;
 
   Parameters<Neuron> own[kPerThread];
@@ -179,18 +180,19 @@ __device__ __forceinline__ void run(const Masks& masks, float* __restrict__ hist
 // after      the state to carry on, or null
 // before     the state to start from, or null for rest
 // recurrent  the matrix R, or null
+// first      the place of the first sample in a batch that replicas share
 extern "C" __global__ void __launch_bounds__(kMaxThreads, 1)
     layer_forward(unsigned* sent, unsigned* wanted, unsigned* listed, unsigned* heard,
                   unsigned* fired, float* __restrict__ history, Count* counts,
                   float* __restrict__ after, const float* __restrict__ before,
                   const int* __restrict__ starts, const float* __restrict__ current,
                   const float* __restrict__ vectors, const float* __restrict__ recurrent,
-                  LayerSettings settings, float near_above, unsigned seed) {
+                  LayerSettings settings, float near_above, unsigned seed, unsigned first) {
   for_each_neuron([&](auto neuron) {
     if constexpr (kChosen<decltype(neuron)>) {
       run<decltype(neuron)>({sent, wanted, listed, heard, fired}, history, counts, after, before,
                             current, vectors, recurrent, settings, Span(starts, blockIdx.x),
-                            near_above, seed, history != nullptr);
+                            near_above, seed, first, history != nullptr);
     }
   });
 }

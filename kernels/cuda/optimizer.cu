@@ -44,7 +44,8 @@ __device__ __forceinline__ float stretched(Dynamics dynamics, float weight, floa
 
 }  // namespace
 
-// Sums the vectors' gradients over the samples, and leaves each block's sum of squares.
+// Sums the vectors' gradients over the samples, and leaves each block's sum of squares. With no
+// samples, it only measures the gradient as it stands.
 extern "C" __global__ void finish_gradient(float* __restrict__ gradient,
                                            double* __restrict__ squares,
                                            const float* __restrict__ dvectors,
@@ -57,6 +58,7 @@ extern "C" __global__ void finish_gradient(float* __restrict__ gradient,
     if (i >= vector_floats) {
       g = gradient[i];
     } else if (const Rule rule = rules[i]; rule.trained) {
+      if (!samples) g = gradient[i];
 #pragma unroll 8
       for (Index sample = 0; sample < samples; ++sample) g += dvectors[sample * vector_floats + i];
       gradient[i] = g;

@@ -1,8 +1,9 @@
 """What the trainer asks of a back end."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Graph, Tensors
 from spikepod_engine.model.neurons import Array
+from spikepod_engine.train.objectives import Goal
 
 DeviceFacts = dict[str, int | float | str]
 
@@ -42,11 +44,21 @@ class BlownUp(SpikepodError):
 
 
 @dataclass(frozen=True)
+class Share:
+    """Where some samples lie in a batch that replicas share. Dropout and means follow the whole."""
+
+    first: int
+    samples: int  # of the whole batch
+    targets: int  # that count, in the whole batch
+
+
+@dataclass(frozen=True)
 class Training:
     """Makes a forward pass one that drops spikes out, and keeps what `backward` needs."""
 
     grad_threshold: float | None
     seed: int = 0  # 32 bits, for dropout
+    share: Share | None = None  # for `differentiate` only
 
 
 @dataclass(frozen=True)
@@ -110,10 +122,26 @@ class Backend(ABC):
 
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         """Forward, objective, backward and update. A device may fuse them."""
-        objective, outputs = self.setup.objective, self.forward(batch, training)
-        loss, dvalues = objective.loss(outputs.values, objective.goal(batch))
+        outputs = self.differentiate(batch, training)
+        return replace(outputs, gradient_norm=self.update(lr))
+
+    def differentiate(self, batch: Batch, training: Training) -> Outputs:
+        """A step but for its update. The gradients of a batch's shares add up to the batch's."""
+        outputs = self.forward(batch, training)
+        loss, dvalues = self.setup.objective.loss(outputs.values, self._goal(batch, training))
         self.backward(dvalues)
-        return replace(outputs, loss=loss, gradient_norm=self.update(lr))
+        return replace(outputs, loss=loss)
+
+    def _goal(self, batch: Batch, training: Training) -> Goal:
+        goal = self.setup.objective.goal(batch)
+        return replace(goal, count=training.share.targets) if training.share else goal
+
+    def change_gradient(self, change: Callable[[Any], None]) -> None:
+        """Let `change` rewrite the gradient in place, as one float32 array on the device.
+
+        Its layout is the back end's own. Before any `differentiate`, its values mean nothing.
+        """
+        raise NotImplementedError(f"the {self.name} back end has no replicas")
 
     @abstractmethod
     def weights(self) -> Tensors:

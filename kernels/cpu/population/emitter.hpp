@@ -57,6 +57,7 @@ class Emitter {
     wave_ = &pass.wave;
     masks_ = pass.training && cutoff_;
     seed_ = pass.seed;
+    first_place_ = pass.share.first + wave_->first_sample;
     signal.scale = masks_ ? 1 / (1 - population_.dropout) : 1;
     if (wave_->first_step > 0) return;
     last_sent_.clear(size_t(wave_->samples) * slabs_);
@@ -125,7 +126,7 @@ class Emitter {
     uint32_t* next = cells + count;
     for (int t = 0; t < steps; ++t) next = append_bits(listed[t], t * kSlab, next);
     const uint32_t first = wave_->row(block, sample) * kSlab;
-    const unsigned key = dropout_key(seed_, index_, wave_->first_sample + sample);
+    const unsigned key = dropout_key(seed_, index_, first_place_ + sample);
     // Two loops, so that the compiler can draw for a vector of entries at a time.
     const unsigned cutoff = cutoff_, size = size_, lowest = slab * kSlab;
     if (!masks_) std::fill(kinds + count, kinds + end, 0);
@@ -222,7 +223,7 @@ class Emitter {
     lists.sent = capped_ ? count_bits(kSent, sample) : lists.fired;
     int64_t* start = lists.start.data();
     int32_t* index = lists.index.resize(lists.sent + size_ + 3);
-    const unsigned key = dropout_key(seed_, index_, wave_->first_sample + sample);
+    const unsigned key = dropout_key(seed_, index_, first_place_ + sample);
     const int steps = wave_->steps(sample);
     const Words sent = words(kSent, sample);
     const bool masks = masks_;
@@ -267,6 +268,7 @@ class Emitter {
   const Wave* wave_ = nullptr;
   bool masks_ = false;  // some spikes from the next layer, by dropout
   unsigned seed_ = 0;
+  int first_place_ = 0;  // of the wave in the whole batch
   HugeBuffer<Bits> bits_[3];
   Buffer<Bits> last_sent_;
   std::vector<Lists> lists_;

@@ -208,7 +208,8 @@ class MapEmitter {
   void with_routing(const Pass& pass, int sample, int t, Shelf shelf, Use use) const {
     const unsigned cutoff = pass.training ? cutoff_ : 0;
     if (!cutoff && !conv_.max_pool) return use(Routing<true>{windows, shelf});
-    const unsigned key = dropout_key(pass.seed, index_, pass.wave.first_sample + sample);
+    const unsigned key =
+        dropout_key(pass.seed, index_, pass.share.first + pass.wave.first_sample + sample);
     use(Routing<false>{windows, shelf, conv_.max_pool, key, cutoff,
                        unsigned(t) * population_.size});
   }

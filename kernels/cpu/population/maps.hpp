@@ -135,7 +135,7 @@ class Maps {
 
   RatePull pull_on(const Pass& pass, int sample) const {
     const double neuron_steps = double(pass.wave.steps(sample)) * population_.size;
-    return rate_pull(settings_.rate_penalty / pass.batch.samples / neuron_steps,
+    return rate_pull(settings_.rate_penalty / pass.share.whole / neuron_steps,
                      out.listed[sample].counts.fired / neuron_steps, settings_.target_rate,
                      population_.threshold);
   }

@@ -288,7 +288,7 @@ class Spiking : public Population {
 
   RatePull pull_on(const Pass& pass, int sample) const {
     const float weight =
-        settings_.rate_penalty / pass.batch.samples / pass.wave.steps(sample) / split.neurons;
+        settings_.rate_penalty / pass.share.whole / pass.wave.steps(sample) / split.neurons;
     return rate_pull(weight, out.firing_rate(sample), settings_.target_rate, population_.threshold);
   }
 

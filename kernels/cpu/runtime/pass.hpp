@@ -35,6 +35,11 @@ struct Carried {
   float* lines[2] = {};  // of the delays into it, and of its recurrent ones
 };
 
+// Where a pass's samples lie in a batch that replicas share. Dropout and means follow the whole.
+struct Share {
+  int first = 0, whole = 0;  // `whole` is 0 if the pass has all of the batch
+};
+
 struct Pass {
   Pool& pool;
   std::vector<Scratch>& scratch;
@@ -49,6 +54,7 @@ struct Pass {
   bool input_is_listed = false;  // and only at the batch's entries, among which are zeros
   float grad_threshold = 1;
   unsigned seed = 0;
+  Share share;
   // If set, a slab of W may be updated as soon as its gradient is whole, while both are in cache.
   const Update* update = nullptr;
 

@@ -39,6 +39,7 @@ class Tensor {
   }
 
   size_t slab_size() const { return size_t(senders) * kSlab; }
+  size_t size() const { return slabs * slab_size(); }
   const float* value(int slab) const { return fields_[kValue].data() + slab * slab_size(); }
   float* gradient(int slab, int copy) const {
     return fields_[kGradient].data() + copy * size() + slab * slab_size();
@@ -142,8 +143,6 @@ class Tensor {
   }
 
  private:
-  size_t size() const { return slabs * slab_size(); }
-
   // The same operations as `rounded` in the engine's model/transforms.py.
   void round_to_bits(int slab) {
     const float *master = value(slab), largest_integer = (1 << (param.bits - 1)) - 1;

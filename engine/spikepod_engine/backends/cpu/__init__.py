@@ -1,9 +1,10 @@
 """Sparse BPTT on SIMD and threads. The kernels are in `kernels/cpu`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -128,16 +129,33 @@ class CpuBackend(Backend):
     @_naming_blow_ups()
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         """The parts run a wave at a time, and a slab may be updated while it is in the cache."""
+        return self._in_waves(self._kernels.step, batch, training, self._next_update(lr))
+
+    @_naming_blow_ups()
+    def differentiate(self, batch: Batch, training: Training) -> Outputs:
+        share = training.share
+        place = (share.first, share.samples) if share else (0, len(batch))
+        return self._in_waves(self._kernels.differentiate, batch, training, *place)
+
+    def change_gradient(self, change: Callable[[Any], None]) -> None:
+        self._kernels.copy_gradient(self._flat_gradient, outwards=True)
+        change(self._flat_gradient)
+        self._kernels.copy_gradient(self._flat_gradient, outwards=False)
+
+    @cached_property
+    def _flat_gradient(self) -> NDArray[np.float32]:
+        return np.empty(self._kernels.flat_size(), np.float32)
+
+    def _in_waves(self, run: Any, batch: Batch, training: Training, *settings: object) -> Outputs:
         objective, losses = self.setup.objective, []
-        goal, values = objective.goal(batch), self._new_values(batch)
+        goal, values = self._goal(batch, training), self._new_values(batch)
         dvalues = np.empty_like(values)
 
         def differentiate(first: int, end: int) -> None:
             loss, dvalues[first:end] = objective.loss(values[first:end], goal[first:end])
             losses.append(loss)
 
-        arguments = (*_controls(training), self._next_update(lr), differentiate)
-        norm = self._kernels.step(_arrays(batch), values, dvalues, *arguments)
+        norm = run(_arrays(batch), values, dvalues, *_controls(training), *settings, differentiate)
         return self._outputs(values, loss=sum(losses), gradient_norm=norm)
 
     def weights(self) -> Tensors:

@@ -1,7 +1,9 @@
 """The back end for NVIDIA GPUs. Importing it or planning with it needs neither CuPy nor a GPU."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import Any
 
 from spikepod.errors import InputError, Problem, SpecError
 from spikepod_engine.backends.base import Backend, DeviceFacts, Outputs, State, Training
@@ -82,6 +84,10 @@ class CudaBackend(Backend):
     def gradient(self) -> Tensors:
         with self._explaining_errors():
             return self._passes.parameters.read_gradient()
+
+    def change_gradient(self, change: Callable[[Any], None]) -> None:
+        with self._explaining_errors():
+            self._passes.parameters.change_gradient(change)
 
     def update(self, lr: float) -> float:
         with self._explaining_errors():

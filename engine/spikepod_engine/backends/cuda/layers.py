@@ -151,19 +151,21 @@ class HiddenLayer:
 
     def evaluate(self, x: Spikes, *, raster: bool) -> Spikes:
         """What the next layer receives, with no dropout and no history."""
-        self._run(x, ["sent", *["fired"] * raster], math.inf, 0)
+        self._run(x, ["sent", *["fired"] * raster], math.inf, 0, 0)
         return self._spikes("sent", self.firing_rate, 1.0)
 
     def forward(self, x: Spikes, training: Training) -> Spikes:
         """What the next layer receives. `wanted` then tells which gradients it owes."""
         share, threshold = training.grad_threshold, self._population.neuron.threshold
         kept = ["sent", "wanted", "listed", "history", *["heard"] * bool(self._layer.recurrence)]
-        self._run(x, kept, -math.inf if share is None else share * threshold, training.seed)
+        near_above, part = -math.inf if share is None else share * threshold, training.share
+        self._run(x, kept, near_above, training.seed, part.first if part else 0)
+        self._of_batch = self._space.buffers.rows.samples / part.samples if part else 1
         scale = 1 / (1 - self._population.dropout)
         self.wanted = self._spikes("wanted", self._expect_listed(share), scale)
         return self._spikes("sent", self.firing_rate, scale)
 
-    def _run(self, x: Spikes, kept: list[str], near_above: float, seed: int) -> None:
+    def _run(self, x: Spikes, kept: list[str], near_above: float, seed: int, first: int) -> None:
         buffers = self._space.buffers
         self._grid = buffers.rows.samples, self._blocks
         self._kept = {name: buffers[f"{self._population.name}.{name}"] for name in kept}
@@ -175,7 +177,7 @@ class HiddenLayer:
             *map(self._kept.get, (*MASKS, "history")),
             *(self._counts, self.state.after, self.state.before, buffers.starts),
             *(current, self._vectors, self._recurrent, self._settings),
-            *(float(near_above), np.uint32(seed)),
+            *(float(near_above), np.uint32(seed), np.uint32(first)),
         )
 
     def _expect_listed(self, grad_threshold: float | None) -> float:
@@ -199,7 +201,7 @@ class HiddenLayer:
             *(dcurrent, space.parameters.dvectors(self._population)),
             *(dspike, kept["wanted"], kept["listed"], heard_by_self, kept["history"], self._counts),
             *(self._vectors, self._recurrent, self.state.before, space.buffers.starts),
-            *(self._settings, float(space.setup.train.rate_penalty)),
+            *(self._settings, float(space.setup.train.rate_penalty * self._of_batch)),
         )
         if self._recurrent is not None:
             heard = self._spikes("heard", self.firing_rate, 1.0)

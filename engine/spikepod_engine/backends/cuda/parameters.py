@@ -1,6 +1,7 @@
 """The weights on the device, their gradients, and the optimiser of `optimizer.cu`."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -85,14 +86,19 @@ class Parameters:
             moments |= {f"{key}.{name}": tensor for name, tensor in tensors.items()}
         return moments
 
-    def finish_gradient(self) -> None:
-        """Sum what the layers' backward kernels left for each sample."""
+    def change_gradient(self, change: Callable[[DeviceArray], None]) -> None:
+        """See `Backend.change_gradient`."""
+        change(self._gradient)
+        self.finish_gradient(0)
+
+    def finish_gradient(self, samples: int) -> None:
+        """Sum what the layers' backward kernels left for each sample, and measure the result."""
         buffers = self._buffers
         self._finish_gradient(
             self._grid,
             _THREADS,
             *(self._gradient, buffers["squares"], buffers["dvectors"]),
-            *(self._weights, self._rules, buffers.rows.samples, *self._sizes),
+            *(self._weights, self._rules, samples, *self._sizes),
         )
 
     def update(self, lr: float) -> float:

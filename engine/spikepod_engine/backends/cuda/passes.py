@@ -61,4 +61,4 @@ class Passes:
             layer.backward(above.backward(layer.wanted))
             above = layer.projection
         above.backward(None)
-        self.parameters.finish_gradient()
+        self.parameters.finish_gradient(self._buffers.rows.samples)

@@ -1,5 +1,8 @@
 """Dense NumPy in float64: slow, short, and the definition that other back ends are held to."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from spikepod_engine.backends.base import Backend, Outputs, State, Training, rest_state
@@ -37,6 +40,7 @@ class ReferenceBackend(Backend):
 
     def load(self, weights: Tensors, moments: Tensors) -> None:
         self._optimizer = Optimizer(self.setup, weights, moments)
+        self._gradients: dict[str, Array] = {}
 
     @np.errstate(all="ignore")  # the trainer reports a result that is not finite
     def forward(
@@ -75,7 +79,7 @@ class ReferenceBackend(Backend):
 
     @np.errstate(all="ignore")
     def backward(self, dvalues: Array) -> None:
-        self._gradients: dict[str, Array] = {}
+        self._gradients = {}
         populations: list[SpikingNeurons | Readout] = [*self._hidden, self._readout]
         dx = dvalues
         for connection, neurons in zip(self._connections[::-1], populations[::-1], strict=True):
@@ -84,6 +88,16 @@ class ReferenceBackend(Backend):
     @np.errstate(all="ignore")
     def gradient(self) -> Tensors:
         return {name: self._gradients[name].astype(np.float32) for name in self.setup.graph.trained}
+
+    @np.errstate(all="ignore")
+    def change_gradient(self, change: Callable[[Any], None]) -> None:
+        trained = self.setup.graph.trained
+        parts = [self._gradients.get(name, np.zeros(p.shape)) for name, p in trained.items()]
+        flat = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+        change(flat)
+        pieces = np.split(flat, np.cumsum([part.size for part in parts])[:-1])
+        for name, piece in zip(trained, pieces, strict=True):
+            self._gradients[name] = piece.reshape(trained[name].shape)
 
     def update(self, lr: float) -> float:
         return self._optimizer.update(self._gradients, lr)

@@ -36,13 +36,15 @@ def fill_list(fired: Array, near: Array, slots: int) -> tuple[Array, Array]:
     return sent, sent | near & (fired.sum(-1, keepdims=True) + near.cumsum(-1) <= slots)
 
 
-def dropout_scale(shape: tuple[int, ...], share: float, seed: int, layer: int) -> Array:
+def dropout_scale(
+    shape: tuple[int, ...], share: float, seed: int, layer: int, first: int = 0
+) -> Array:
     """0 where a spike is hidden from the next layer, and 1 / (1 − share) elsewhere.
 
-    The steps begin with the one before the pass.
+    The steps begin with the one before the pass, and the samples with a batch's `first`.
     """
     samples, steps, size = shape
-    keys = _draw(_draw(np.array([seed], np.uint32), np.array([layer])), np.arange(samples))
+    keys = _draw(_draw(np.array([seed], np.uint32), np.array([layer])), first + np.arange(samples))
     drawn = _draw(keys[:, None], np.arange(-size, (steps - 1) * size)).reshape(shape)
     return np.where(drawn < int(share * 2**32), 0, 1 / (1 - share))
 

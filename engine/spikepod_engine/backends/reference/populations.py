@@ -99,9 +99,11 @@ class SpikingNeurons(_Neurons):
         if isinstance(self.neuron, Written):
             self._check_finite()
         self.scale = np.ones_like(self.heard)
+        part = training.share if training else None
+        first, self.whole_batch = (part.first, part.samples) if part else (0, len(lengths))
         if training and population.dropout:
             shape, dropout = self.heard.shape, population.dropout
-            self.scale = formulas.dropout_scale(shape, dropout, training.seed, self.index)
+            self.scale = formulas.dropout_scale(shape, dropout, training.seed, self.index, first)
         out = np.asarray(self.heard * self.scale)
         return self.pooling.forward(out) if self.pooling else out
 
@@ -152,7 +154,7 @@ class SpikingNeurons(_Neurons):
         """Each sample's ∂L/∂s from the pull towards the target, and ∂L/∂I from the wake-up term."""
         neuron_steps = self.lengths[:, None, None] * float(self.population.size)
         ratio = self.fired.sum((1, 2), keepdims=True) / neuron_steps / self.train.target_rate
-        weight = self.train.rate_penalty / len(self.lengths) / neuron_steps
+        weight = self.train.rate_penalty / self.whole_batch / neuron_steps
         return weight * (ratio - 1), -weight * np.maximum(0, 1 - 10 * ratio) / self.neuron.threshold
 
 
