@@ -12,7 +12,7 @@ from spikepod_engine.nir import graph as nir_graph
 
 PAGE = Path(__file__).with_name("backends.md")
 _TABLE = re.compile(r"(?<=<!-- table: features -->\n)(\|.*\n)*")
-_TRAINING_ONLY = ("loss: ", "optimizer: ", "variable_length", "streams", "freeze")
+_TRAINING_ONLY = ("loss: ", "optimizer: ", "variable_length", "streams", "freeze", "replicas")
 
 
 def table() -> str:

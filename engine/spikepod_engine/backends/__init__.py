@@ -55,10 +55,12 @@ NAMES = tuple(_CLASSES)
 _PROCESS_BYTES = 100 * 2**20
 _PARAMETER_BYTES, _ROW_BYTES, _ENTRY_BYTES = 32, 16, 12
 _SENDER_BYTES = 16  # a list's senders are copied with its weights, but have no moments
+_TORCH_BYTES = 200 * 2**20
+_MESSAGE_BYTES = 28  # for a parameter: the flat gradient, and two copies of it with its moments
 
 
 class Plan(BaseModel):
-    """What a job needs. `memory_bytes` is an estimate of the host's share at its peak.
+    """What a job needs, or each of its replicas. `memory_bytes` estimates the host's peak.
 
     It includes `mapped_bytes` of data, which the system reads again from disk if memory is short.
     """
@@ -95,7 +97,8 @@ def resolve(setup: Setup) -> type[Backend]:
     """The job's back end on this machine. `auto` takes a sound GPU if `cuda` can run the job."""
     name = setup.resources.backend
     if name == "auto":
-        name = "cuda" if gpu_is_sound() and can_run("cuda", setup) else "cpu"
+        alone = setup.resources.replicas == 1
+        name = "cuda" if alone and gpu_is_sound() and can_run("cuda", setup) else "cpu"
     return backend_class(name)
 
 
@@ -106,15 +109,17 @@ def plan_setup(setup: Setup) -> Plan:
     """
     backend = backend_class("cpu" if setup.resources.backend == "auto" else setup.resources.backend)
     backend.check(setup)
-    device, parameters = backend.plan(setup), setup.graph.parameters
+    device, parameters = backend.plan(setup.of_replica()), setup.graph.parameters
     rows = setup.train.batch_size * setup.steps
     trainer_bytes = _PROCESS_BYTES + _copies_bytes(setup.graph)
     trainer_bytes += int(rows * (_ROW_BYTES + _ENTRY_BYTES * setup.usual_step))
+    if setup.resources.replicas > 1:
+        trainer_bytes += _TORCH_BYTES + _MESSAGE_BYTES * parameters
     return Plan(
         backend=backend.name,
         parameters=parameters,
         device=device,
-        memory_bytes=trainer_bytes + backend.host_memory(setup) + setup.mapped_bytes,
+        memory_bytes=trainer_bytes + backend.host_memory(setup.of_replica()) + setup.mapped_bytes,
         mapped_bytes=setup.mapped_bytes,
     )
 
@@ -128,7 +133,7 @@ def layer_memory(name: str, setup: Setup) -> list[int]:
     """The bytes that each layer adds to a plan on that back end, the readout last."""
     backend, graph = backend_class(name), setup.graph
     parts = [*map(graph.up_to, range(len(graph.hidden))), graph]
-    sums = [backend.part_memory(setup, x) + _copies_bytes(x) for x in parts]
+    sums = [backend.part_memory(setup.of_replica(), x) + _copies_bytes(x) for x in parts]
     return [max(0, more - less) for less, more in pairwise([0, *sums])]
 
 

@@ -12,6 +12,7 @@ from spikepod_engine.train.objectives import OBJECTIVES, Objective
 
 OWN_LENGTHS = Feature("variable_length", "data.variable_length")
 CARRIED_STATE = Feature("streams", "data.targets")
+REPLICAS = Feature("replicas", "resources.replicas")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Setup:
             **known,
         )
 
+    def of_replica(self) -> Self:
+        """For the largest share of a batch."""
+        share = -(-self.train.batch_size // self.resources.replicas)
+        return replace(self, train=self.train.model_copy(update={"batch_size": share}))
+
     @cached_property
     def objective(self) -> Objective:
         """The loss and the score."""
@@ -69,4 +75,5 @@ class Setup:
             Feature(f"optimizer: {train.optimizer}", "train.optimizer"),
             *([CARRIED_STATE] if self.carries_state else []),
             *([OWN_LENGTHS] if self.own_lengths else []),
+            *([REPLICAS] if self.resources.replicas > 1 else []),
         ]

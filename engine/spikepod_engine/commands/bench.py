@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from spikepod.cli.options import AsJson, Overrides
+from spikepod.errors import InputError
 
 if TYPE_CHECKING:
     from spikepod.spec import JobSpec
@@ -81,6 +82,10 @@ def _prepare(spec_file: Path | None, overrides: list[str], activity: float | Non
     from spikepod_engine.train.schedule import Schedule
 
     spec = load_spec(spec_file or workload.HEADLINE_SPEC, overrides)
+    if spec.resources.replicas > 1:
+        raise InputError(
+            "resources.replicas: bench times one worker; `spikepod train` runs replicas"
+        )
     if spec_file is None:
         inputs, classes = workload.HEADLINE_INPUTS, workload.HEADLINE_CLASSES
         network = Network.from_spec(spec, inputs=inputs, classes=classes)

@@ -78,6 +78,7 @@ def _report(setup: "Setup", as_json: bool) -> None:
     from spikepod.display import console, size_text
     from spikepod_engine import backends
     from spikepod_engine.backends.ipu import placement, report
+    from spikepod_engine.replicas import cost
     from spikepod_engine.train import trainer
 
     graph, placed = setup.graph, None
@@ -102,7 +103,9 @@ def _report(setup: "Setup", as_json: bool) -> None:
             refusal = error
 
     layers: list[Any] = report.layer_facts(placed) if placed else _layers(setup, facts["backend"])
+    sharing = cost.estimate(setup) if setup.resources.replicas > 1 else None
     if as_json:
+        facts |= {"replicas": sharing.model_dump()} if sharing else {}
         print(json.dumps(facts | {"layers": layers, "fits": refusal is None}, indent=2))
     else:
         rows = {
@@ -112,11 +115,13 @@ def _report(setup: "Setup", as_json: bool) -> None:
         }
         if facts["memory_bytes"]:
             rows["host memory"] = f"about {size_text(facts['memory_bytes'])}"
+            rows["host memory"] += " for each replica" if sharing else ""
             if facts["mapped_bytes"] > facts["memory_bytes"] / 2:
                 rows["host memory"] += (
                     f"; {size_text(facts['mapped_bytes'])} of data can stay on disk"
                 )
         rows |= report.summary(placed) if placed else _plain_rows(facts["device"])
+        rows |= sharing.rows() if sharing else {}
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim", no_wrap=True)
         verdict = "no" if refusal else "yes"

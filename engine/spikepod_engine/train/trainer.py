@@ -4,6 +4,7 @@ import json
 import math
 import platform
 import time
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -32,6 +33,8 @@ from spikepod_engine.model.connectivity import count_synapses
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
 from spikepod_engine.model.weights import TrainedModel, check_senders
+from spikepod_engine.replicas import rendezvous
+from spikepod_engine.replicas.launcher import Launcher, LocalLauncher
 from spikepod_engine.system import machine
 from spikepod_engine.system.files import write_atomically
 from spikepod_engine.train import diagnosis, pruning, run_folder, tensorboard
@@ -84,15 +87,19 @@ def train(
     *,
     resume: bool = False,
     checkpoint_seconds: float = 60,
+    launcher: Launcher | None = None,
 ) -> Summary | None:
     """Train, writing the run's files to `out`. If the observer stops it, checkpoint and give None.
 
-    With `resume`, go on from the checkpoint in `out`, if there is one.
+    With `resume`, go on from the checkpoint in `out`, if there is one. Any replicas run on this
+    machine, unless `launcher` starts them elsewhere.
     """
     plan(spec)
     resolve(least_setup(spec)).require_device()
     if spec.train.tensorboard:
         tensorboard.require()
+    if spec.resources.replicas > 1:
+        rendezvous.require()
     with run_folder.claim(out, resume=resume) as folder:
         sets = sets_for(spec, observer.progress)
         spec = spec.model_copy(update={"data": sets.resolved})
@@ -100,11 +107,21 @@ def train(
         setup = replace(setup_for(spec, sets), tuning=saved.state.tuning if saved else {})
         observer.planned(plan_setup(setup))
         check_memory(setup)
-        with resolve(setup)(setup) as backend:
+        with _open_backend(setup, network_for(spec, sets), launcher) as backend:
             run = _Run(spec, sets, backend, folder, observer)
             run.begin(saved)
             del saved
             return run.finish() if run.train(checkpoint_seconds) else None
+
+
+def _open_backend(
+    setup: Setup, network: Network, launcher: Launcher | None
+) -> AbstractContextManager[Backend]:
+    if setup.resources.replicas == 1:
+        return resolve(setup)(setup)
+    from spikepod_engine.replicas.leader import replicated
+
+    return replicated(setup, network, launcher or LocalLauncher())
 
 
 def sets_for(spec: JobSpec, progress: data.Progress) -> data.TrainingData:
@@ -196,11 +213,12 @@ class _Run:
         if sets.encoding.long_recordings:
             counts = f"{len(held.pop('training')):,} training windows of {self.setup.steps} steps"
             counts += "".join(f", {s.lengths.sum():,} {name} steps" for name, s in held.items())
+        replicas = self.spec.resources.replicas
         frozen = sum(param.size for param in graph.params.values() if param.frozen)
         return (
             f"network {graph.outline}, {graph.parameters:,} parameters"
             f"{f' ({frozen:,} frozen)' if frozen else ''}, on "
-            f"{self.backend.name}; {counts}"
+            f"{self.backend.name}{f' with {replicas} replicas' * (replicas > 1)}; {counts}"
         )
 
     def _restore(self, saved: Checkpoint) -> None:

@@ -108,6 +108,17 @@ class JobSpec(Section):
                 raise conflict(f"train.{key}", "needs a validation set: set data.validation")
         return self
 
+    @model_validator(mode="after")
+    def _check_replicas(self) -> Self:
+        replicas, samples = self.resources.replicas, self.train.batch_size
+        if replicas > samples:
+            raise conflict("resources.replicas", f"should be at most train.batch_size ({samples})")
+        if replicas > 1 and self.resources.partition:
+            raise conflict(
+                "resources.partition", "is one worker, and so takes no resources.replicas"
+            )
+        return self
+
     def map_inputs(self, convert: Callable[[str, str], str]) -> Self:
         """A copy with each input replaced by `convert(key, value)`; a key is like "data.test"."""
         spec = self

@@ -14,8 +14,10 @@ class Resources(Section):
     """`auto` is never `ipu-sim` or `reference`."""
     devices: int = Field(1, ge=1, le=256)
     """IPUs for this job."""
+    replicas: int = Field(1, ge=1, le=256)
+    """Workers that share each batch. With more than one, `auto` is `cpu`."""
     threads: int | None = Field(None, ge=1, le=1024)
-    """Default: the cores that the process may use."""
+    """Of each replica. Default: the cores that the process may use."""
     partition: str | None = Field(None, min_length=1, max_length=100)
     """Run only on the worker bound to this partition."""
     priority: int = Field(0, ge=-1000, le=1000)

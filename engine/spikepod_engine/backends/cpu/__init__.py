@@ -54,6 +54,7 @@ class CpuBackend(Backend):
         | features.DELAYS
         | features.PRUNING
         | features.LISTS
+        | {"replicas"}
     )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:

@@ -32,6 +32,7 @@ class CudaBackend(Backend):
         | {"learn_dynamics"}
         | features.EQUATIONS
         | features.MORE_SURROGATES
+        | {"replicas"}
     )
     # The density above which cuBLAS takes over from the gathers. An estimate, from the ratio of L2
     # bandwidth to float32 arithmetic on recent cards; benchmarks/gpu times both sides of it.

@@ -97,7 +97,7 @@ class Parameters:
         self._finish_gradient(
             self._grid,
             _THREADS,
-            *(self._gradient, buffers["squares"], buffers["dvectors"]),
+            *(self._gradient, buffers["squares"], buffers["dvectors"] if samples else None),
             *(self._weights, self._rules, samples, *self._sizes),
         )
 

@@ -35,6 +35,7 @@ class ReferenceBackend(Backend):
         | features.DELAYS
         | features.PRUNING
         | features.LISTS
+        | {"replicas"}
     )
     margin = np.inf
 

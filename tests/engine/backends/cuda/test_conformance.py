@@ -1,5 +1,9 @@
 """The kernels and the Python that drives them, against the reference, through the host launcher."""
 
+import threading
+from contextlib import ExitStack
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -15,6 +19,7 @@ from spikepod_engine.backends.conformance import (
 from spikepod_engine.backends.cuda import CudaBackend
 from spikepod_engine.model.network import Network
 from tests.engine.recipes import one_layer, one_sample, weights_of
+from tests.engine.replicas.threads import replicas_of
 from tests.harness.cuda_cases import CROSSOVERS, LARGE, case_of, drawn
 from tests.harness.equations import RUNAWAY, equation_case
 
@@ -98,3 +103,33 @@ def test_an_update_rounds_to_float16_as_numpy_does(gpu):
         (working,) = backend._passes._readout.projection._weight[:1].get()
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(working[: len(values)], values.astype(np.float16))
+
+
+@slow
+@pytest.mark.parametrize("seed", range(4))
+def test_replicas(gpu, seed):
+    """Gloo sums the gradients here, since the host launcher's arrays are not on a GPU."""
+    pytest.importorskip("torch")
+    assert find_fault(partial(replicas_of, InTurn, 2 + seed % 2), drawn(seed)) is None
+
+
+class InTurn(CudaBackend):
+    """The host launcher runs one kernel at a time."""
+
+    turn = threading.RLock()
+
+    def _explaining_errors(self):
+        stack = ExitStack()
+        stack.enter_context(self.turn)
+        stack.enter_context(super()._explaining_errors())
+        return stack
+
+    def change_gradient(self, change):
+        def let_others_in(gradient):
+            self.turn.release()
+            try:
+                change(gradient)
+            finally:
+                self.turn.acquire()
+
+        super().change_gradient(let_others_in)

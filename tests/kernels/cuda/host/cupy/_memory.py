@@ -44,6 +44,13 @@ class ndarray:
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
+    def __dlpack__(self, **options):
+        """A tensor on the host, so replicas sum it with Gloo where a GPU's would take NCCL."""
+        return self.host.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.host.__dlpack_device__()
+
     def __getitem__(self, index):
         assert isinstance(index, slice)
         assert (index.stop or 0) <= len(self.host), "the slice runs past the array"

@@ -1,0 +1,145 @@
+"""What the leader asks of the others, and their replies: JSON with arrays, never pickles."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from safetensors.numpy import load, save
+
+from spikepod.spec import Resources, Train
+from spikepod_engine.backends import Outputs, Setup, State, Training
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.graph import Tensors
+from spikepod_engine.model.network import Network
+
+_BATCH_ARRAYS = ("offsets", "channels", "values", "targets", "lengths")
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+
+class Begin(_Message):
+    """Make a back end like the leader's."""
+
+    kind: Literal["begin"] = "begin"
+    backend: str
+    network: Network
+    train: Train
+    resources: Resources
+    known: dict[str, Any]  # the other fields of its `Setup`
+
+    @classmethod
+    def of(cls, backend: str, network: Network, setup: Setup) -> Self:
+        """For a setup that was made from that network."""
+        known = {name: getattr(setup, name) for name in setup.__dataclass_fields__}
+        del known["graph"], known["steps"]
+        recipe = {name: known.pop(name) for name in ("train", "resources")}
+        return cls(backend=backend, network=network, known=known, **recipe)
+
+    def setup(self) -> Setup:
+        """The leader's again."""
+        setup = Setup.of(self.network, self.train, self.resources, **self.known)
+        return replace(setup, class_weights=tuple(setup.class_weights))
+
+
+class Load(_Message):
+    """`Backend.load`. It comes with the weights and the moments."""
+
+    kind: Literal["load"] = "load"
+
+
+class Expect(_Message):
+    """`Backend.expect_activity`."""
+
+    kind: Literal["expect"] = "expect"
+    firing_rate: list[float]
+    listed_rate: list[float]
+
+
+class Forward(_Message):
+    """`Backend.forward`. It comes with a share of the batch, and of any state."""
+
+    kind: Literal["forward"] = "forward"
+    raster: bool
+    elapsed: int
+
+
+class Step(_Message):
+    """Differentiate a share of the batch, reply, sum the gradients, and update."""
+
+    kind: Literal["step"] = "step"
+    training: Training
+    lr: float
+    elapsed: int
+
+
+class Reply(_Message):
+    """After a pass, it has the counts of `Outputs` and comes with their arrays."""
+
+    kind: Literal["reply"] = "reply"
+    error: str | None = None
+    fired: list[int] = []
+    dropped: list[int] = []
+    listed: list[int] = []
+    loss: float | None = None
+
+
+Message = Begin | Load | Expect | Forward | Step | Reply
+_parse = TypeAdapter[Message](Annotated[Message, Field(discriminator="kind")]).validate_json
+Arrays = dict[str, Tensors]  # by group, and then by name
+
+
+def pack(message: Message, **arrays: Tensors | None) -> bytes:
+    """A message with groups of arrays, as a safetensors file."""
+    flat = {
+        f"{group}/{name}": np.ascontiguousarray(array)
+        for group, named in arrays.items()
+        for name, array in (named or {}).items()
+    }
+    return save(flat | {"message": np.frombuffer(message.model_dump_json().encode(), np.uint8)})
+
+
+def unpack(packed: bytes) -> tuple[Message, Arrays]:
+    """A group that had no arrays is missing."""
+    flat, arrays = load(packed), Arrays()
+    message = _parse(flat.pop("message").tobytes())
+    for key, array in flat.items():
+        group, _, name = key.partition("/")
+        arrays.setdefault(group, {})[name] = array
+    return message, arrays
+
+
+def pack_pass(order: Forward | Step, batch: Batch | None, state: State | None = None) -> bytes:
+    """A replica gets no batch if there are fewer samples than replicas."""
+    present = {name: x for name in _BATCH_ARRAYS if (x := getattr(batch, name, None)) is not None}
+    return pack(order, batch=present, state=state)
+
+
+def batch_in(order: Forward | Step, arrays: Arrays) -> Batch | None:
+    """What `pack_pass` was given."""
+    if not (found := arrays.get("batch")):
+        return None
+    fields: dict[str, Any] = {name: found.get(name) for name in _BATCH_ARRAYS}
+    return Batch(**fields, elapsed=order.elapsed)
+
+
+def pack_outputs(outputs: Outputs | None) -> bytes:
+    """The reply to any order that went well."""
+    if outputs is None:
+        return pack(Reply())
+    counts = {name: getattr(outputs, name) for name in ("fired", "dropped", "listed", "loss")}
+    raster: dict[str, Any] = {str(k): spikes for k, spikes in enumerate(outputs.raster or [])}
+    values: dict[str, Any] = {"values": outputs.values}
+    return pack(Reply(**counts), outputs=values, raster=raster, state=outputs.state)
+
+
+def outputs_in(reply: Reply, arrays: Arrays) -> Outputs | None:
+    """What `pack_outputs` was given."""
+    if "outputs" not in arrays:
+        return None
+    layers: dict[str, Any] = arrays.get("raster", {})
+    raster = [layers[str(k)] for k in range(len(layers))] or None
+    counts = reply.fired, reply.dropped, reply.listed
+    return Outputs(arrays["outputs"]["values"], *counts, raster, arrays.get("state"), reply.loss)
