@@ -33,36 +33,50 @@ def _inheritable(name: str) -> bool:
 
 
 @contextmanager
-def child_process(
-    module: str, arguments: Sequence[str], environment: Mapping[str, str], **options: Any
-) -> Iterator["subprocess.Popen[bytes]"]:
-    """Run a module. It, and whatever it starts, ends with the block or with this process.
+def process_group() -> Iterator[int]:
+    """A group whose members end with the block or with this process.
 
-    The child joins the process group of a shell that waits on a pipe from us, and then kills that
-    group. This works however we die, even while the child is deep in native code. Being in
-    another group also keeps a terminal's Ctrl-C from reaching the child.
+    Its leader is a shell that waits on a pipe from us, and then kills the group. This works
+    however we die, even while a member is deep in native code. Being in another group also keeps
+    a terminal's Ctrl-C from reaching them.
     """
-    inherited = {name: value for name, value in os.environ.items() if _inheritable(name)}
-    watchdog = subprocess.Popen(
+    with subprocess.Popen(
         ["/bin/sh", "-c", "trap '' TERM HUP; read line; kill -s KILL 0"],
         stdin=subprocess.PIPE,
         process_group=0,
         env={},
-    )
-    with watchdog:
-        child = subprocess.Popen(
+    ) as watchdog:
+        try:
+            yield watchdog.pid
+        finally:
+            _kill_group(watchdog.pid)
+
+
+def _kill_group(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+@contextmanager
+def child_process(
+    module: str, arguments: Sequence[str], environment: Mapping[str, str], **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a module. It, and whatever it starts, ends with the block or with this process."""
+    inherited = {name: value for name, value in os.environ.items() if _inheritable(name)}
+    with (
+        process_group() as group,
+        subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", module, *arguments],
             stdin=subprocess.DEVNULL,
-            process_group=watchdog.pid,
+            process_group=group,
             env={**inherited, **environment},
             **options,
-        )
-        with child:
-            try:
-                yield child
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(watchdog.pid, signal.SIGKILL)
+        ) as child,
+    ):
+        try:
+            yield child
+        finally:
+            _kill_group(group)
 
 
 def describe_exit(status: int) -> str:

@@ -141,13 +141,22 @@ class Deployment:
         return objects.put(key, bytes(content)) if objects else path.write_bytes(content)
 
 
-def training_process(worker):
-    """The child that trains for a worker, if there is one at this moment."""
+def _trainers(worker):
+    """The worker's fork server and its fork, each with whether it is the fork."""
     for child in worker.descendants():
         with suppress(psutil.Error):
             if "spikepod_worker.training" in child.cmdline():
-                return child
-    return None
+                yield child, "spikepod_worker.training" in psutil.Process(child.ppid()).cmdline()
+
+
+def fork_server(worker):
+    """The process that a worker keeps ready, if there is one at this moment."""
+    return next((child for child, forked in _trainers(worker) if not forked), None)
+
+
+def training_process(worker):
+    """The process that trains for a worker, if there is one at this moment."""
+    return next((child for child, forked in _trainers(worker) if forked), None)
 
 
 def reaches(job, state=None, *, epoch=0, attempt=0):

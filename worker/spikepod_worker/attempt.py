@@ -21,7 +21,7 @@ from spikepod_engine.system import machine
 from spikepod_engine.train.run_folder import RunFolder
 from spikepod_store import space
 from spikepod_store.files import integrity, uploads
-from spikepod_store.isolation import describe_exit
+from spikepod_store.isolation import ChildKilled, describe_exit
 from spikepod_store.outages import DiskFull
 from spikepod_store.queue import jobs, leases, partitions
 from spikepod_store.queue.leases import Lease, LeaseLost, Snapshot
@@ -29,6 +29,7 @@ from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker import messages, snapshots
 from spikepod_worker.binding import Binding
+from spikepod_worker.forkserver import ForkServer
 from spikepod_worker.journal import Journal
 from spikepod_worker.process import TrainingProcess, training_process
 from spikepod_worker.stalls import StallWatch
@@ -53,10 +54,10 @@ class Attempt:
     """`run` belongs to the runner's thread; `renew` is called from the heartbeat's."""
 
     def __init__(
-        self, store: Store, binding: Binding, lease: Lease, exiting: threading.Event
+        self, store: Store, binding: Binding, forks: ForkServer, lease: Lease, exiting: threading.Event
     ) -> None:
         self.store, self.binding, self.lease, self.exiting = store, binding, lease, exiting
-        self.journal = Journal(store, lease)
+        self.forks, self.journal = forks, Journal(store, lease)
         self.outbox = binding.scratch / "outbox"
         self._began, self._max_time, self._stop_began = time.monotonic(), math.inf, math.inf
         self._request: StopRequest | None = None
@@ -103,7 +104,7 @@ class Attempt:
             raise
         except _CheckpointLost as error:
             return partial(leases.start_afresh, self.store, self.lease, str(error))
-        except _Interrupted as error:
+        except (_Interrupted, ChildKilled) as error:
             return self._release(str(error), interrupted=True)
         except Unavailable as error:
             if self._stop_reason() not in (None, "max_time"):
@@ -122,7 +123,7 @@ class Attempt:
     def _work(self) -> Callable[[], None]:
         order = self._prepare()
         oom_kills = machine.oom_kills()
-        with training_process(order, self.binding, self.store.settings.home) as process:
+        with training_process(order, self.binding, self.forks) as process:
             outcome = self._supervise(process)
         self._check_inputs()
         match outcome:
@@ -243,7 +244,7 @@ class Attempt:
             snapshots.delete_older(self.store.storage, committed)
 
     def _after_stop(
-        self, status: int, outcome: messages.Outcome | None, out_of_memory: bool
+        self, status: int | None, outcome: messages.Outcome | None, out_of_memory: bool
     ) -> Callable[[], None]:
         match self._stop_reason():
             case "max_time":
@@ -252,7 +253,7 @@ class Attempt:
                 return self._release("pre-empted by a job of higher priority")
             case "shutdown" | "pause" | "cancel":
                 return self._release("its worker is shutting down")
-        if outcome is not None:
+        if outcome is not None or status is None:
             return self._release("the training process was told to stop", interrupted=True)
         if status == -signal.SIGKILL and out_of_memory:
             return self._fail(messages.OUT_OF_MEMORY)

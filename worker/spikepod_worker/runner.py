@@ -8,6 +8,7 @@ from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker.attempt import Attempt
 from spikepod_worker.binding import Binding
+from spikepod_worker.process import fork_server
 
 POLL_SECONDS = 5  # in case a wake-up is lost
 _FULL = "its disk is full; it goes back to work when there is room"
@@ -19,6 +20,7 @@ class Runner:
     def __init__(self, store: Store, binding: Binding) -> None:
         self.displaced = self._full = False
         self._store, self._binding = store, binding
+        self._forks = fork_server(binding, store.settings.home)
         self._interval = min(POLL_SECONDS, store.settings.lease_seconds / 4)
         self._exiting, self._look, self._beat = (threading.Event() for _ in range(3))
         self._attempt: Attempt | None = None
@@ -30,6 +32,7 @@ class Runner:
         self._worker.start()
         self._heart.start()
         self._worker.join()
+        self._forks.close()
         self._beat.set()
         self._heart.join(5)
 
@@ -48,6 +51,7 @@ class Runner:
         while not self._exiting.is_set():
             self._look.clear()
             with surviving("running jobs"):
+                self._forks.keep_ready()
                 if self._has_room() and (lease := leases.claim(self._store, self._binding.session)):
                     self._run(lease)
                     continue
@@ -66,7 +70,7 @@ class Runner:
         return not full
 
     def _run(self, lease: leases.Lease) -> None:
-        self._attempt = Attempt(self._store, self._binding, lease, self._exiting)
+        self._attempt = Attempt(self._store, self._binding, self._forks, lease, self._exiting)
         try:
             self._attempt.run()
         finally:

@@ -20,7 +20,7 @@ class StallWatch:
     """
 
     def __init__(self, pid: int, settings: Settings) -> None:
-        self._process, self._settings = psutil.Process(pid), settings
+        self._pid, self._settings = pid, settings
         self._training = False
         self._silent = self._still = self._cpu_seconds = 0.0
         self._looked_at = time.monotonic()
@@ -51,7 +51,8 @@ class StallWatch:
 
     def _stirs(self) -> bool:
         with suppress(psutil.Error):  # one of them has just ended, which is something
-            family = [self._process, *self._process.children(recursive=True)]
+            process = psutil.Process(self._pid)
+            family = [process, *process.children(recursive=True)]
             before, self._cpu_seconds = self._cpu_seconds, sum(sum(p.cpu_times()) for p in family)
             statuses = [process.status() for process in family]
             if statuses[0] in _STOPPED:

@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TextIO
 
@@ -20,9 +21,11 @@ from spikepod_engine.system.files import cannot_write
 from spikepod_engine.train import trainer
 from spikepod_engine.train.run_folder import RunFolder
 from spikepod_store import space
-from spikepod_worker import messages
+from spikepod_worker import forkserver, messages
 
 _PROGRESS_SECONDS = 0.25
+# Nearly every job needs these. None may open a device or start a thread, which a fork would lack.
+_LOADED_ON_USE = ("numpy.random", "spikepod_engine.backends.cpu")
 
 
 class _TooLarge(Exception):
@@ -142,11 +145,15 @@ def _volunteer_for_the_oom_killer() -> None:
 
 
 def main() -> None:
-    """Arguments: the order's file, and the descriptor of the pipe for messages."""
+    """Arguments: the descriptor of the fork server's socket, and the file of each job's order."""
+    for module in _LOADED_ON_USE:
+        import_module(module)
+    descriptor = forkserver.serve(int(sys.argv[1]))  # from here on, this is one job's process
     _volunteer_for_the_oom_killer()
-    order = messages.Order.model_validate_json(Path(sys.argv[1]).read_bytes())
-    os.set_inheritable(int(sys.argv[2]), False)
-    with os.fdopen(int(sys.argv[2]), "w", encoding="utf-8") as pipe:
+    order_file = Path(sys.argv[2])
+    os.chdir(order_file.parent)
+    order = messages.Order.model_validate_json(order_file.read_bytes())
+    with os.fdopen(descriptor, "w", encoding="utf-8") as pipe:
         reporter = _Reporter(order, pipe)
         reporter.send(_outcome(order, reporter))
 

@@ -1,0 +1,88 @@
+"""Each job is a fresh fork of the process that its worker keeps ready."""
+
+import signal
+
+import psutil
+import pytest
+
+from spikepod import JobFailed
+from tests.harness.deployment import Deployment, fork_server, reaches, tiny_spec, training_process
+from tests.harness.processes import is_gone, until
+
+pytestmark = pytest.mark.slow
+LITTER = """
+import subprocess
+sys.litter = os.environ['LITTER'] = 'x'; open('litter', 'w').close()
+print('pids', os.getpid(), subprocess.Popen(['sleep', '600']).pid)
+"""
+SEARCH = (
+    "print('found', hasattr(sys, 'litter'), 'LITTER' in os.environ, os.path.exists('litter'),"
+    " os.getpid(), os.getppid())"
+)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("forks"), checkpoint_seconds=0.2) as deployment:
+        yield deployment.serve()
+
+
+@pytest.fixture(scope="module")
+def worker(lab, sabotage):
+    return lab.worker("w", environment=sabotage)
+
+
+def said(lab, code, first_word):
+    job = lab.client.submit(tiny_spec(name=code.strip(), partition="w")).wait()
+    return next(x.text.split()[1:] for x in job.logs() if x.text.startswith(first_word))
+
+
+def test_a_job_leaves_nothing_behind_for_the_next(lab, worker):
+    pids = [int(pid) for pid in said(lab, LITTER, "pids")]
+    server = fork_server(worker)
+    held = psutil.Process(server.pid).num_fds()
+    *found, pid, parent = said(lab, SEARCH, "found")
+    assert found == ["False"] * 3
+    assert (int(pid) in pids, int(parent)) == (False, server.pid)
+    until(lambda: all(not psutil.pid_exists(x) or is_gone(psutil.Process(x)) for x in pids))
+    assert (server.num_fds(), server.children()) == (held, [])
+    assert not any("TOKEN" in name for name in server.environ())
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_server_that_died_or_froze_costs_the_next_job_nothing(lab, worker, number):
+    server = until(lambda: fork_server(worker))
+    server.send_signal(number)
+    until(lambda: is_gone(server) or server.status() == psutil.STATUS_STOPPED)
+    assert lab.client.submit(tiny_spec(partition="w")).wait().record.attempt == 1
+    assert is_gone(server)
+
+
+def test_a_job_whose_server_dies_goes_on_in_another_process(lab, worker):
+    job = lab.client.submit(tiny_spec(epochs=100_000, partition="w"))
+    epoch = reaches(job, "running", epoch=1).epoch
+    child = training_process(worker)
+    fork_server(worker).kill()
+    reaches(job, "running", attempt=2, epoch=epoch + 1)
+    assert is_gone(child)
+    reaches(job.cancel(), "cancelled")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_an_idle_worker_takes_its_server_with_it(lab, number):
+    worker = lab.worker("idle")
+    until(lambda: fork_server(worker))
+    children = worker.descendants()
+    worker.stop(number)
+    until(lambda: all(map(is_gone, children)))
+
+
+def test_a_server_that_cannot_start_fails_the_job_and_says_why(lab, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nif 'spikepod_worker.training' in sys.orig_argv: sys.modules['numpy'] = None\n"
+    )
+    worker = lab.worker("broken", environment={"PYTHONPATH": str(tmp_path)})
+    with pytest.raises(JobFailed, match="exited with status 1 as it started: see the worker's log"):
+        lab.client.submit(tiny_spec(partition="broken")).wait()
+    assert "import of numpy halted" in worker.output()
+    assert worker.stop() == 0
