@@ -163,7 +163,7 @@ def test_a_workers_fiftieth_job_finds_it_no_larger_than_its_first(deployment):
     def footprint_after(count):
         for job in [deployment.client.submit(tiny_spec(epochs=1)) for _ in range(count)]:
             job.wait()
-        until(lambda: not worker.children())
+        until(lambda: len(worker.children()) == 2)  # the fork server and its watchdog
         return worker.memory_info().rss / 2**20, worker.num_fds(), worker.num_threads()
 
     (mib, files, threads), after = footprint_after(1), footprint_after(49)

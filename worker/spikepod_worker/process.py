@@ -27,7 +27,7 @@ class TrainingProcess:
         # A process that the child started may keep a pipe open, so its exit is what counts.
         exited = self.child.poll() is not None
         if not exited:
-            select.select([*self._unfinished, self.child.channel], [], [], seconds)
+            select.select([*self._unfinished, self.child.channel.fileno()], [], [], seconds)
         ready, _, _ = select.select(list(self._unfinished), [], [], 0)
         if exited and not ready:
             return None

@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TextIO
@@ -25,7 +26,7 @@ from spikepod_worker import forkserver, messages
 
 _PROGRESS_SECONDS = 0.25
 # Nearly every job needs these. None may open a device or start a thread, which a fork would lack.
-_LOADED_ON_USE = ("numpy.random", "spikepod_engine.backends.cpu")
+_LOADED_ON_USE = ("email.parser", "numpy.ma", "numpy.random", "spikepod_engine.backends.cpu")
 
 
 class _TooLarge(Exception):
@@ -87,10 +88,11 @@ class _Reporter(trainer.Observer):
             for file in run.iterdir():
                 if file.is_file() and not file.name.startswith("."):
                     _copy(file, outbox / file.name)
-            RunFolder(outbox).spec.write_text(self._portable_spec(), encoding="utf-8")
+            RunFolder(outbox).spec.write_text(self._portable_spec, encoding="utf-8")
         except OSError as error:
             raise cannot_write(outbox, error) from error
 
+    @cached_property
     def _portable_spec(self) -> str:
         """The run's spec, naming its inputs as the job does and not by this machine's paths."""
         sources = {str(path): source for source, path in self.order.inputs.items()}

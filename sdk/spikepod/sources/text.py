@@ -18,10 +18,7 @@ def decode(content: bytes) -> str:
 
     Words of any other encoding become `UNREADABLE`, which matters only if they are used.
     """
-    import chardet
-
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"] or "utf-8"
+    encoding = "ascii" if _PLAIN.fullmatch(content) else _guess_encoding(content)
     if encoding == "Windows-1252" and _GARBLED.search(content.decode(encoding, "replace")):
         encoding = "utf-8"  # a wrong label must be refused, and not trained on
     text = content.decode(encoding, "replace").removeprefix("\ufeff")
@@ -31,6 +28,13 @@ def decode(content: bytes) -> str:
     if text[:100].lstrip().startswith("```"):  # pasted from a chat or a README
         text = re.sub(r"(?m)^[ \t]*```.*$", "", text)
     return text
+
+
+def _guess_encoding(content: bytes) -> str:
+    import chardet  # slow to load
+
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"
 
 
 def is_text(head: bytes) -> bool:
