@@ -58,11 +58,11 @@ services:
       <<: *checked
       test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8470/readyz', timeout=15, trust_env=False).raise_for_status()"]
 
-  # docker compose up --detach --scale worker=4
+  # WORKER_SPLIT=auto docker compose up --detach, for a partition on each core
   worker:
     <<: *worker
     build: {context: ., dockerfile: docker/Dockerfile}
-    command: [spikepod, worker, --backend, cpu]
+    command: [spikepod, worker, --backend, cpu, --split, "${WORKER_SPLIT:-1}"]
 
   worker-gpu:
     <<: *worker

@@ -17,9 +17,19 @@ DEMO_SPEC = Path(__file__).with_name("demo.yaml")
 def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks one.")] = DEFAULT_PORT,
+    workers: Annotated[
+        str | None,
+        typer.Option(metavar="N|auto", help="Run N workers, which share out the cores and memory."),
+    ] = None,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Start no local worker.")] = False,
 ) -> None:
-    """Start the service: the API, the dashboard and one local worker."""
+    """Start the service: the API, the dashboard and a local worker, or several."""
+    from spikepod_engine.system.shares import count_shares
+
+    if no_worker and workers is not None:
+        raise InputError("give --workers or --no-worker, not both")
+    count = 0 if no_worker else count_shares("--workers", "1" if workers is None else workers)
+
     from spikepod_api.server import listen, serving
     from spikepod_store import logs
     from spikepod_store.settings import Settings
@@ -29,7 +39,7 @@ def serve(
     chosen_token = settings.admin_token is not None
     with (
         suppress(KeyboardInterrupt),
-        serving(settings, listen(host, port), worker=not no_worker) as service,
+        serving(settings, listen(host, port), workers=count) as service,
     ):
         print(f"spikepod is serving at {service.url}", flush=True)
         if not chosen_token:
@@ -55,7 +65,7 @@ def demo() -> None:
     except InputError:
         listener = listen("127.0.0.1", 0)
     with (
-        serving(settings, listener, worker=True, quiet=True) as service,
+        serving(settings, listener, workers=1, quiet=True) as service,
         Client(service.url, service.token) as client,
     ):
         if sys.stdout.isatty():

@@ -1,14 +1,11 @@
-"""Runs the API, and beside it the local worker."""
+"""Runs the API, and beside it the local workers."""
 
 import errno
 import fcntl
-import logging
 import os
 import resource
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -28,12 +25,11 @@ from spikepod_engine.data.cache import inventory
 from spikepod_store import upkeep
 from spikepod_store.accounts import users
 from spikepod_store.db.paging import Window
-from spikepod_store.isolation import describe_exit
+from spikepod_store.local_workers import local_workers
 from spikepod_store.queue.partitions import list_workers
 from spikepod_store.settings import Settings
 from spikepod_store.store import Store
 
-log = logging.getLogger("spikepod.api")
 _DESCRIPTORS = 2**16
 
 
@@ -85,7 +81,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 @contextmanager
 def serving(
-    settings: Settings, listener: socket.socket, *, worker: bool, quiet: bool = False
+    settings: Settings, listener: socket.socket, *, workers: int, quiet: bool = False
 ) -> Iterator[Service]:
     """Serve until the block ends. SIGTERM acts as Ctrl-C does; a job is then handed back."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -94,8 +90,7 @@ def serving(
         ended = stack.enter_context(_http_server(store, listener))
         pacing.tune_interpreter()
         stack.enter_context(upkeep.running(store, inventory))
-        if worker:
-            stack.enter_context(_local_worker(quiet))
+        stack.enter_context(local_workers(workers, ["--quiet"] * quiet))
         url = _url_of(listener)
         _announce(stack.enter_context((settings.home / URL_FILE).open("a")), url)
         yield Service(url, settings.admin_token.get_secret_value(), store, ended)
@@ -159,30 +154,3 @@ def _http_server(store: Store, listener: socket.socket) -> Iterator[threading.Ev
         app.state.hub.close()
         server.should_exit = True
         ended.wait()
-
-
-@contextmanager
-def _local_worker(quiet: bool) -> Iterator[None]:
-    """Keep one worker running. It holds a pipe from us, and stops when that closes."""
-    command = [sys.executable, "-P", "-m", "spikepod", "worker", "--attached"]
-    ours, theirs = reversed(os.pipe())
-    closing = threading.Event()
-
-    def keep_running() -> None:
-        pause = 1
-        while not closing.is_set():
-            status = subprocess.call(command + ["--quiet"] * quiet, stdin=theirs, process_group=0)
-            if not closing.is_set():
-                log.error("the local worker %s; starting another", describe_exit(status))
-            closing.wait(pause)
-            pause = min(2 * pause, 60)
-
-    keeper = threading.Thread(target=keep_running, name="local worker", daemon=True)
-    keeper.start()
-    try:
-        yield
-    finally:
-        closing.set()
-        os.close(ours)
-        keeper.join()
-        os.close(theirs)

@@ -84,9 +84,9 @@ class Deployment:
         self._processes.append(process)
         return process
 
-    def serve(self, *, worker=False):
+    def serve(self, *, worker=False, workers=None):
         """Start the API, or start it again, and wait until it answers."""
-        flags = [] if worker else ["--no-worker"]
+        flags = ["--workers", workers] if workers else [] if worker else ["--no-worker"]
         self.api = self.process("api", "serve", "--port", self.port, *flags).start()
         self.api.wait_for(self.answers)
         return self

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from spikepod.display import size_text
 from spikepod.errors import SpikepodError
 from spikepod_engine.data.cache import inventory
 from spikepod_store import upkeep
@@ -41,7 +42,8 @@ def run_worker(settings: Settings, request: Request, *, attached: bool = False) 
 
         _on_stop_signal(stop)
         _consume(settings, offer.name, runner.wake)
-        log.info("worker %s is ready, for %s jobs", offer.name, offer.backends[0])
+        size = f"{offer.cores} core{'s' * (offer.cores > 1)}, {size_text(offer.memory_bytes)}"
+        log.info("worker %s is ready, for %s jobs: %s", offer.name, offer.backends[0], size)
         runner.run()
         if runner.displaced:
             raise SpikepodError(f"another worker has taken the partition '{offer.name}'")

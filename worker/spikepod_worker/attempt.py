@@ -54,7 +54,12 @@ class Attempt:
     """`run` belongs to the runner's thread; `renew` is called from the heartbeat's."""
 
     def __init__(
-        self, store: Store, binding: Binding, forks: ForkServer, lease: Lease, exiting: threading.Event
+        self,
+        store: Store,
+        binding: Binding,
+        forks: ForkServer,
+        lease: Lease,
+        exiting: threading.Event,
     ) -> None:
         self.store, self.binding, self.lease, self.exiting = store, binding, lease, exiting
         self.forks, self.journal = forks, Journal(store, lease)

@@ -40,6 +40,7 @@ class Request:
     device: int | None = None
     devices: int | None = None
     memory_bytes: int | None = None
+    share: int | None = None  # which one of a split machine's, counting from 1
 
     def __post_init__(self) -> None:
         if self.partition is not None and not re.fullmatch(NAME_PATTERN, self.partition):
@@ -48,6 +49,20 @@ class Request:
             raise InputError("--device picks a GPU, and goes with --backend cuda")
         if self.devices is not None and not self.backend.startswith("ipu"):
             raise InputError("--devices counts IPUs, and goes with --backend ipu or ipu-sim")
+        if self.share and (self.backend in ("cuda", "ipu") or self.device is not None):
+            raise InputError(
+                "--split shares out cores: start one worker for each GPU or IPU partition"
+            )
+        if (
+            self.share
+            and self.partition
+            and not re.fullmatch(NAME_PATTERN, self.numbered(self.partition))
+        ):
+            raise InputError("--partition is too long to have a number added")
+
+    def numbered(self, stem: str) -> str:
+        """The name of its share. The first has no number, like the first unnamed worker."""
+        return f"{stem}-{self.share}" if self.share and self.share > 1 else stem
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,8 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
     """Hold a partition. An unnamed CPU worker takes the first free of host, host-2, and so on."""
     host = socket.gethostname()
     examine = cache(lambda backend: _examine(store, request, backend))
-    gpu = request.backend == "auto" and request.device is None and _gpu_works(examine)
+    may_take_gpu = request.backend == "auto" and request.share in (None, 1)
+    gpu = may_take_gpu and request.device is None and _gpu_works(examine)
     refusal = Conflict("there is no free name for this worker: give one with --partition")
     for name, backends, exact in _candidates(request, host, gpu):
         folder = store.settings.home / "partitions" / name
@@ -121,10 +137,10 @@ def _candidates(request: Request, host: str, gpu: bool) -> Iterator[tuple[str, l
     if gpu:
         yield request.partition or f"{stem}-gpu0", ["cuda", "cpu", "reference"], False
     backends = ["cpu", "reference"] if backend in ("auto", "cpu") else [backend]
-    if request.partition:
-        yield request.partition, backends, True
-        return
     stem += "" if backends[0] == "cpu" else f"-{backend}"
+    if request.partition or request.share:
+        yield request.numbered(request.partition or stem), backends, True
+        return
     for number in range(1, _MAX_UNNAMED):
         yield f"{stem}-{number}" if number > 1 else stem, backends, False
 

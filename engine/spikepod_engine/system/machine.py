@@ -8,20 +8,44 @@ from pathlib import Path
 
 import psutil
 
+CORES_VARIABLE = "SPIKEPOD_PARTITION_CORES"  # a split worker sets it, for its children too
 _ROOT = Path("/")
 _USUAL_L2_BYTES = 2**20
 
 
 def cores() -> int:
-    """The cores that the process may run on, or fewer if a control group limits its CPU time."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    limits: list[float] = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    """The cores that the process may run on, or fewer if its CPU time is limited."""
+    return max(1, math.ceil(cpu_time()))
+
+
+def cpu_time() -> float:
+    """How many cores' worth of time the process may have, by its control groups and its share."""
+    limits: list[float] = [len(allowed_cpus())]
+    if (share := os.environ.get(CORES_VARIABLE, "")).isdecimal():
+        limits.append(int(share))
     for group in _control_groups("cpu"):
         files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         words = " ".join(_read(group / file) for file in files).split()
         if len(words) == 2 and all(word.isdigit() for word in words):
             limits.append(int(words[0]) / int(words[1]))
-    return max(1, math.ceil(min(limits)))
+    return min(limits)
+
+
+def allowed_cpus() -> list[int]:
+    """The CPUs that the process may run on. The kernel keeps these within any cpuset."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return sorted(affinity(0) if affinity else range(os.cpu_count() or 1))
+
+
+def physical_cores() -> list[list[int]]:
+    """The allowed CPUs, as each core's hyper-threads. Cores that share memory are neighbours."""
+    found: dict[tuple[str, ...], list[int]] = {}
+    for cpu in allowed_cpus():
+        folder = _ROOT / f"sys/devices/system/cpu/cpu{cpu}"
+        node = "".join(path.name for path in folder.glob("node[0-9]*"))
+        siblings = _read(folder / "topology/thread_siblings_list") or str(cpu)
+        found.setdefault((node, siblings), []).append(cpu)
+    return [found[key] for key in sorted(found, key=lambda key: key[0])]
 
 
 def memory_bytes() -> int:
