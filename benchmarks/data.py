@@ -1,7 +1,7 @@
 """How conversion and batching scale, on a generated set of SHD's size and one ten times larger.
 
     python -m benchmarks.data [--samples 8000] [--write]
-    python -m benchmarks.data --against OTHER_CHECKOUT [--samples 8000] [--repeats 5]
+    python -m benchmarks.data --against OTHER_CHECKOUT [--samples 8000] [--repeats 5] [--write]
 
 With `--against`, sources of each kind are converted in turn by this checkout and by another, each
 with the Python of its own `.venv`, and the ratios of the times are printed.
@@ -214,10 +214,10 @@ def main() -> None:
         rows = [(name, small[name], large[name]) for name in small]
     for name, *cells in rows:
         print(f"{name:40}" + "".join(f"{cell:>24}" for cell in cells))
-    if arguments.write and not arguments.against:
+    if arguments.write:
         from benchmarks.manual import put_table
 
-        put_table("data.md", "scale", rows)
+        put_table("data.md", "against" if arguments.against else "scale", rows)
 
 
 if __name__ == "__main__":

@@ -133,8 +133,13 @@ def join(blocks: Sequence[Events]) -> Events:
         times=np.concatenate([block.times for block in blocks]),
         addresses=np.concatenate([block.addresses for block in blocks]),
         values=values,
-        timing=np.concatenate([block.timings() for block in blocks]),
+        timing=timings_of(blocks) if any(b.timing is not None for b in blocks) else None,
     )
+
+
+def timings_of(blocks: Sequence[Events]) -> Array:
+    """The `TIMING` of all their samples."""
+    return np.concatenate([block.timings() for block in blocks], dtype=TIMING)
 
 
 class Sample(NamedTuple):
@@ -222,8 +227,8 @@ def microseconds(
         _check_numbers(np.abs(times), "time", limit / 2)
     if times.dtype.kind != "f" and tick in (None, 1e-6):
         return times.astype(np.int64)
-    wide = times.astype(np.float64)  # before scaling: float16 would overflow
-    wide *= 1 if tick is None else tick * 1e6
+    # Widened before it is scaled: float16 would overflow.
+    wide = np.multiply(times, 1 if tick is None else tick * 1e6, dtype=np.float64)
     return np.rint(wide, out=wide).astype(np.int64)
 
 
@@ -257,8 +262,11 @@ def channel_addresses(channels: Array) -> NDArray[np.uint32]:
 
 def pixel_addresses(planes: Array, y: Array, x: Array) -> Array:
     """Checked coordinates in one integer each, for the sensor's size may not be known yet."""
-    packed = _indices(planes, "polarity", 3) << _SIDE_BITS | _indices(y, "y", MAX_SIDE)
-    return packed << _SIDE_BITS | _indices(x, "x", MAX_SIDE)
+    packed = _indices(planes, "polarity", 3) << _SIDE_BITS
+    packed |= _indices(y, "y", MAX_SIDE)
+    packed <<= _SIDE_BITS
+    packed |= _indices(x, "x", MAX_SIDE)
+    return packed
 
 
 def coordinates(addresses: Array) -> tuple[Array, Array, Array]:
@@ -306,7 +314,7 @@ def nonzero_values(dense: Array, kind: Kind) -> Events:
 
 def _indices(array: Array, what: str, limit: int) -> NDArray[np.uint32]:
     _check_numbers(array, what, limit)
-    whole = array.astype(np.uint32)
+    whole = array.astype(np.uint32, copy=False)
     if array.dtype.kind == "f" and (broken := whole != array).any():
         first = int(np.argmax(broken))
         raise BadData(f"{what} {array[first]} is not a whole number", first)
@@ -318,7 +326,8 @@ def _check_numbers(array: Array, what: str, limit: float) -> None:
         raise BadData(f"each {what} should be one number, not {array.dtype} {array.shape[1:]}")
     if array.dtype == np.float16:
         array = array.astype(np.float32)  # NumPy compares float16 slowly
-    if len(array) == 0 or (array.min().item() >= 0 and array.max().item() < limit):
+    is_unsigned = array.dtype.kind in "bu"
+    if len(array) == 0 or ((is_unsigned or array.min() >= 0) and array.max().item() < limit):
         return
     wide = array.astype(np.float64)
     first = int(np.argmin((wide >= 0) & (wide < limit)))

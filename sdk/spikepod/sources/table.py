@@ -18,6 +18,8 @@ BLOCK_CHARACTERS = 1 << 20
 
 Rows = dict[int, list[str]]  # the cells of a text's first lines that are not blank
 
+_HEAD_CHARACTERS = 1 << 18  # no further line is begun
+_FIRST_LINES = re.compile(rf"(?:.*\n?){{,{HEAD_LINES}}}")
 _NOT_BARE = '" \t\r\v\f\x1c\x1d\x1e\x1f'  # without these, no cell needs unquoting or stripping
 _LETTER = re.compile(r"[A-DF-Za-df-z]")  # e may be an exponent
 _NUMBER = re.compile(r"[-+−]?(\d[\d'’\u00a0\u202f.,]*|[.,]\d+)(?<![,])([eE][-+]?\d+)?")
@@ -54,12 +56,14 @@ class Table:
     def blocks(self) -> Iterator[tuple[str, int]]:
         """The body in pieces of whole rows, each with the number of lines before it."""
         body, position, lines = self.body, 0, 0
-        while position < len(body):
-            end = body.find("\n", position + BLOCK_CHARACTERS) + 1 or len(body)
-            if body.count('"', position, end) % 2:  # the cut would fall inside a quoted cell
-                end = len(body)
-            yield body[position:end], lines
-            position, lines = end, lines + body.count("\n", position, end)
+        while end := body.find("\n", position + BLOCK_CHARACTERS) + 1:
+            block = body[position:end]
+            if '"' in block and block.count('"') % 2:  # the cut would fall inside a quoted cell
+                break
+            yield block, lines
+            position, lines = end, lines + block.count("\n")
+        if position < len(body):
+            yield body[position:], lines
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its line."""
@@ -90,10 +94,8 @@ class Head:
     """A text's first lines, split by each separator that they hold."""
 
     def __init__(self, text: str) -> None:
-        end = 0
-        for _ in range(HEAD_LINES):
-            if end < len(text) and end < 1 << 18:
-                end = text.find("\n", end) + 1 or len(text)
+        most = text.find("\n", _HEAD_CHARACTERS - 1) + 1 or len(text)
+        end = next(_FIRST_LINES.finditer(text, 0, most)).end()
         if end > 50 * MAX_COLUMNS:
             raise BadData("has a line too long for a table")
         self.text, self.lines = text, text[:end].split("\n")

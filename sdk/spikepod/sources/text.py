@@ -8,7 +8,8 @@ UNREADABLE = "\ufffd"
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
-_PLAIN = re.compile(rb"[\t\n\r -~]*")
+_PLAIN = b"\t\n\r" + bytes(range(32, 127))
+_CONTEXT = 1 << 16  # bytes
 # A word of another script, as Windows-1252 shows it: êîøêà.
 _GARBLED = re.compile(r"\b(?![äöüåæøéèàßÄÖÜÅÆØÉ]+\b)[À-ÿ]{3,}\b")
 
@@ -18,7 +19,11 @@ def decode(content: bytes) -> str:
 
     Words of any other encoding become `UNREADABLE`, which matters only if they are used.
     """
-    encoding = "ascii" if _PLAIN.fullmatch(content) else _guess_encoding(content)
+    import chardet
+
+    sample = _without_plain_tail(content)
+    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "utf-8"
     if encoding == "Windows-1252" and _GARBLED.search(content.decode(encoding, "replace")):
         encoding = "utf-8"  # a wrong label must be refused, and not trained on
     text = content.decode(encoding, "replace").removeprefix("\ufeff")
@@ -30,16 +35,9 @@ def decode(content: bytes) -> str:
     return text
 
 
-def _guess_encoding(content: bytes) -> str:
-    import chardet  # slow to load
-
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"
-
-
 def is_text(head: bytes) -> bool:
     """Whether a file that starts with these bytes is text."""
-    if _PLAIN.fullmatch(head):
+    if not head.translate(None, _PLAIN):
         return True
     text = decode(head)
     return not _CONTROLS.search(text) and text.count("\0") <= len(text) // 10
@@ -49,3 +47,9 @@ def check_readable(text: str) -> None:
     """Refuse text that `decode` could not read."""
     if UNREADABLE in text:
         raise BadData(f"{quoted(text)} is in an unknown text encoding; save the file as UTF-8")
+
+
+def _without_plain_tail(content: bytes) -> bytes:
+    """Rows of plain ASCII tell no encodings apart, and chardet would still score their language."""
+    telling = content.translate(None, _PLAIN)
+    return telling and content[: content.rindex(telling[-1]) + _CONTEXT]

@@ -170,6 +170,20 @@ def test_one_table_holds_a_set(tmp_path, label):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_one_accent_among_many_plain_rows_is_read(tmp_path, encoding, place):
+    rows = ["a,left,1,0\n" * 8000, "b,left,1,0\n" * 8000]
+    rows.insert(place, "c,café,1,0\n")
+    text = "trial,label,t_ms,ch\n" + "".join(rows)
+    assert read(write(tmp_path / "trials.csv", text.encode(encoding))).labels[place] == "café"
+
+
+def test_whole_numbers_may_have_more_than_64_bits(tmp_path):
+    text = f"t_us,ch,value\n1,0,007\n2,1,{2**70}\n"
+    assert read(write(tmp_path / "events.csv", text)).sample(0).values.tolist() == [7, 2**70]
+
+
 @pytest.mark.parametrize(
     ("header", "row", "label_column"),
     [

@@ -14,7 +14,7 @@ from spikepod.sources.faults import BadData, printable, quoted, refusal
 from spikepod.spec.data import BUILT_IN, Reading
 from spikepod_engine.data.account import Account
 from spikepod_engine.data.cache.parallel import Progress, ordered_map
-from spikepod_engine.data.cache.recordings import load_part
+from spikepod_engine.data.cache.parts import load_part, save_part
 from spikepod_engine.data.cache.tracks import save_tracks
 from spikepod_engine.data.events import (
     Array,
@@ -68,7 +68,7 @@ def _sort_channels(names: list[str], folder: Path, parts: int) -> tuple[list[str
     for path in (folder / f"{number}.part" for number in range(parts)):
         events = load_part(path)
         events = replace(events, addresses=numbers[events.addresses])
-        _save(events, path)
+        save_part(events, path)
         tables.append(_measure(replace(events, times=events.times.astype(np.int64)))[0])
     return ordered, np.concatenate(tables)
 
@@ -92,7 +92,7 @@ def _convert(
             raise BadData("holds no samples")
         _check_alike(chunk)
         events = join(chunk.blocks)
-        _save(events, folder / f"{numbered[0]}.part")
+        save_part(events, folder / f"{numbered[0]}.part")
         emptied = replace(events, times=np.empty(0), addresses=np.empty(0), values=None)
         return replace(chunk, blocks=[emptied]), *_measure(events)
 
@@ -159,15 +159,6 @@ def _add_samples(index: dict[str, Any], chunk: Chunk) -> None:
     index["splits"] += [sample.split or "train" for sample in chunk.samples]
 
 
-def _save(events: Events, path: Path) -> None:
-    with path.open("wb") as file:
-        np.save(file, events.lengths)
-        for array in (events.times, events.addresses):
-            file_type = np.min_scalar_type(int(array.max(initial=0)))
-            np.save(file, array.astype(file_type))
-        np.save(file, np.empty(0, np.float32) if events.values is None else events.values)
-
-
 def _measure(events: Events) -> tuple[Array, bool]:
     """Each sample's events, first and last time, digest and extent; and if any coordinate is 0."""
     axes = coordinates(events.addresses) if events.spatial else (events.addresses,)
@@ -180,7 +171,8 @@ def _measure(events: Events) -> tuple[Array, bool]:
         *ones,
         *(events.per_sample(np.maximum, axis, -1) + 1 for axis in axes),
     ]
-    return np.stack(columns, axis=1), any(axis.min(initial=1) == 0 for axis in axes)
+    has_zero = events.spatial and any(axis.min(initial=1) == 0 for axis in axes)
+    return np.stack(columns, axis=1), has_zero
 
 
 def _hashes(events: Events) -> Array:

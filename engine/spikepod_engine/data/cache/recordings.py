@@ -17,6 +17,7 @@ from spikepod_engine.data.account import Use
 from spikepod_engine.data.cache.builds import cached, key_of
 from spikepod_engine.data.cache.entries import Entry
 from spikepod_engine.data.cache.parallel import Progress
+from spikepod_engine.data.cache.parts import load_part
 from spikepod_engine.data.cache.tracks import Tracks
 from spikepod_engine.data.events import (
     Array,
@@ -129,13 +130,6 @@ class Recordings:
         start = int(self.events[self.part_starts[number] : index].sum())
         events = self.part(number).where(slice(start, start + self.events[index]))
         return replace(events, timing=self.timing[index : index + 1])
-
-
-def load_part(path: Path) -> Events:
-    """The bare events in one of the cache's files."""
-    with path.open("rb") as file:
-        lengths, times, addresses, values = (np.load(file) for _ in range(4))
-    return Events(lengths, times, addresses, values if len(values) else None)
 
 
 def open_recordings(

@@ -1,9 +1,7 @@
 """Readers of file formats, chosen by content. Each imports its libraries when first used."""
 
 import re
-import threading
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 from spikepod.sources.faults import BadData, naming_file
 from spikepod.sources.text import is_text
@@ -13,7 +11,6 @@ from spikepod_engine.data.readers import (
     aedat4,
     cells,
     images,
-    matlab,
     nmnist,
     numpy_files,
     prophesee,
@@ -26,14 +23,11 @@ from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.unpacking import WORKBOOK, is_compressed, is_zip
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_MATLAB = b"MATLAB 5.0 MAT-file"
 _KNOWN = (
     "HDF5, NWB, a MAT-file, NumPy, AEDAT, Prophesee EVT or DAT, N-MNIST, a CSV or TSV table, WAV, "
     "FLAC or an image"
 )
-# A small table is hundreds of short NumPy calls. Threads that read two at once spend more time
-# handing each other the GIL than they save.
-_SMALL_TABLE = 1 << 17  # bytes
-_small_tables = threading.Lock()
 
 
 def tasks(file: File, context: Context) -> Iterator[Task]:
@@ -46,25 +40,22 @@ def tasks(file: File, context: Context) -> Iterator[Task]:
             raise BadData("is empty")
         if re.search(r"\.(xls[xm]?|ods)$", file.title, re.IGNORECASE) and not is_text(head):
             raise BadData(WORKBOOK)
-        turn = _small_tables if file.size < _SMALL_TABLE else nullcontext()
         if file.companions:
             yield one_recording(file, sorters.read(file, context))
         elif _is_hdf5(head):
             from spikepod_engine.data.readers import hdf5
 
             yield from hdf5.tasks(file, context)
-        elif head.startswith(matlab.MARK):
+        elif head.startswith(_MATLAB):
+            from spikepod_engine.data.readers import matlab
+
             yield from matlab.tasks(file, context)
         elif head.startswith(b"\x93NUMPY") or is_zip(head):
-            with turn:
-                found = numpy_files.tasks(file, context)
-            yield from found
+            yield from numpy_files.tasks(file, head, context)
         elif (events := _recording(file, head, context)) is not None:
             yield one_recording(file, events)
         else:
-            with turn:
-                found = tables.tasks(file, cells.read(file), context)
-            yield from found
+            yield from tables.tasks(file, cells.read(file), context)
 
 
 def holds_a_set(file: File) -> bool:

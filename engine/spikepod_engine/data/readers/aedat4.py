@@ -8,7 +8,6 @@ import io
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
-from xml.etree import ElementTree
 
 import numpy as np
 
@@ -70,6 +69,8 @@ def _unpacked(packet: bytes, compression: int) -> bytes:
 
 def _camera(description: bytes, account: Account) -> tuple[int, Size]:
     """The number and size of the one stream of events."""
+    from xml.etree import ElementTree
+
     if b"<!ENTITY" in description:
         raise BadData("is damaged in its header")
     streams = ElementTree.fromstring(description).findall("node[@name='outInfo']/node")

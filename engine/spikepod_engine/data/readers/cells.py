@@ -1,6 +1,5 @@
 """Reads a text table's cells into columns: quickly where they are plain, else one by one."""
 
-import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,8 +17,8 @@ from spikepod_engine.data.readers.text_tables import TextTable, find_table
 from spikepod_engine.data.sources.files import File
 
 MAX_BYTES = 1 << 30
-_READ_AS_TEXT = ("sample", "label", "group", "split")
 _SKTIME = re.compile(r"(?im)^@(problemname|classlabel|targetlabel|univariate)\b")
+_DIGITS_AS_0 = bytes.maketrans(b"123456789", b"0" * 9)
 _NOT_FINITE = re.compile(r"(?i)[-+]?(nan|inf|infinity)")
 
 
@@ -104,25 +103,16 @@ class TextColumns(Columns):
         return np.concatenate(parts)
 
     def _read_texts(self, n: int) -> Texts:
-        """A pass costs much the same for several columns, so it takes those that may come next."""
-        table = self._table
-        columns = [n]
-        if self.header[n].role in _READ_AS_TEXT:
-            named = (m for m, column in enumerate(self.header) if column.role in _READ_AS_TEXT)
-            columns += islice((m for m in named if m != n and m not in self._texts), 3)
-        positions = [dict[str, int]() for _ in columns]
-        parts = [[np.empty(0, np.int64)] for _ in columns]
+        table, positions, parts = self._table, dict[str, int](), [np.empty(0, np.int64)]
         for block, start in table.blocks():
-            grid = _plain(table, block, columns, object)
-            if grid is None:
-                rows = [[row[m] for m in columns] for _, row in table.rows_in(block, start)]
-                grid = np.array(rows, object).reshape(-1, len(columns))
-            for cells, known, own in zip(grid.T.tolist(), positions, parts, strict=True):
-                codes = {c: known.setdefault(c.strip(), len(known)) for c in dict.fromkeys(cells)}
-                own.append(np.fromiter(map(codes.__getitem__, cells), int, len(cells)))
-        for m, known, own in zip(columns, positions, parts, strict=True):
-            self._texts[m] = list(known), np.concatenate(own)
-        return self._texts[n]
+            plain = _plain(table, block, [n], object)
+            if plain is None:
+                cells = [row[n] for _, row in table.rows_in(block, start)]
+            else:
+                cells = plain[:, 0].tolist()
+            own = {c: positions.setdefault(c.strip(), len(positions)) for c in dict.fromkeys(cells)}
+            parts.append(np.fromiter(map(own.__getitem__, cells), np.int64, len(cells)))
+        return list(positions), np.concatenate(parts)
 
 
 def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> Array | None:
@@ -140,11 +130,13 @@ def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> 
             return None
         if separator != "," and "," in block and table.decimal_mark(",") == ",":
             block = block.replace(",", ".")
+        if _has_only_integers(block, separator):
+            kind = np.int64  # which NumPy parses twice as fast
     with suppress(ValueError):
         # With the last column in every row, the count above leaves none with too many.
-        last: dict[int | str, Any] = {} if width - 1 in columns else {width - 1: lambda _: 0}
+        last: dict[int | str, Any] = {} if width - 1 in columns else {width - 1: len}
         part: Array = np.loadtxt(
-            io.StringIO(block),
+            block.split("\n"),
             kind,
             comments=None,
             delimiter=None if spaced else separator,
@@ -154,6 +146,14 @@ def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> 
         )
         return part[:, : len(columns)] if len(part) == lines else None
     return None
+
+
+def _has_only_integers(block: str, separator: str) -> bool:
+    """Whether all cells are digits, and few enough for 64 bits."""
+    if "." in block:
+        return False
+    shape = block.encode().translate(_DIGITS_AS_0)
+    return not shape.translate(None, f"0\n{separator}".encode()) and b"0" * 19 not in shape
 
 
 def _number(table: TextTable, line: int, column: int, cell: str) -> float:

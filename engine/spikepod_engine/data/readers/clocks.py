@@ -58,6 +58,8 @@ def keeps_time(times: Array) -> bool:
     """Whether numbers rise as a clock that jitters: never a whole gap off a straight line."""
     if len(times) < 2 * CONVINCING_ROWS or not times[0] < times[1] < times[2]:
         return False
+    if not times[0] < times[len(times) // 2] < times[-1]:
+        return False
     with np.errstate(invalid="ignore", over="ignore"):
         line, gap = np.linspace(float(times[0]), float(times[-1]), len(times), retstep=True)
         return bool((np.abs(times - line) < gap).all())

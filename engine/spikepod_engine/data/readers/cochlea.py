@@ -49,7 +49,7 @@ def encode(wave: Array, rate: int, audio: Audio) -> Events:
     times, channels = [], []
     for level in range(audio.levels):
         charge = np.cumsum(np.clip(loudness - level, 0, 1), axis=0) * _SPIKES_A_FRAME
-        frames, bands = np.nonzero(np.diff(np.rint(charge), axis=0, prepend=0))
+        frames, bands = _rises(np.concatenate([np.zeros((1, audio.bands)), charge]))
         times.append(frames * HOP_US)
         channels.append(level * audio.bands + bands)
         check_count(sum(map(len, times)))
@@ -84,7 +84,7 @@ class CausalEncoder:
             drive = self._drive(windows[frames * HOP_US * rate // 10**6 - heard], frames)
             charge = np.cumsum(np.concatenate([self._charge, drive * _SPIKES_A_FRAME]), axis=0)
             self._charge = charge[-1:].copy()
-            rows, fired = np.nonzero(np.diff(np.rint(charge), axis=0))
+            rows, fired = _rises(charge)
             times.append(frames[rows] * HOP_US)
             channels.append(fired)
             check_count(sum(map(len, times)))
@@ -105,6 +105,12 @@ class CausalEncoder:
         loudness = ((adapted - (peak - faded)) / span + 1) * audio.levels
         drive = np.clip(loudness[:, None] - np.arange(audio.levels)[:, None], 0, 1)
         return np.asarray(drive.reshape(len(frames), -1) * opening[:, None])
+
+
+def _rises(charge: Array) -> tuple[Array, Array]:
+    """The frame and channel of each spike. The first row is the charge before the first frame."""
+    spikes = np.rint(charge)
+    return np.divmod(np.flatnonzero(spikes[1:] != spikes[:-1]), charge.shape[1])
 
 
 def _running_max(so_far: Array, rows: Array) -> Array:
@@ -165,9 +171,9 @@ def _band_power(wave: Array, rate: int, audio: Audio) -> Array:
 def _power(windows: Array, rate: int, audio: Audio) -> Array:
     """(windows, bands). A tone gives the same power at any sample rate."""
     window, filters = _filters(rate, audio)
-    spectrum = np.fft.rfft(windows * window, 2 * len(window))[:, filters.bins]
+    spectrum = np.fft.rfft(windows * window, 2 * len(window))
     # Not a matrix product: BLAS's threads would fight those that read the other files.
-    weighted = (spectrum.real**2 + spectrum.imag**2) * filters.weights
+    weighted = (spectrum.real**2 + spectrum.imag**2)[:, filters.bins] * filters.weights
     return np.asarray(np.add.reduceat(weighted, filters.starts, axis=1))
 
 

@@ -167,4 +167,6 @@ def labels_of(vector: Array) -> list[str]:
 
 def are_whole(numbers: Array) -> bool:
     """Whether all numbers are whole."""
-    return numbers.dtype.kind != "f" or bool((numbers == np.rint(numbers)).all())
+    if numbers.dtype.kind != "f" or numbers.size == 0:
+        return True
+    return not numbers.item(0) % 1 > 0 and bool((numbers == np.rint(numbers)).all())

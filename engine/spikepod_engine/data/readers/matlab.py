@@ -17,7 +17,6 @@ from spikepod_engine.data.readers.variables import Variable
 from spikepod_engine.data.sources.files import File
 from spikepod_engine.data.sources.unpacking import ALWAYS_ALLOWED
 
-MARK = b"MATLAB 5.0 MAT-file"
 MAX_BYTES = 2 * ALWAYS_ALLOWED  # unpacked; MATLAB itself needs version 7.3 for more
 _MAX_DEPTH = 16
 _HEADER_BYTES = 128

@@ -4,15 +4,14 @@ An event is five bytes: x, y, then one bit of polarity and 23 bits of big-endian
 `.bs1` the first two bytes are one big-endian channel.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from spikepod.sources.faults import BadData
-from spikepod_engine.data.events import Array, Events, camera_events, check_count
+from spikepod_engine.data.events import Array, Events, check_count, pixel_addresses
 from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
 
+_ENTRY = np.dtype([("x", "u1"), ("rest", ">u4")])
 _OVERFLOW_Y = 240  # such an entry is no event; it moves all later ones
 _OVERFLOW_US = 1 << 13
 
@@ -47,7 +46,7 @@ def read(file: File, extension: str | None, context: Context) -> Events:
             "The file is taken for a camera's events in N-MNIST's format. If it is SLAYER's .bs1, "
             "set data.chip to channels."
         )
-    return replace(camera_events(times, polarity, y, x, None), device_clock=False)
+    return Events.single(times.astype(np.int64), pixel_addresses(polarity, y, x), spatial=True)
 
 
 def _ascend(times: Array) -> bool:
@@ -55,9 +54,9 @@ def _ascend(times: Array) -> bool:
 
 
 def _fields(content: bytes, *, has_overflows: bool = True) -> tuple[Array, ...]:
-    entries = np.frombuffer(content, np.uint8).reshape(-1, 5)
-    x, y, high, middle, low = entries.T.astype(np.int32)
-    fields = (high & 127) << 16 | middle << 8 | low, high >> 7, y, x
+    entries = np.frombuffer(content, _ENTRY)
+    x, rest = entries["x"].astype(np.uint32), entries["rest"].astype(np.uint32)
+    fields = rest & (1 << 23) - 1, rest >> 23 & 1, (y := rest >> 24), x
     if not (has_overflows and (overflow := y == _OVERFLOW_Y).any()):
         return fields
     times = fields[0] + np.cumsum(overflow) * _OVERFLOW_US

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from statistics import mode
 
 from spikepod.sources.columns import Column, column_named, unit_named
 from spikepod.sources.faults import BadData, quoted
@@ -125,7 +125,7 @@ def _without_known_names(head: Head, separator: str) -> tuple[Table, Size | None
         raise BadData(
             "is text, but holds no table of numbers; a manifest needs the header path,label"
         )
-    usual = mode(count for count in reversed(numbers.values()) if count)
+    [(usual, _)] = Counter(filter(None, reversed(numbers.values()))).most_common(1)
     start = next(line for line, count in numbers.items() if count == usual)
     width = len(rows[start])
     for line in (start - 1, start):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikepod_engine.data.cache.recordings import Recordings
+from spikepod_engine.data.sets.splits import distinct
 
 DISTINCTIVE_EVENTS = 20  # samples with fewer may be equal by chance
 Marks = NDArray[np.int64]
@@ -22,7 +23,7 @@ def marks_of(recordings: Recordings, indices: NDArray[np.int64]) -> Marks:
 
 def to_text(marks: Marks) -> str:
     """For a JSON file."""
-    return base64.b64encode(np.unique(marks).astype("<i8").tobytes()).decode()
+    return base64.b64encode(distinct(marks).astype("<i8").tobytes()).decode()
 
 
 def from_text(text: str) -> Marks:

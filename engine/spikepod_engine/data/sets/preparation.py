@@ -35,10 +35,12 @@ from spikepod_engine.data.sets.splits import (
     END,
     Indices,
     Part,
+    distinct,
     groups_of,
     hold_out,
     hold_out_fold,
     in_groups,
+    without,
 )
 from spikepod_engine.data.sets.stretches import Stretches
 
@@ -168,7 +170,7 @@ def _encoding(data: Data, parts: dict[str, Part], has_windows: bool) -> Encoding
     others = [part.recordings for part in parts.values() if part.recordings is not source]
     # Samples held out for validation count here, so that `split_seed` does not move `dt`.
     if parts.get("validation", parts["train"]).origin == "held out":
-        known = np.union1d(known, parts["validation"].indices)
+        known = distinct(np.r_[known, parts["validation"].indices])
     encoding = encoding_for(data, source, known, others)
     return encoding.model_copy(update={"long_recordings": has_windows})
 
@@ -245,12 +247,12 @@ def _split(
 
     named = _named(data, source)
     taken = np.concatenate([np.zeros(0, np.int64), *named.values()])
-    if len(training := np.setdiff1d(training, taken)) == 0:
+    if len(training := without(training, taken)) == 0:
         raise InputError(f"{source.title}: the groups that are held out leave nothing to train on")
     how = data.group_by, data.split_seed
     parts = {}
     for role, setting in (("test", data.test), ("validation", data.validation)):
-        own = np.setdiff1d(source.indices(role), taken)
+        own = without(source.indices(role), taken)
         if isinstance(setting, dict):
             parts[role] = Part(source, named[role], "held out")
         elif role == "test" and data.fold:

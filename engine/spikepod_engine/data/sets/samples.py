@@ -14,6 +14,7 @@ from spikepod_engine.data.cache.recordings import Recordings
 from spikepod_engine.data.cache.timelines import Timeline
 from spikepod_engine.data.events import CHUNK_EVENTS, Array
 from spikepod_engine.data.sets.marks import Marks, marks_of
+from spikepod_engine.data.sets.splits import distinct
 
 
 class Samples(ABC):
@@ -26,11 +27,11 @@ class Samples(ABC):
     late_events = 0  # at or past `steps`, so left out
 
     def __init__(self, recordings: Recordings, indices: NDArray[np.int64]) -> None:
-        chosen, distinct = indices.tolist(), np.unique(indices)
+        chosen, once = indices.tolist(), distinct(indices)
         self.splits = [recordings.splits[i] for i in chosen]  # as the source itself has them
         self.groups = {key: [of[i] for i in chosen] for key, of in recordings.groups.items()}
-        self.events = int(recordings.events[distinct].sum())
-        self.silent = [recordings.names[i] for i in distinct[recordings.events[distinct] == 0]]
+        self.events = int(recordings.events[once].sum())
+        self.silent = [recordings.names[i] for i in once[recordings.events[once] == 0]]
         self.silence = recordings.silence  # why those have no events
         self.warnings = recordings.warnings  # of what was guessed or left out in reading
         self._recordings, self._indices = recordings, indices

@@ -23,6 +23,16 @@ class Part(NamedTuple):
     origin: str  # source, dataset, held out or `END`
 
 
+def distinct(numbers: Indices) -> Indices:
+    """In order. Asked for counts, NumPy sorts; else it hashes, and first imports `numpy.ma`."""
+    return np.unique(numbers, return_counts=True)[0]
+
+
+def without(indices: Indices, others: Indices) -> Indices:
+    """The samples that are not among the others."""
+    return indices[~np.isin(indices, others)]
+
+
 def hold_out(
     recordings: Recordings,
     pool: Indices,

@@ -1,6 +1,8 @@
 """From the files of a set, and what is said of each, to the tasks that read them."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from spikepod.sources.faults import naming_file, printable, refusal
+from spikepod.sources.listing import TABLE_SUFFIXES
 from spikepod_engine.data import readers
 from spikepod_engine.data.account import Account
-from spikepod_engine.data.events import MAX_SAMPLES_A_CHUNK, Chunk, Events, Sample, Task, merge
+from spikepod_engine.data.events import (
+    MAX_SAMPLES_A_CHUNK,
+    Chunk,
+    Events,
+    Sample,
+    Task,
+    merge,
+    timings_of,
+)
 from spikepod_engine.data.readers import targets
 from spikepod_engine.data.readers.context import Context
 from spikepod_engine.data.sources.files import File
@@ -18,6 +29,7 @@ from spikepod_engine.data.sources.segments import Segment, cut
 from spikepod_engine.data.tracks import Track
 
 SMALL_BYTES = 1 << 20  # smaller files are read several to a task
+_BRIEF_BYTES, _BRIEF_SUFFIXES = 1 << 17, (*TABLE_SUFFIXES, ".npy", ".bin")
 ONE_TABLE = (
     "holds several recordings or names its own targets, but a table of targets goes with one "
     "recording. List each with its table in a manifest, under path and targets"
@@ -36,9 +48,11 @@ class Entry(NamedTuple):
 
 def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator[Task]:
     """The samples of all entries, in order."""
+    turn = threading.Lock()
 
     def read_together(small: list[Entry]) -> Chunk:
-        chunks = [task() for entry in small for task in _tasks(entry, context)]
+        with turn if all(_is_brief(entry.file) for entry in small) else nullcontext():
+            chunks = [task() for entry in small for task in _tasks(entry, context)]
         with naming_file(title):
             return merge(chunks)
 
@@ -56,6 +70,11 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
             small_bytes += size
     if small:
         yield partial(read_together, small)
+
+
+def _is_brief(file: File) -> bool:
+    """Whether reading is many short NumPy calls, at each of which threads would swap the GIL."""
+    return file.size < _BRIEF_BYTES and file.title.lower().endswith(_BRIEF_SUFFIXES)
 
 
 def _tasks(entry: Entry, context: Context) -> Iterator[Task]:
@@ -92,7 +111,7 @@ def _trimmed(
     samples: list[Sample], before: Sequence[Events], after: Sequence[Events]
 ) -> list[Sample]:
     """Targets lose the steps that `data.time_zero` takes off the start of their frames."""
-    old, new = (np.concatenate([block.timings() for block in of]) for of in (before, after))
+    old, new = timings_of(before), timings_of(after)
     for n in np.flatnonzero(old["length"] > new["length"]).tolist():
         track, lost = samples[n].track, old["length"][n] - new["length"][n]
         if track and len(track.values) == max(old["length"][n], old["stored"][n]):
@@ -118,7 +137,7 @@ def _finish(task: Task, entry: Entry, table: Track | None, context: Context) -> 
         raise refusal(entry.file.title, ONE_TABLE)
     if table:
         samples = [samples[0]._replace(track=_placed(table, blocks[0], context))]
-    elif blocks[0].kind == "frames":
+    elif blocks[0].kind == "frames" and any(sample.track for sample in samples):
         samples = _trimmed(samples, chunk.blocks, blocks)
     account = context.account
     if isinstance(zero := context.reading.time_zero, float) and blocks[0].kind != "frames":
@@ -127,9 +146,9 @@ def _finish(task: Task, entry: Entry, table: Track | None, context: Context) -> 
             account.warn(f"Events before data.time_zero, {zero:g} s, are left out.")
             account.silence = "they all come before data.time_zero"
     if all(block.lengths.all() for block in blocks):
-        account = replace(account, silence=None)
+        account = replace(account, silence=None) if account.silence else account
     elif not account.silence:
         cause = "every value is 0" if blocks[0].kind in ("frames", "features") else None
         account = replace(account, silence=cause or "the file lists none")
     classes = () if about.label else chunk.classes
-    return replace(chunk, samples=samples, blocks=blocks, classes=classes, account=account)
+    return Chunk(samples, blocks, chunk.file_bytes, classes, account)

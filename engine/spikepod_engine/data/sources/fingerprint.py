@@ -47,14 +47,14 @@ class Fingerprint:
                 raise InputError(f"{path}: changed while it was being read; try again")
 
     def _hash(self, total: int, progress: Progress) -> str:
-        digests, done = {}, 0
+        digests, done, block = {}, 0, memoryview(bytearray(1 << 20))
         for name, path in self._files.items():
             digest = hashlib.sha256()
             try:
-                with path.open("rb") as file:
-                    while block := file.read(1 << 20):
-                        digest.update(block)
-                        done += len(block)
+                with path.open("rb", buffering=0) as file:
+                    while size := file.readinto(block):
+                        digest.update(block[:size])
+                        done += size
                         if total >= REMEMBER_FROM_BYTES:
                             progress("checking files", done, total)
             except OSError as error:
