@@ -42,6 +42,17 @@ def test_tiny_samples_stay(tmp_path):
     assert dense(prepare(path, dt=0.01, steps=2)).sum(axis=(1, 2)).tolist() == [1, 0, 1]
 
 
+def test_every_float16_time_reads_as_its_float64_does(tmp_path):
+    times = np.arange(0x7C00, dtype=np.uint16).view(np.float16)
+    half, double = (
+        read(write_hdf5(tmp_path / kind, [(times, [0] * len(times))], time_type=kind)).sample(0)
+        for kind in ("f2", "f8")
+    )
+    assert np.array_equal(half.times, double.times)
+    negative = write_hdf5(tmp_path / "early", [([1, -0.5], [0, 0])], time_type="f2")
+    assert "time -0.5 is negative" in refusal(negative)
+
+
 def test_float16_times_neither_overflow_nor_round_up(tmp_path):
     found = counts(tmp_path, [1.0, 0.5498046875], "f2", dt=0.01, steps=101)
     assert np.flatnonzero(found).tolist() == [54, 100]

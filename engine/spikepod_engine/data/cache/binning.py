@@ -139,7 +139,8 @@ def _sum_runs(keys: Array, weights: Array | None) -> tuple[Array, NDArray[np.flo
     np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
     edges = np.flatnonzero(is_edge)
     if weights is None:
-        return keys[edges[:-1]], np.diff(edges).astype(np.float32)
+        counts = np.subtract(edges[1:], edges[:-1], out=np.empty(len(edges) - 1, np.float32))
+        return keys.take(edges[:-1]), counts
     sums = np.add.reduceat(weights, edges[:-1], dtype=np.float64).astype(np.float32)
     return keys[edges[:-1]][sums != 0], sums[sums != 0]
 
@@ -182,10 +183,15 @@ class ValueWriter:
         """Append some."""
         if self.type is None and not (values == 1).all():
             self._widen("uint8")
-        if self.type == "uint8" and not (values.clip(0, 255).astype(np.uint8) == values).all():
-            self._widen("float32")
-        if self.type:
-            self._file.write(values.astype(self.type, copy=False).data)
+        if self.type == "uint8":
+            with np.errstate(invalid="ignore"):
+                narrow = values.astype(np.uint8)
+            if (narrow == values).all():
+                self._file.write(narrow.data)
+            else:
+                self._widen("float32")
+        if self.type == "float32":
+            self._file.write(values.data)
         self._count += len(values)
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Sets in the HDF5 layout of the Spiking Heidelberg Digits."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 
 import h5py
@@ -31,6 +32,7 @@ MAX_COLUMN_BYTES = 1 << 30
 _ROLES = {"spikes/times": "time", "spikes/units": "channel", "labels": "label"}
 _ROLES["extra/keys"] = "class names"
 ARRAYS = frozenset(_ROLES)
+_FLOAT16_INFINITY = 0x7C00  # NaN and all negative numbers have higher bits
 
 
 def matches(datasets: Mapping[str, h5py.Dataset]) -> bool:
@@ -84,14 +86,12 @@ def _convert(file: File, reading: Reading, times: Array, units: Array, chunk: Ch
             if length != len(own):
                 raise BadData(f"sample {sample.name} has {length} times but {len(own)} units")
         flat = np.concatenate(times)
-        if flat.dtype == np.float16:
-            flat = flat.astype(np.float32)
         # The layout's times are floating-point seconds; whole numbers must be something else.
         tick = tick_seconds(reading, 1.0 if flat.dtype.kind == "f" else None)
         try:
             events = Events(
                 lengths,
-                microseconds(flat, tick, reading),
+                _microseconds(flat, tick, reading),
                 channel_addresses(np.concatenate(units)),
                 kind="events" if tick else "unitless",
             )
@@ -99,6 +99,18 @@ def _convert(file: File, reading: Reading, times: Array, units: Array, chunk: Ch
             culprit = int(np.searchsorted(np.cumsum(lengths), error.event or 0, "right"))
             raise BadData(f"sample {chunk.samples[culprit].name}: {error}") from None
         return Chunk(chunk.samples, [events], chunk.file_bytes, chunk.classes)
+
+
+def _microseconds(times: Array, tick: float | None, reading: Reading) -> Array:
+    """NumPy widens float16 slowly, so each of its few values is converted once, and looked up."""
+    if times.dtype == np.float16:
+        bits = times.view(np.uint16)
+        if (most := int(bits.max(initial=0))) < _FLOAT16_INFINITY:
+            with suppress(BadData):  # to be raised below, with its place
+                every = np.arange(most + 1, dtype=np.uint16).view(np.float16)
+                return microseconds(every, tick, reading).take(bits)
+        times = times.astype(np.float32)
+    return microseconds(times, tick, reading)
 
 
 def _ragged(root: h5py.File, name: str) -> h5py.Dataset:
