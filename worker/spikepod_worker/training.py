@@ -26,7 +26,13 @@ from spikepod_worker import forkserver, messages
 
 _PROGRESS_SECONDS = 0.25
 # Nearly every job needs these. None may open a device or start a thread, which a fork would lack.
-_LOADED_ON_USE = ("email.parser", "numpy.ma", "numpy.random", "spikepod_engine.backends.cpu")
+_LOADED_ON_USE = (
+    "chardet",
+    "email.parser",
+    "numpy.ma",
+    "numpy.random",
+    "spikepod_engine.backends.cpu",
+)
 
 
 class _TooLarge(Exception):

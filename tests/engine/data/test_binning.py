@@ -13,6 +13,7 @@ from tests.engine.data.making import (
     nmnist,
     prepare,
     quiet,
+    read,
     refusal,
     table,
     write,
