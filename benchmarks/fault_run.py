@@ -4,6 +4,7 @@
 
 It starts its own PostgreSQL, Redis and SeaweedFS (see .ci/setup/servers.sh), and exits 0 only if
 every job succeeded once, recorded each epoch once, and has the weights of an undisturbed run.
+With PyTorch installed, some jobs have two replicas, and their members are killed and frozen too.
 `--write` puts the counts in docs/deployment.md.
 """
 
@@ -29,11 +30,13 @@ import psutil
 from spikepod.errors import Conflict, TooLarge
 from spikepod.retrying import retries
 from spikepod.spec import parse_spec
+from spikepod_engine.replicas import rendezvous
 from spikepod_engine.train import trainer
 from tests.harness import servers
 from tests.harness.deployment import Deployment, tiny_spec, training_process, write_table
 from tests.harness.disks import NoPrivateMounts, small_disk
 from tests.harness.processes import is_gone, until
+from tests.harness.replicas import ThreadLauncher
 
 EPOCHS = 12
 LEASE_SECONDS = 3
@@ -50,22 +53,27 @@ FOR_A_PERSON = {
 class Work:
     """The jobs. Each has its own seed, and every other one an upload of its own."""
 
-    def __init__(self, client, folder, submitter):
+    def __init__(self, client, folder, submitter, replicas):
         self.client, self.folder, self.submitter = client, folder, submitter
         self.submissions, self.resumed = [], Counter()
+        self.replicas, self.replicated = replicas, set()
 
     def spec_of(self, seed):
-        spec = tiny_spec(epochs=EPOCHS, seed=seed)
+        replicas = self.replicas if seed in self.replicated else 1
+        spec = tiny_spec(epochs=EPOCHS, seed=seed, replicas=replicas)
         if seed % 2:
             if not (table := self.folder / f"table-{seed}.csv").exists():
                 write_table(table, seed=seed, rows=800)
             spec["data"] = spec["data"] | {"source": str(table)}
         return spec
 
-    def top_up(self):
+    def top_up(self, replicated):
         """Keep work waiting. It is sent from a thread, so that submissions too meet the faults."""
         if all(each.done() for each in self.submissions) and not self.client.jobs(state="queued"):
-            send = partial(self.client.submit, self.spec_of(len(self.submissions)))
+            seed = len(self.submissions)
+            if replicated or seed % 9 == 8:
+                self.replicated.add(seed)
+            send = partial(self.client.submit, self.spec_of(seed))
             self.submissions.append(self.submitter.submit(_when_there_is_room, send))
 
     def see_through(self, caused):
@@ -88,10 +96,11 @@ class Work:
         return all(job.state.ended for job in self.client.jobs(limit=None))
 
     def undisturbed_model(self, seed):
-        """The digest of the weights that the trainer gives with no service at all."""
+        """The digest of the weights that the trainer gives with as many replicas, and no service."""
         folder = self.folder / "undisturbed"
         with mock.patch.dict(os.environ, SPIKEPOD_HOME=str(folder)):
-            trainer.train(parse_spec(self.spec_of(seed)), folder / str(seed), trainer.Observer())
+            spec = parse_spec(self.spec_of(seed))
+            trainer.train(spec, folder / str(seed), trainer.Observer(), launcher=ThreadLauncher())
         return hashlib.sha256((folder / str(seed) / "model.safetensors").read_bytes()).hexdigest()
 
 
@@ -111,6 +120,8 @@ class Faults:
         self.kinds = [self.kill_worker, self.kill_training, self.kill_api]
         self.kinds += [self.freeze_worker, self.freeze_training]
         self.kinds += [self.damage_checkpoint, self.lose_checkpoint, self.harm_upload]
+        if work.replicas > 1:
+            self.kinds += [self.kill_member, self.freeze_member]
         if deployment.disk:
             self.kinds += [self.fill_disk]
         if deployment.cluster:
@@ -129,52 +140,64 @@ class Faults:
             thaw.join()
         return done
 
-    def _running(self, suits=lambda record: True):
+    def _running(self, suits=lambda record: True, *, replicated=False):
         """A job on a worker that is awake: three times in four, one that has begun to train."""
         training = self.rng.random() < 0.75
 
         def find():
             time.sleep(0.1)
-            self.work.top_up()
+            self.work.top_up(replicated)
             asleep = {name for name, thaw in self.thaws.items() if thaw.is_alive()}
             return [
                 job
                 for job in self.client.jobs(state="running")
-                if job.record.worker not in asleep and suits(job.record)
+                if asleep.isdisjoint([job.record.worker, *job.record.replicas])
+                if suits(job.record) and (job.record.replicas or not replicated)
                 if job.record.activity == "training" or not training
             ]
 
         return self.rng.choice(until(find, "a running job", PATIENCE_SECONDS))
 
-    def _worker(self):
-        return self.workers[self._running().record.worker]
+    def _leader(self):
+        return self._running().record.worker
 
-    def kill_worker(self):
-        worker = self._worker()
+    def _member(self):
+        """Three times in four, one that does not lead."""
+        return self._running(replicated=True).record.replicas[self.rng.random() < 0.75]
+
+    def kill_member(self):
+        return self.rng.choice([self.kill_worker, self.kill_training])(self._member())
+
+    def freeze_member(self):
+        return self.rng.choice([self.freeze_worker, self.freeze_training])(self._member())
+
+    def kill_worker(self, name=None):
+        worker = self.workers[name or self._leader()]
         worker.stop(signal.SIGKILL)
         return worker.start()
 
-    def freeze_worker(self):
-        name = self._running().record.worker
+    def freeze_worker(self, name=None):
+        name = name or self._leader()
         worker = self.workers[name]
         worker.send(signal.SIGSTOP)
         self.thaws[name] = threading.Timer(LEASE_SECONDS * 1.5, worker.send, [signal.SIGCONT])
         self.thaws[name].start()
         return True
 
-    def _signal_training(self, number):
-        if (child := training_process(self._worker())) and child not in self.frozen:
+    def _signal_training(self, name, number):
+        worker = self.workers[name or self._leader()]
+        if (child := training_process(worker)) and child not in self.frozen:
             with suppress(psutil.NoSuchProcess):
                 child.send_signal(number)
                 return child
         return None
 
-    def kill_training(self):
-        return self._signal_training(signal.SIGKILL)
+    def kill_training(self, name=None):
+        return self._signal_training(name, signal.SIGKILL)
 
-    def freeze_training(self):
+    def freeze_training(self, name=None):
         """It is never thawed: its worker has to notice."""
-        if child := self._signal_training(signal.SIGSTOP):
+        if child := self._signal_training(name, signal.SIGSTOP):
             self.frozen.append(child)
         return child
 
@@ -287,7 +310,7 @@ def run(folder, cluster, *, workers, faults, seed):
         client = deployment.client
         started = {f"w{n}": deployment.worker(f"w{n}", wait=False) for n in range(workers)}
         until(lambda: all("is ready" in w.output() for w in started.values()), "", PATIENCE_SECONDS)
-        work = Work(client, folder, submitter)
+        work = Work(client, folder, submitter, 2 if workers > 1 and rendezvous.is_installed() else 1)
         harms = Faults(deployment, started, work, random.Random(seed))
         done = harms.cause(faults or len(harms.kinds))
         expected = [work.undisturbed_model(n) for n in range(len(work.submissions))]
@@ -310,6 +333,7 @@ def run(folder, cluster, *, workers, faults, seed):
             "faults": done.total(),
             **{kind.replace("_", " "): n for kind, n in sorted(done.items())},
             "jobs": len(jobs),
+            "jobs with replicas": sum(bool(job.record.replicas) for job in jobs),
             "jobs with something wrong": len({w.split()[1] for w in wrong if w.startswith("job ")}),
             "extra attempts": sum(job.record.attempt - 1 for job in jobs),
             "resumed from a checkpoint": sum(text.startswith("resuming") for text in lines),

@@ -42,7 +42,7 @@ def admit(
     if plan.parameters > MAX_PARAMETERS:
         message = f"has {plan.parameters:,} parameters or more; the limit is {MAX_PARAMETERS:,}"
         raise SpecError(Problem("model", message))
-    needs = Needs(resources.backend, resources.devices, plan.memory_bytes, resources.partition)
+    needs = Needs(resources.backend, resources.devices, plan.memory_bytes, resources.partition, resources.replicas)
     return Submission(spec.map_inputs(partial(_pin, store, dry_run)), needs), plan
 
 
@@ -54,6 +54,8 @@ def _backend(store: Store, spec: JobSpec, planner: Planner) -> str:
     """
     if spec.resources.backend != "auto":
         return spec.resources.backend
+    if spec.resources.replicas > 1:
+        return "cpu"
     with store.db.read() as connection:
         partitions = read_partitions(connection)
     known = [p for p in partitions if spec.resources.partition in (None, p.offer.name)]

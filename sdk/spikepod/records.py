@@ -64,6 +64,8 @@ class JobRecord(Record):
     """How many times a worker has taken the job."""
     worker: str | None
     """The partition of the latest attempt."""
+    replicas: list[str] = []
+    """With `resources.replicas`, all of that attempt's partitions, `worker` first."""
     epoch: int
     """Epochs finished."""
     epochs: int
@@ -162,6 +164,12 @@ class Worker(Record):
     memory_bytes: int
     host: str
     job: int | None
+    replica: int | None = None
+    """Its rank, if that job has replicas."""
+    waits_for: int | None = None
+    """A job with replicas that it is kept free for, until enough workers are."""
+    address: str | None = None
+    """Where it listens as a replica. Null if it lacks the `replicas` extra."""
     fault: str | None
     """The device error, or the full disk, that took the partition out of service."""
     seen_at: datetime

@@ -17,6 +17,7 @@ from obstore.store import S3Store
 from tests.harness.processes import Process, free_port, is_gone, until
 
 BUCKET = "spikepod"
+LOOPBACK = "127.0.0.1"
 
 
 class MissingServer(Exception):
@@ -59,8 +60,8 @@ class Server:
 class Postgres(Server):
     crash_signal = signal.SIGQUIT  # no checkpoint: the next start recovers from the log
 
-    def __init__(self, folder):
-        self.port, data = free_port(), folder / "postgres"
+    def __init__(self, folder, host):
+        self.host, self.port, data = host, free_port(), folder / "postgres"
         data.mkdir()
         options = {"cwd": data}
         if os.geteuid() == 0:  # which PostgreSQL refuses to run as
@@ -79,11 +80,13 @@ class Postgres(Server):
             "UTF8",
         ]
         subprocess.run([*initdb, "--no-locale"], check=True, capture_output=True, **options)
-        command = [program("postgres"), "-D", data, "-p", self.port, "-h", "127.0.0.1", "-k", ""]
+        with (data / "pg_hba.conf").open("a") as rules:
+            rules.write(f"host all all {host}/24 trust\n" * (host != LOOPBACK))
+        command = [program("postgres"), "-D", data, "-p", self.port, "-h", host, "-k", ""]
         self.process = Process(command, folder / "postgres.log", **options)
 
     def url(self, name):
-        return f"postgresql://spikepod@127.0.0.1:{self.port}/{name}"
+        return f"postgresql://spikepod@{self.host}:{self.port}/{name}"
 
     def answers(self):
         try:
@@ -100,10 +103,10 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    def __init__(self, folder):
+    def __init__(self, folder, host):
         port, password = free_port(), secrets.token_hex(8)
-        self.url = f"redis://:{password}@127.0.0.1:{port}/0"
-        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+        self.url = f"redis://:{password}@{host}:{port}/0"
+        command = [program("redis-server"), "--bind", host, "--port", port, "--save", ""]
         self.process = Process(
             [*command, "--requirepass", password], folder / "redis.log", cwd=folder
         )
@@ -121,19 +124,20 @@ class Redis(Server):
 
 
 class S3(Server):
-    def __init__(self, folder):
+    def __init__(self, folder, host):
         data = folder / "s3"
         data.mkdir()
         port = free_port()
         self.environment = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_ENDPOINT_URL": f"http://{host}:{port}",
             "AWS_ACCESS_KEY_ID": "spikepod",
             "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
         }
         command = [program("weed"), "server", f"-dir={data}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
         command += ["-master.telemetry=false", "-master.electionTimeout=1s", "-volume.max=0"]
         command += ["-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=100MiB"]
-        command += ["-s3", f"-s3.port={port}", "-s3.port.iceberg=0", *inner_s3_ports()]
+        command += ["-s3", f"-s3.ip.bind={host}", f"-s3.port={port}"]
+        command += ["-s3.port.iceberg=0", *inner_s3_ports()]
         self.process = Process(command, folder / "s3.log", cwd=data, env=self.environment)
 
     def objects(self, prefix=None):
@@ -163,11 +167,11 @@ def inner_s3_ports():
 
 
 @contextmanager
-def running(kind):
+def running(kind, host=LOOPBACK):
     """A server with a folder of its own, which a user other than ours may need to reach."""
     with tempfile.TemporaryDirectory(prefix="spikepod-server-") as folder:
         Path(folder).chmod(0o711)
-        server = kind(Path(folder))
+        server = kind(Path(folder), host)
         try:
             yield server.start()
         finally:
@@ -191,6 +195,6 @@ class Cluster:
 
 
 @contextmanager
-def cluster():
+def cluster(host=LOOPBACK):
     with ExitStack() as stack:
-        yield Cluster(*(stack.enter_context(running(kind)) for kind in (Postgres, Redis, S3)))
+        yield Cluster(*(stack.enter_context(running(kind, host)) for kind in (Postgres, Redis, S3)))

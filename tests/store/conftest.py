@@ -36,11 +36,12 @@ class Lab:
     def submit(self, owner="ann", *, source="randman", memory=GIB, key=None, **resources):
         spec = parse_spec({"data": {"source": source}, "resources": resources})
         wanted = spec.resources
-        needs = Needs(wanted.backend, wanted.devices, memory, wanted.partition)
+        needs = Needs(wanted.backend, wanted.devices, memory, wanted.partition, wanted.replicas)
         return jobs.submit(self.store, User(owner), jobs.Submission(spec, needs), key).id
 
-    def worker(self, name="w", backend="cpu", *, devices=1, memory=4 * GIB, host="here"):
-        session = Session(Offer(name, [backend], devices, 2, memory), uuid.uuid4().hex)
+    def worker(self, name="w", backend="cpu", *, devices=1, memory=4 * GIB, host="here", at=None):
+        place = (at, partitions.network_of(at, host)) if at else ()
+        session = Session(Offer(name, [backend], devices, 2, memory, *place), uuid.uuid4().hex)
         partitions.register(self.store, session, host)
         return session
 

@@ -55,7 +55,7 @@ def estimate(setup: Setup) -> Estimate:
     )
     cores = _GPU_CORES if resources.backend == "cuda" else resources.threads or machine.cores()
     compute, gradient_bytes = rows * row_seconds / cores, 4 * graph.parameters
-    traffic = traffic_seconds(resources.replicas, gradient_bytes, rows * (8 + 4 * setup.usual_step))
+    traffic = traffic_seconds(resources.replicas, gradient_bytes, rows * (1 + 2 * setup.usual_step))
     largest_share = setup.of_replica().train.batch_size / setup.train.batch_size
     speed_up = compute / (compute * largest_share + traffic)
     return Estimate(

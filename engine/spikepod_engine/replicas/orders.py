@@ -12,8 +12,7 @@ from spikepod_engine.backends import Outputs, Setup, State, Training
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
-
-_BATCH_ARRAYS = ("offsets", "channels", "values", "targets", "lengths")
+from spikepod_engine.model.neurons import Array
 
 
 class _Message(BaseModel):
@@ -113,16 +112,26 @@ def unpack(packed: bytes) -> tuple[Message, Arrays]:
 
 def pack_pass(order: Forward | Step, batch: Batch | None, state: State | None = None) -> bytes:
     """A replica gets no batch if there are fewer samples than replicas."""
-    present = {name: x for name in _BATCH_ARRAYS if (x := getattr(batch, name, None)) is not None}
-    return pack(order, batch=present, state=state)
+    if batch is None:
+        return pack(order)
+    arrays = {"counts": _narrow(np.diff(batch.offsets)), "channels": _narrow(batch.channels)}
+    arrays |= {"values": batch.values, "targets": batch.targets, "lengths": batch.lengths}
+    return pack(order, batch={k: x for k, x in arrays.items() if x is not None}, state=state)
+
+
+def _narrow(whole_numbers: Array) -> Any:
+    """Every share goes through the leader's one link."""
+    return whole_numbers.astype(np.min_scalar_type(whole_numbers.max(initial=0)))
 
 
 def batch_in(order: Forward | Step, arrays: Arrays) -> Batch | None:
     """What `pack_pass` was given."""
-    if not (found := arrays.get("batch")):
+    found: dict[str, Any] = arrays.get("batch", {})
+    if not found:
         return None
-    fields: dict[str, Any] = {name: found.get(name) for name in _BATCH_ARRAYS}
-    return Batch(**fields, elapsed=order.elapsed)
+    offsets = np.concatenate([[0], np.cumsum(found["counts"], dtype=np.int64)])
+    rows = offsets, found["channels"].astype(np.int32), found.get("values")
+    return Batch(*rows, found["targets"], found.get("lengths"), order.elapsed)
 
 
 def pack_outputs(outputs: Outputs | None) -> bytes:

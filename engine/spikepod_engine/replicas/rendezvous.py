@@ -1,6 +1,5 @@
 """Where replicas listen, and how they find their leader."""
 
-import ipaddress
 import socket
 from importlib.util import find_spec
 
@@ -30,10 +29,10 @@ def is_installed() -> bool:
     return find_spec("torch") is not None
 
 
-def require() -> None:
+def require(key: str = "resources.replicas") -> None:
     """Refuse before any data is read."""
     if not is_installed():
-        raise InputError("resources.replicas: needs torch.distributed; install spikepod[replicas]")
+        raise InputError(f"{key}: needs torch.distributed; install spikepod[replicas]")
 
 
 def interfaces() -> dict[str, str]:
@@ -49,8 +48,3 @@ def interfaces() -> dict[str, str]:
 def own_address(wanted: str) -> str | None:
     """The address that an address or an interface's name stands for, if this machine has it."""
     return next((ip for ip, name in interfaces().items() if wanted in (ip, name)), None)
-
-
-def is_loopback(address: str) -> bool:
-    """Whether only this machine can reach it."""
-    return ipaddress.ip_address(address).is_loopback

@@ -10,6 +10,7 @@ from spikepod.cli.output import coloured, print_json, print_table
 from spikepod.client import Client
 from spikepod.display import ago, size_text
 from spikepod.errors import NotFound
+from spikepod.records import Worker
 
 WorkerName = Annotated[str, typer.Argument(metavar="NAME", help="The worker's partition.")]
 
@@ -25,12 +26,20 @@ def workers(context: typer.Context, as_json: AsJson = False) -> None:
         (
             *(w.name, coloured(w.status), w.backends[0], w.devices, w.cores),
             *(size_text(w.memory_bytes), w.job, w.host),
-            w.fault or (f"last seen {ago(w.seen_at)}" if w.status == "offline" else ""),
+            _note(w),
         )
         for w in found
     ]
     headings = "name,status,back end,>devices,>cores,>memory,>job,host,note"
     return print_table(headings, rows, empty="no workers: `spikepod worker` starts one")
+
+
+def _note(worker: Worker) -> str:
+    if worker.fault or worker.status == "offline":
+        return worker.fault or f"last seen {ago(worker.seen_at)}"
+    if worker.waits_for and worker.status == "idle":
+        return f"kept for job {worker.waits_for}"
+    return "" if worker.replica is None else f"replica {worker.replica}"
 
 
 def drain(name: WorkerName) -> None:

@@ -144,6 +144,7 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
         "owner": job.owner,
         "tags": ", ".join(job.spec.get("tags", ())),
         "worker": f"{job.worker}, attempt {job.attempt}" if job.worker else "",
+        "replicas": ", ".join(job.replicas),
         "submitted": f"{job.created_at.astimezone():%F %T} ({ago(job.created_at)})",
     }
     validation = f"validation {metric_name(job.metric)}"

@@ -105,6 +105,7 @@ jobs = Table(
     # What it needs of a partition
     _required("backend", Text),
     _required("devices", Integer),
+    _required("replicas", Integer, server_default="1"),
     Column("partition", Text),
     _required("memory_bytes", BigInteger),
     _required("priority", Integer),
@@ -116,6 +117,7 @@ jobs = Table(
     Column("worker", Text),
     Column("lease_until", Double),
     Column("attempt_began_at", Double),
+    Column("rendezvous", Json),  # where this attempt's replicas find their leader
     _required("revision", BigInteger, default=0),  # rises with each change that users can see
     # Progress
     _required("epoch", Integer, default=0),
@@ -147,6 +149,18 @@ jobs = Table(
 )
 # Each user's line for each back end, in the order that it is served.
 Index("ix_jobs_line", jobs.c.state, jobs.c.backend, jobs.c.owner, jobs.c.priority.desc(), jobs.c.id)
+
+# The workers of the latest attempt at a job with replicas. Rank 0 leads, under the job's own lease.
+members = Table(
+    "members",
+    metadata,
+    _job_id(),
+    Column("rank", Integer, primary_key=True),
+    _required("attempt", Integer),
+    _required("worker", Text),
+    Column("lease_until", Double),
+    Column("leaving", Boolean),  # it is shutting down, and has asked the leader to stop
+)
 
 job_inputs = Table(
     "job_inputs",
@@ -234,6 +248,9 @@ workers = Table(
     _required("devices", Integer),
     _required("cores", Integer),
     _required("memory_bytes", BigInteger),
+    Column("address", Text),  # where it listens as a replica; null if it cannot be one
+    Column("network", Text),  # the same for all workers that can reach each other
+    Column("waits_for", Integer),  # a job with replicas, until enough workers do
     _required("draining", Boolean, default=False),
     Column("fault", Text),
     _required("seen_at", Double),

@@ -15,7 +15,7 @@ from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.paging import Window, read_page
 from spikepod_store.db.tables import blobs, job_inputs, jobs
 from spikepod_store.files import garbage, uploads
-from spikepod_store.queue import scheduling
+from spikepod_store.queue import members, scheduling
 from spikepod_store.queue.partitions import Needs, read_partitions
 from spikepod_store.queue.transitions import move, read_job
 from spikepod_store.store import Store
@@ -110,8 +110,14 @@ def to_records(connection: Connection, rows: Sequence[RowMapping]) -> list[JobRe
     """Rows as users see them, with the reason why each queued one waits."""
     queued = [row for row in rows if row["state"] == State.QUEUED]
     partitions = read_partitions(connection) if queued else []
-    reasons = {row["id"]: scheduling.why_waiting(Needs.of(row), partitions) for row in queued}
-    return [JobRecord.model_validate({**row, "waiting": reasons.get(row["id"])}) for row in rows]
+    reasons = {r["id"]: scheduling.why_waiting(Needs.of(r), partitions, r["id"]) for r in queued}
+    names = members.names_by_job(connection, [row["id"] for row in rows if row["replicas"] > 1])
+    return [
+        JobRecord.model_validate(
+            {**row, "waiting": reasons.get(row["id"]), "replicas": names.get(row["id"], [])}
+        )
+        for row in rows
+    ]
 
 
 def get(store: Store, job_id: int) -> JobRecord:

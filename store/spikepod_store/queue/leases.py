@@ -14,9 +14,11 @@ from spikepod.records import Artifact, State, StopRequest
 from spikepod.results import EpochMetrics, Summary
 from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.tables import jobs, logs, metrics, workers
+from spikepod_store.db.tables import members as member_rows
 from spikepod_store.files import garbage
-from spikepod_store.queue import pictures, scheduling
-from spikepod_store.queue.partitions import Session
+from spikepod_store.queue import members, pictures, scheduling
+from spikepod_store.queue.members import Membership
+from spikepod_store.queue.partitions import HOLDERS, Session
 from spikepod_store.queue.transitions import move
 from spikepod_store.store import Store
 
@@ -55,36 +57,64 @@ class Lease:
         return held & (jobs.c.state == State.RUNNING)
 
 
-def claim(store: Store, session: Session) -> Lease | None:
-    """Take the best job that fits. An idle worker only reads, and so holds up no writer."""
-    in_service = exists().where(session.row, ~workers.c.draining, workers.c.fault.is_(None))
+class _Contested(Exception):
+    """Another worker was quicker."""
+
+
+def claim(store: Store, session: Session) -> Lease | Membership | None:
+    """Take the best job that fits, or wait for it if it needs more workers than are free.
+
+    An idle worker only reads, and so holds up no writer.
+    """
+    in_service = select(workers.c.waits_for).where(
+        session.row, ~workers.c.draining, workers.c.fault.is_(None)
+    )
     contested: list[int] = []
     while True:
         with store.db.read() as connection:
-            if not connection.scalar(select(in_service)):
-                return None
-            job_id = scheduling.best_job(connection, session.offer, contested)
-        if job_id is None:
+            own = connection.execute(in_service).first()
+            if (membership := members.find(connection, session)) or own is None:
+                return membership
+            best = scheduling.best_job(connection, session.offer, contested)
+        if best is None and own.waits_for is None:
             return None
-        with store.db.write() as connection:
-            if lease := _take(store, connection, job_id, session, in_service):
-                return lease
-        contested.append(job_id)
+        try:
+            with store.db.write() as connection:
+                # With its row locked, no leader can take this worker while it decides.
+                still = connection.execute(in_service.with_for_update()).first()
+                if (membership := members.find(connection, session)) or still is None:
+                    return membership
+                if still.waits_for is not None:
+                    members.wait_for(connection, session, None)
+                lease = _take(store, connection, best, session) if best else None
+        except _Contested:
+            assert best is not None
+            contested.append(best.id)
+            continue
+        if lease and best and best.replicas > 1:
+            store.waker.wake()
+        return lease
 
 
 def _take(
-    store: Store, connection: Connection, job_id: int, session: Session, may: ColumnElement[bool]
+    store: Store, connection: Connection, best: scheduling.Candidate, session: Session
 ) -> Lease | None:
-    free = select(jobs.c.attempt, jobs.c.files_epoch).where(
-        jobs.c.id == job_id, jobs.c.state == State.QUEUED, session.offer.fitting_jobs(), may
+    job_id, name, seconds = best.id, session.offer.name, store.settings.lease_seconds
+    free = select(jobs.c["id", "attempt", "files_epoch", "replicas", "memory_bytes"]).where(
+        jobs.c.id == job_id, jobs.c.state == State.QUEUED, session.offer.fitting_jobs()
     )
-    job = connection.execute(free.with_for_update(skip_locked=True, of=jobs)).first()
+    # Those that gather for a job take turns, so that the last to come sees all the others.
+    job = connection.execute(free.with_for_update(skip_locked=best.replicas == 1)).first()
     if job is None:
-        return None
+        raise _Contested
     # If an earlier claim was committed but its answer was lost, nobody is running that job.
-    running = select(jobs).where(jobs.c.state == State.RUNNING, jobs.c.worker == session.offer.name)
+    held = jobs.c.id.in_(select(HOLDERS.c.job).where(HOLDERS.c.worker == name))
+    running = select(jobs).where(jobs.c.state == State.RUNNING, held)
     for stray in connection.execute(running.with_for_update(skip_locked=True)).mappings().all():
         _hand_back(connection, stray, "its worker lost track of it", True)
+    names = members.gather(connection, session, job, seconds) if job.replicas > 1 else [name]
+    if names is None:
+        return None
     # The epochs past the checkpoint will be trained again.
     its_metrics = metrics.c.job_id == job_id
     connection.execute(delete(metrics).where(its_metrics, metrics.c.epoch > job.files_epoch))
@@ -94,10 +124,11 @@ def _take(
         connection,
         jobs.c.id == job_id,
         State.RUNNING,
-        f"attempt {job.attempt + 1}, on {session.offer.name}",
+        f"attempt {job.attempt + 1}, on {', '.join(names)}",
         attempt=job.attempt + 1,
-        worker=session.offer.name,
-        lease_until=now() + store.settings.lease_seconds,
+        worker=name,
+        lease_until=now() + seconds,
+        rendezvous=None,
         epoch=job.files_epoch,
         latest=latest.scalar_subquery(),
         activity="starting",
@@ -131,6 +162,12 @@ def _change(connection: Connection, lease: Lease, **values: Any) -> Any:
     if row is None:
         raise LeaseLost
     return row
+
+
+def publish(store: Store, lease: Lease, rendezvous: dict[str, Any]) -> None:
+    """Tell the job's other workers where its leader listens."""
+    with store.db.write() as connection:
+        _change(connection, lease, rendezvous=rendezvous)
 
 
 def report(
@@ -209,7 +246,7 @@ def fail(store: Store, lease: Lease, error: str) -> None:
 
 def release(
     store: Store,
-    lease: Lease,
+    lease: Lease | Membership,
     reason: str,
     *,
     interrupted: bool = False,
@@ -221,15 +258,23 @@ def release(
     """
     values = {} if memory_bytes is None else {"memory_bytes": memory_bytes}
     with store.db.write() as connection:
-        _hand_back(connection, _locked(connection, lease), reason, interrupted, **values)
+        job = _locked(connection, lease)
+        if not interrupted and (name := _member_with(connection, job, member_rows.c.leaving)):
+            reason = f"the worker {name} is shutting down"
+        _hand_back(connection, job, reason, interrupted, **values)
     store.waker.wake()
 
 
-def _locked(connection: Connection, lease: Lease) -> RowMapping:
+def _locked(connection: Connection, lease: Lease | Membership) -> RowMapping:
     row = connection.execute(select(jobs).where(lease.fence).with_for_update()).mappings().first()
     if row is None:
         raise LeaseLost
     return row
+
+
+def _member_with(connection: Connection, job: RowMapping, sign: ColumnElement[bool]) -> str | None:
+    query = select(member_rows.c.worker).where(member_rows.c.job_id == job["id"], sign)
+    return connection.scalar(query.limit(1)) if job["replicas"] > 1 else None
 
 
 def _hand_back(
@@ -247,12 +292,17 @@ def _hand_back(
 
 
 def recover(store: Store) -> None:
-    """Hand back every job whose lease has run out."""
-    expired = select(jobs).where(jobs.c.state == State.RUNNING, jobs.c.lease_until < now())
+    """Hand back every job whose lease has run out, or that of one of its members."""
+    lapsed = member_rows.c.lease_until < now()
+    of_member = exists().where(member_rows.c.job_id == jobs.c.id, lapsed)
+    expired = select(jobs).where(
+        jobs.c.state == State.RUNNING, (jobs.c.lease_until < now()) | of_member
+    )
     with store.db.read() as connection:
         if connection.execute(expired.limit(1)).first() is None:
             return
     with store.db.write(urgent=True) as connection:
         for job in connection.execute(expired.with_for_update(skip_locked=True)).mappings().all():
-            _hand_back(connection, job, f"the worker {job['worker']} lost its lease", True)
+            name = _member_with(connection, job, lapsed) or job["worker"]
+            _hand_back(connection, job, f"the worker {name} lost its lease", True)
     store.waker.wake()

@@ -1,6 +1,7 @@
 """What each worker publishes about its partition, and which jobs fit it."""
 
-from dataclasses import asdict, dataclass
+import ipaddress
+from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import (
@@ -19,20 +20,33 @@ from spikepod.errors import Conflict, NotFound
 from spikepod.records import Page, State, Worker
 from spikepod_store.db.database import insert_new, now
 from spikepod_store.db.paging import Window, each, read_page
-from spikepod_store.db.tables import jobs, workers
+from spikepod_store.db.tables import jobs, members, workers
 from spikepod_store.store import Store
 
 # A job stays `auto` only if both of these can run it, and goes to whichever is free first.
 AUTOMATIC = ("cpu", "cuda")
 FORGET_AFTER_SECONDS = 7 * 24 * 3600
 
+IN_SERVICE = and_(workers.c.alive_until > now(), ~workers.c.draining, workers.c.fault.is_(None))
+
+# A row for each worker of each running job.
+HOLDERS = (
+    select(
+        func.coalesce(members.c.worker, jobs.c.worker).label("worker"),
+        members.c.rank.label("replica"),
+        jobs.c.id.label("job"),
+        jobs.c.priority,
+        jobs.c.stop_request,
+    )
+    .outerjoin_from(jobs, members)
+    .where(jobs.c.state == State.RUNNING)
+    .subquery()
+)
 _WITH_JOBS = select(
     workers,
     (workers.c.alive_until > now()).label("alive"),
-    jobs.c.id.label("job"),
-    jobs.c.priority,
-    jobs.c.stop_request,
-).outerjoin(jobs, (jobs.c.worker == workers.c.name) & (jobs.c.state == State.RUNNING))
+    *HOLDERS.c["replica", "job", "priority", "stop_request"],
+).outerjoin_from(workers, HOLDERS, HOLDERS.c.worker == workers.c.name)
 
 
 class Needs(NamedTuple):
@@ -42,6 +56,7 @@ class Needs(NamedTuple):
     devices: int
     memory_bytes: int
     partition: str | None
+    replicas: int = 1
 
     @classmethod
     def of(cls, job: RowMapping) -> Self:
@@ -58,6 +73,8 @@ class Offer:
     devices: int
     cores: int
     memory_bytes: int
+    address: str | None = None  # as a replica
+    network: str | None = None  # see `network_of`
 
     @property
     def accepts(self) -> list[str]:
@@ -65,21 +82,27 @@ class Offer:
         return [*self.backends, "auto"] if self.backends[0] in AUTOMATIC else self.backends
 
     def fits(self, needs: Needs) -> bool:
-        """Whether it can run such a job."""
+        """Whether it can run such a job, or be one of its replicas."""
         return (
             needs.backend in self.accepts
             and needs.partition in (None, self.name)
             and needs.devices <= self.devices
             and needs.memory_bytes <= self.memory_bytes
+            and (needs.replicas == 1 or self.network is not None)
         )
 
     def fitting_jobs(self) -> ColumnElement[bool]:
-        """`fits` as SQL, but for the back end, which the caller picks from `accepts`."""
+        """`fits` as SQL, but for the back end and the replicas, which are left to the caller."""
         return and_(
             or_(jobs.c.partition.is_(None), jobs.c.partition == self.name),
             jobs.c.devices <= self.devices,
             jobs.c.memory_bytes <= self.memory_bytes,
         )
+
+
+def network_of(address: str, host: str) -> str:
+    """Workers on loopback reach only those of their host. All others are taken to share a network."""
+    return f"loopback of {host}" if ipaddress.ip_address(address).is_loopback else "shared"
 
 
 @dataclass(frozen=True)
@@ -108,7 +131,7 @@ def read_partitions(connection: Connection) -> list[Partition]:
     """Every partition, the offline ones too."""
     return [
         Partition(
-            Offer(row["name"], row["backends"], row["devices"], row["cores"], row["memory_bytes"]),
+            Offer(*(row[field.name] for field in fields(Offer))),
             _to_worker(row),
             row["priority"],
             row["stop_request"],
@@ -156,7 +179,7 @@ def register(store: Store, session: Session, host: str) -> None:
     """
     name, home = session.offer.name, str(store.settings.home)
     values = {**asdict(session.offer), **_alive(store), "session": session.id, "fault": None}
-    values |= {"host": host, "home": home}
+    values |= {"host": host, "home": home, "waits_for": None}
     with store.db.write() as connection:
         connection.execute(insert_new(connection, workers).values(values))
         free = or_(
@@ -168,6 +191,13 @@ def register(store: Store, session: Session, host: str) -> None:
             raise Conflict(f"the partition '{name}' already has a worker, on {holder}")
         abandoned = (jobs.c.state == State.RUNNING) & (jobs.c.worker == name)
         connection.execute(update(jobs).where(abandoned).values(lease_until=0))
+        _give_up_places(connection, name)
+
+
+def _give_up_places(connection: Connection, name: str) -> None:
+    running = select(jobs.c.id).where(jobs.c.state == State.RUNNING)
+    held = members.c.job_id.in_(running) & (members.c.worker == name) & (members.c.rank > 0)
+    connection.execute(update(members).where(held).values(lease_until=0))
 
 
 def _alive(store: Store) -> dict[str, Any]:
@@ -193,7 +223,9 @@ def withdraw_fault(store: Store, session: Session, fault: str) -> None:
 
 def sign_off(store: Store, session: Session) -> None:
     """Show the worker as offline at once."""
-    _change(store, session, alive_until=0)
+    with store.db.write() as connection:
+        if connection.execute(update(workers).where(session.row).values(alive_until=0)).rowcount:
+            _give_up_places(connection, session.offer.name)
 
 
 def _change(store: Store, session: Session, **values: Any) -> bool:

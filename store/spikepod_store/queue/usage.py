@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, se
 
 from spikepod.records import State
 from spikepod_store.db.database import now
-from spikepod_store.db.tables import jobs, usage
+from spikepod_store.db.tables import jobs, members, usage
 from spikepod_store.store import Store
 
 RECENT_SECONDS = 3600
@@ -14,8 +14,8 @@ _LEAST_SECONDS = 1  # so that even attempts which end at once take turns
 
 
 def charge(connection: Connection, which: ColumnElement[bool]) -> None:
-    """Note the attempts among `which` that are about to end."""
-    ending = select(jobs.c.owner, jobs.c.attempt_began_at, now())
+    """Note the attempts among `which` that are about to end, once for each worker."""
+    ending = select(jobs.c.owner, jobs.c.attempt_began_at, now()).outerjoin(members)
     ending = ending.where(which, jobs.c.state == State.RUNNING)
     connection.execute(insert(usage).from_select(["owner", "began_at", "ended_at"], ending))
 

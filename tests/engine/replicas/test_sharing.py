@@ -26,7 +26,7 @@ from spikepod_engine.commands.predict import predict
 from spikepod_engine.replicas.rendezvous import ReplicaLost
 from spikepod_engine.train import trainer
 from tests.engine.recipes import read_metrics, write_job
-from tests.engine.replicas.threads import ThreadLauncher, replicas_of
+from tests.harness.replicas import ThreadLauncher, replicas_of
 
 pytestmark = pytest.mark.slow
 pytest.importorskip("torch")
