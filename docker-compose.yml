@@ -26,7 +26,10 @@ x-worker: &worker
   <<: *service
   init: true
   user: "10001"
-  environment: *settings
+  environment:
+    <<: *settings
+    # Replicas listen on Compose's own network. None of their ports is published.
+    SPIKEPOD_REPLICA_ADDRESS: ${REPLICAS:+eth0}
   stop_grace_period: 90s  # a job has 60 s to save its checkpoint
   depends_on:
     api: {condition: service_healthy}  # which has then migrated the database
@@ -61,13 +64,13 @@ services:
   # WORKER_SPLIT=auto docker compose up --detach, for a partition on each core
   worker:
     <<: *worker
-    build: {context: ., dockerfile: docker/Dockerfile}
+    build: {context: ., dockerfile: docker/Dockerfile, args: {EXTRAS: "postgres${REPLICAS:+,replicas}"}}
     command: [spikepod, worker, --backend, cpu, --split, "${WORKER_SPLIT:-1}"]
 
   worker-gpu:
     <<: *worker
     profiles: [gpu]
-    build: {context: ., dockerfile: docker/Dockerfile, args: {EXTRAS: "postgres,cuda"}}
+    build: {context: ., dockerfile: docker/Dockerfile, args: {EXTRAS: "postgres,cuda${REPLICAS:+,replicas}"}}
     command: [spikepod, worker, --backend, cuda]
     deploy:
       resources:

@@ -96,7 +96,7 @@ class Work:
         return all(job.state.ended for job in self.client.jobs(limit=None))
 
     def undisturbed_model(self, seed):
-        """The digest of the weights that the trainer gives with as many replicas, and no service."""
+        """The digest of the trainer's weights with as many replicas, and no service at all."""
         folder = self.folder / "undisturbed"
         with mock.patch.dict(os.environ, SPIKEPOD_HOME=str(folder)):
             spec = parse_spec(self.spec_of(seed))
@@ -310,7 +310,9 @@ def run(folder, cluster, *, workers, faults, seed):
         client = deployment.client
         started = {f"w{n}": deployment.worker(f"w{n}", wait=False) for n in range(workers)}
         until(lambda: all("is ready" in w.output() for w in started.values()), "", PATIENCE_SECONDS)
-        work = Work(client, folder, submitter, 2 if workers > 1 and rendezvous.is_installed() else 1)
+        work = Work(
+            client, folder, submitter, 2 if workers > 1 and rendezvous.is_installed() else 1
+        )
         harms = Faults(deployment, started, work, random.Random(seed))
         done = harms.cause(faults or len(harms.kinds))
         expected = [work.undisturbed_model(n) for n in range(len(work.submissions))]

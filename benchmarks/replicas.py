@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -31,28 +32,34 @@ from spikepod_engine.model.starting_weights import draw_weights
 from spikepod_engine.replicas import cost, orders
 from spikepod_engine.train import trainer
 
-EPOCHS = 5
+EPOCHS = 4
 MACHINE_CORES = 8
 
 
-def epoch_seconds(job: Job, replicas: int) -> float:
-    """The median, without the first. Each replica has one thread, and there is a core for each."""
-    settings = ["resources.threads=1", f"resources.replicas={replicas}", f"train.epochs={EPOCHS}"]
+def epoch_seconds(job: Job, cores: list[int]) -> float:
+    """The median, without the first, for a replica of one thread on each of those cores."""
+    settings = ["resources.threads=1", f"resources.replicas={len(cores)}", f"train.epochs={EPOCHS}"]
     command = [Path(sys.executable).with_name("spikepod"), "train", job.file, "--out"]
     command += [tempfile.mkdtemp(dir=job.file.parent), *(f"--set={each}" for each in settings)]
-    cores = sorted(os.sched_getaffinity(0))[:replicas]
+    command[:0] = ["taskset", "--cpu-list", ",".join(map(str, cores))]
     with subprocess.Popen(
         command,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
     ) as process:
         said = [(time.perf_counter(), line) for line in process.stderr]
     if process.returncode:
         raise SystemExit("".join(line for _, line in said))
     ends = [moment for moment, line in said if line.startswith("epoch ")]
     return statistics.median(later - earlier for earlier, later in pairwise(ends))
+
+
+def one_round(job: Job, cores: list[int]) -> tuple[float, float, float]:
+    """One replica, two, and the slower of two separate runs at once, which exchange nothing."""
+    one, two = epoch_seconds(job, cores[:1]), epoch_seconds(job, cores)
+    with ThreadPoolExecutor(2) as pool:
+        return one, two, max(pool.map(lambda core: epoch_seconds(job, [core]), cores))
 
 
 @dataclass
@@ -102,11 +109,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    if len(os.sched_getaffinity(0)) < 2:
+    if len(cores := sorted(os.sched_getaffinity(0))[:2]) < 2:
         raise SystemExit("this needs two cores")
     crowds = [(machines, larger) for machines in (8, 64) for larger in (1, machines)]
     tables = {
-        "replicas": [["ms a step", "one replica", "two", "times as fast"]],
+        "replicas": [["ms a step", "one replica", "two", "times as fast", "the most to be had"]],
         "sizes": [["", "batch", "gradient, MB", "batch, MB", "the leader's own work, ms"]],
         "machines": [
             ["times as fast as one machine"]
@@ -123,11 +130,10 @@ def main() -> None:
         }
         for label, job in jobs.items():
             parts = Parts.measure(job)
-            pairs = [[epoch_seconds(job, n) for n in (1, 2)] for _ in range(options.rounds)]
-            one, two = (1000 * np.array(pairs) / parts.batches).T.tolist()
-            ratios = [a / b for a, b in pairs]
-            row = [label, spread(one, ".1f"), spread(two, ".1f"), spread(ratios, ".2f")]
-            tables["replicas"].append(row)
+            rounds = [one_round(job, cores) for _ in range(options.rounds)]
+            one, two, apart = 1000 * np.array(rounds).T / parts.batches
+            ratios = [spread(ratio, ".2f") for ratio in (one / two, 2 * one / apart)]
+            tables["replicas"].append([label, spread(one, ".1f"), spread(two, ".1f"), *ratios])
             figures = [parts.gradient_bytes / 1e6, parts.batch_bytes / 1e6]
             figures.append(1000 * (parts.cutting + parts.packing))
             tables["sizes"].append([label, str(parts.samples), *(f"{x:.2f}" for x in figures)])

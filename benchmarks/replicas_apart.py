@@ -35,7 +35,9 @@ def connect(stack: ExitStack) -> list[str]:
     if not stack.enter_context(holder).stdout.readline():
         raise SystemExit("this kernel forbids network namespaces")
     enter = ["nsenter", "--target", str(holder.pid), "--net"]
-    subprocess.run(f"ip link add near type veth peer name far netns {holder.pid}".split(), check=True)
+    subprocess.run(
+        f"ip link add near type veth peer name far netns {holder.pid}".split(), check=True
+    )
     for prefix, (name, address) in zip(([], enter), ADDRESSES.items(), strict=True):
         for words in (f"addr add {address}/24 dev {name}", f"link set {name} up", "link set lo up"):
             subprocess.run([*prefix, "ip", *words.split()], check=True)
@@ -72,7 +74,9 @@ def run(folder: Path, nmnist: Path | None) -> bool:
             reaches(job, "running", epoch=1)
             seen = {name: sockets_of(workers[name], prefix) for name, prefix in prefixes.items()}
             record, alone = job.wait().record, file.parent / "alone"
-            subprocess.run([SPIKEPOD, "train", file, "--out", alone], check=True, capture_output=True)
+            subprocess.run(
+                [SPIKEPOD, "train", file, "--out", alone], check=True, capture_output=True
+            )
             runs = alone, job.download(file.parent / "apart")
             same = len({(each / "model.safetensors").read_bytes() for each in runs}) == 1
             linked = all(addresses == set(ADDRESSES.values()) for addresses in seen.values())

@@ -64,6 +64,18 @@ def test_every_service_is_checked_unprivileged_and_on_loopback(services):
             assert Path(build["context"], build["dockerfile"]).is_file()
 
 
+def test_replicas_are_one_switch(services, tmp_path):
+    subprocess.run([ROOT / "docker/make-env", env_file := tmp_path / "env"], check=True)
+    env_file.write_text(env_file.read_text() + "REPLICAS=1\n")
+    switched = json.loads(config(env_file).stdout)["services"]
+    for name in ("worker", "worker-gpu"):
+        before, after = services[name], switched[name]
+        assert after["build"]["args"]["EXTRAS"] == before["build"]["args"]["EXTRAS"] + ",replicas"
+        addresses = [each["environment"]["SPIKEPOD_REPLICA_ADDRESS"] for each in (before, after)]
+        assert addresses == ["", "eth0"]
+        assert "ports" not in after
+
+
 class Containers:
     """Runs each service's command and health check, in a folder of its own."""
 

@@ -42,7 +42,13 @@ def admit(
     if plan.parameters > MAX_PARAMETERS:
         message = f"has {plan.parameters:,} parameters or more; the limit is {MAX_PARAMETERS:,}"
         raise SpecError(Problem("model", message))
-    needs = Needs(resources.backend, resources.devices, plan.memory_bytes, resources.partition, resources.replicas)
+    needs = Needs(
+        resources.backend,
+        resources.devices,
+        plan.memory_bytes,
+        resources.partition,
+        resources.replicas,
+    )
     return Submission(spec.map_inputs(partial(_pin, store, dry_run)), needs), plan
 
 

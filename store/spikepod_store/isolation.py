@@ -20,7 +20,18 @@ _INHERITED = (
     *("LD_LIBRARY_PATH", "DYLD_", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "OMP_", "OPENBLAS_"),
     *("LIBRARY_PATH", "CPATH", "RDMAV_"),  # for Poplar's compiler and fabric
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),  # for the built-in datasets' downloads
-    *("CUDA_", "CUPY_", "NVIDIA_", "POPLAR_", "POPART_", "POPTORCH_", "IPUOF_", "GCDA_", "VIPU_"),
+    *(
+        "CUDA_",
+        "CUPY_",
+        "NVIDIA_",
+        "NCCL_",
+        "POPLAR_",
+        "POPART_",
+        "POPTORCH_",
+        "IPUOF_",
+        "GCDA_",
+        "VIPU_",
+    ),
     "SPIKEPOD_",
 )
 _SECRET = ("TOKEN", "SECRET", "PASSWORD", "_KEY", "DATABASE_URL", "BROKER_URL", "STORAGE_URL")

@@ -31,6 +31,7 @@ class Settings(BaseSettings):
     queue_quota: int | None = Field(None, ge=1)
     client_timeout_seconds: float = Field(60, ge=1, le=86_400)
     stall_seconds: float = Field(3600, ge=1)
+    replica_address: str | None = None  # or the name of an interface; default: loopback
     log_format: Literal["text", "json"] | None = None
 
     @field_validator("home")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.compatibility.releases import RELEASES, git
+from tests.harness.deployment import tiny_spec
 
 pytestmark = pytest.mark.slow
 
@@ -23,6 +24,15 @@ def test_the_old_client_works(sample, service, part, tmp_path):
 def test_the_old_client_follows_a_regression(sample, service, regression_sweep, tmp_path):
     shown = run_released(sample, service, tmp_path, "follow_sweep.py", str(regression_sweep.id))
     assert "stopped early, ranked at epoch 2" in shown
+
+
+def test_the_old_client_lists_a_job_with_replicas(sample, idle_service, tmp_path):
+    job = idle_service.client.submit(tiny_spec(replicas=2, name="shared-out"))
+    try:
+        shown = run_released(sample, idle_service, tmp_path, "show_job.py", str(job.id))
+    finally:
+        job.cancel()
+    assert shown.count("shared-out") >= 2
 
 
 def run_released(sample, service, tmp_path, name, *arguments):

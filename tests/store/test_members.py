@@ -99,7 +99,8 @@ def test_smaller_jobs_cannot_starve_it_but_a_more_urgent_one_goes_first(lab, sto
     assert lab.job(small[1]).waiting.startswith(f"the free workers are kept for job {job}")
     urgent = lab.submit("bob", priority=1)
     assert lab.job(small[0]).stop_request is None
-    assert (lease := leases.claim(store, b)).job_id == urgent
+    lease = leases.claim(store, b)
+    assert lease.job_id == urgent
     leases.fail(store, lease, "over")
     assert leases.claim(store, b) is None
     leases.fail(store, running, "over")

@@ -141,6 +141,8 @@ class Attempt:
                 return self._fail(error)
             case messages.DeviceFailed():
                 return self._after_device_error(outcome)
+            case messages.ReplicaLost(error=error):
+                return self._release(error, interrupted=True)
             case messages.NeedsMemory(memory_bytes=needed):
                 reason = f"with its data it needs {size_text(needed)}, more than this worker has"
                 return self._release(reason, memory_bytes=needed)
@@ -169,6 +171,7 @@ class Attempt:
             checkpoint_seconds=self.store.settings.checkpoint_seconds,
             memory_bytes=self.binding.session.offer.memory_bytes,
             disk_reserve=space.reserve(self.store.settings, scratch),
+            address=self.binding.session.offer.address,
         )
 
     def _restore(self, snapshot: Snapshot, run: RunFolder) -> None:
@@ -195,6 +198,9 @@ class Attempt:
                 watch.hear(message)
                 if isinstance(message, messages.Checkpoint):
                     self._save(message)
+                elif isinstance(message, messages.Listening):
+                    place = message.rendezvous.model_dump()
+                    self._insist(partial(leases.publish, self.store, self.lease, place))
                 elif isinstance(message, messages.Outcome):
                     outcome = message
                 else:

@@ -16,11 +16,13 @@ from typing import Any
 from spikepod.errors import Conflict, InputError, SpikepodError
 from spikepod.records import NAME_PATTERN, NAME_RULE
 from spikepod.retrying import retries
+from spikepod_engine.replicas import rendezvous
 from spikepod_engine.system import machine
 from spikepod_store.isolation import ChildDied, call_in_child
 from spikepod_store.outages import at_start_up, when_there_is_room
 from spikepod_store.queue import partitions
 from spikepod_store.queue.partitions import Offer, Session
+from spikepod_store.settings import Settings
 from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker import probing
@@ -79,7 +81,8 @@ class Binding:
 @contextmanager
 def bound(store: Store, request: Request) -> Iterator[Binding]:
     """Hold a partition. An unnamed CPU worker takes the first free of host, host-2, and so on."""
-    host = socket.gethostname()
+    host, address = socket.gethostname(), _replica_address(store.settings)
+    network = address and partitions.network_of(address, host)
     examine = cache(lambda backend: _examine(store, request, backend))
     may_take_gpu = request.backend == "auto" and request.share in (None, 1)
     gpu = may_take_gpu and request.device is None and _gpu_works(examine)
@@ -94,7 +97,9 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
                 heartbeat.unlink(missing_ok=True)  # an earlier worker's
                 device = examine(backends[0])
                 memory = request.memory_bytes or machine.memory_bytes()
-                offer = Offer(name, backends, device["devices"], machine.cores(), memory)
+                offer = Offer(
+                    name, backends, device["devices"], machine.cores(), memory, address, network
+                )
                 session = Session(offer, uuid.uuid4().hex)
                 register = partial(partitions.register, store, session, host)
                 store.db.make_room()  # so that it can show as faulty
@@ -109,6 +114,21 @@ def bound(store: Store, request: Request) -> Iterator[Binding]:
                     partitions.sign_off(store, session)
             return
     raise refusal
+
+
+def _replica_address(settings: Settings) -> str | None:
+    """None if this worker cannot be a replica."""
+    wanted = settings.replica_address
+    if wanted is None:
+        return rendezvous.LOOPBACK if rendezvous.is_installed() else None
+    if (address := rendezvous.own_address(wanted)) is None:
+        known = ", ".join(f"{ip} ({name})" for ip, name in rendezvous.interfaces().items())
+        raise InputError(
+            "SPIKEPOD_REPLICA_ADDRESS should be an IPv4 address or interface of this machine: "
+            + known
+        )
+    rendezvous.require("SPIKEPOD_REPLICA_ADDRESS")
+    return address
 
 
 def _gpu_works(examine: Callable[[str], object]) -> bool:

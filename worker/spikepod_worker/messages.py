@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from spikepod.pictures import Confusion, Raster, Scatter
 from spikepod.results import EpochMetrics, Summary
 from spikepod.spec import JobSpec
+from spikepod_engine.replicas.rendezvous import Rendezvous
 
 OUT_OF_MEMORY = "training ran out of memory: shrink model.layers, data.steps or train.batch_size"
 
@@ -23,6 +24,22 @@ class Order(BaseModel):
     checkpoint_seconds: float
     memory_bytes: int
     disk_reserve: int  # what the conversion of its data must leave free
+    address: str | None  # where to listen for the job's replicas
+
+
+class Place(BaseModel):
+    """The order for a replica that another leads."""
+
+    rendezvous: Rendezvous
+    rank: int
+    address: str
+
+
+class Listening(BaseModel):
+    """The job's other replicas may join now."""
+
+    kind: Literal["listening"] = "listening"
+    rendezvous: Rendezvous
 
 
 class Progress(BaseModel):
@@ -83,6 +100,13 @@ class DeviceFailed(BaseModel):
     recoverable: bool
 
 
+class ReplicaLost(BaseModel):
+    """Another replica has gone, or cannot be reached."""
+
+    kind: Literal["replica_lost"] = "replica_lost"
+    error: str
+
+
 class NeedsMemory(BaseModel):
     """Now that the data's sizes are known, the job is too large for this worker."""
 
@@ -90,6 +114,7 @@ class NeedsMemory(BaseModel):
     memory_bytes: int
 
 
-Outcome = Finished | Stopped | Failed | DeviceFailed | NeedsMemory
-Message = Progress | Line | Epoch | Raster | Confusion | Scatter | Checkpoint | Outcome
+Outcome = Finished | Stopped | Failed | DeviceFailed | ReplicaLost | NeedsMemory
+Message = Progress | Line | Epoch | Raster | Confusion | Scatter | Checkpoint | Listening | Outcome
+parse_order = TypeAdapter[Order | Place](Order | Place).validate_json
 parse_message = TypeAdapter[Message](Annotated[Message, Field(discriminator="kind")]).validate_json

@@ -61,7 +61,7 @@ def _order_file(binding: Binding) -> Path:
 
 @contextmanager
 def training_process(
-    order: messages.Order, binding: Binding, server: ForkServer
+    order: messages.Order | messages.Place, binding: Binding, server: ForkServer
 ) -> Iterator[TrainingProcess]:
     """Train in a process that is killed, if it still runs, when the block ends."""
     _order_file(binding).write_text(order.model_dump_json(), encoding="utf-8")

@@ -4,10 +4,12 @@ import threading
 
 from spikepod_store import space
 from spikepod_store.queue import leases, partitions
+from spikepod_store.queue.members import Membership
 from spikepod_store.store import Store
 from spikepod_store.upkeep import surviving
 from spikepod_worker.attempt import Attempt
 from spikepod_worker.binding import Binding
+from spikepod_worker.follower import Follower
 from spikepod_worker.process import fork_server
 
 POLL_SECONDS = 5  # in case a wake-up is lost
@@ -23,7 +25,7 @@ class Runner:
         self._forks = fork_server(binding, store.settings.home)
         self._interval = min(POLL_SECONDS, store.settings.lease_seconds / 4)
         self._exiting, self._look, self._beat = (threading.Event() for _ in range(3))
-        self._attempt: Attempt | None = None
+        self._attempt: Attempt | Follower | None = None
         self._worker = threading.Thread(target=self._work, name="runner", daemon=True)
         self._heart = threading.Thread(target=self._pulse, name="heartbeat", daemon=True)
 
@@ -69,8 +71,12 @@ class Runner:
             self._full = full
         return not full
 
-    def _run(self, lease: leases.Lease) -> None:
-        self._attempt = Attempt(self._store, self._binding, self._forks, lease, self._exiting)
+    def _run(self, lease: leases.Lease | Membership) -> None:
+        worker = self._store, self._binding, self._forks
+        if isinstance(lease, Membership):
+            self._attempt = Follower(*worker, lease, self._exiting)
+        else:
+            self._attempt = Attempt(*worker, lease, self._exiting)
         try:
             self._attempt.run()
         finally:

@@ -7,8 +7,9 @@ import signal
 import sys
 import time
 import traceback
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TextIO
@@ -17,7 +18,9 @@ from spikepod.errors import SpikepodError
 from spikepod.pictures import Picture
 from spikepod.results import EpochMetrics
 from spikepod.spec import dump_spec, load_spec
-from spikepod_engine.backends import DeviceError, Plan
+from spikepod_engine.backends import Backend, DeviceError, Plan
+from spikepod_engine.replicas.launcher import Launcher, Watch
+from spikepod_engine.replicas.rendezvous import LOOPBACK, Rendezvous, ReplicaLost
 from spikepod_engine.system.files import cannot_write
 from spikepod_engine.train import trainer
 from spikepod_engine.train.run_folder import RunFolder
@@ -40,6 +43,21 @@ class _TooLarge(Exception):
         self.memory_bytes = memory_bytes
 
 
+def _send(pipe: TextIO, message: messages.Message) -> None:
+    print(message.model_dump_json(), file=pipe, flush=True)
+
+
+class _Workers(Launcher):
+    """The job's other workers start their replicas, once they learn where this one listens."""
+
+    def __init__(self, address: str | None, pipe: TextIO) -> None:
+        self.address, self.pipe = address or LOOPBACK, pipe
+
+    def launch(self, at: Rendezvous, backend: type[Backend]) -> AbstractContextManager[Watch]:
+        _send(self.pipe, messages.Listening(rendezvous=at))
+        return nullcontext(lambda: None)
+
+
 class _Reporter(trainer.Observer):
     wants_pictures = True
 
@@ -50,7 +68,7 @@ class _Reporter(trainer.Observer):
         self.check_disk = space.conversion_guard(order.run, order.disk_reserve)
 
     def send(self, message: messages.Message) -> None:
-        print(message.model_dump_json(), file=self.pipe, flush=True)
+        _send(self.pipe, message)
 
     def progress(self, label: str, done: int, total: int) -> None:
         self.advanced |= label == "training"
@@ -124,6 +142,7 @@ def _train(order: messages.Order, reporter: _Reporter) -> messages.Outcome:
         reporter,
         resume=True,
         checkpoint_seconds=order.checkpoint_seconds,
+        launcher=_Workers(order.address, reporter.pipe),
     )
     if summary is None:
         return messages.Stopped()
@@ -131,9 +150,19 @@ def _train(order: messages.Order, reporter: _Reporter) -> messages.Outcome:
     return messages.Finished(summary=summary)
 
 
-def _outcome(order: messages.Order, reporter: _Reporter) -> messages.Outcome:
+def _follow(place: messages.Place) -> messages.Outcome:
+    from spikepod_engine.replicas.follower import follow
+
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the leader needs it for a last checkpoint
+    follow(place.rendezvous, place.rank, place.address)
+    return messages.Stopped()
+
+
+def _outcome(work: Callable[[], messages.Outcome], pipe: TextIO) -> messages.Outcome:
     try:
-        return _train(order, reporter)
+        return work()
+    except ReplicaLost as error:
+        return messages.ReplicaLost(error=str(error))
     except _TooLarge as error:
         return messages.NeedsMemory(memory_bytes=error.memory_bytes)
     except DeviceError as error:
@@ -143,7 +172,7 @@ def _outcome(order: messages.Order, reporter: _Reporter) -> messages.Outcome:
     except MemoryError:
         return messages.Failed(error=messages.OUT_OF_MEMORY)
     except Exception as error:
-        reporter.message(traceback.format_exc().rstrip())
+        _send(pipe, messages.Line(text=traceback.format_exc().rstrip()))
         return messages.Failed(error=f"{type(error).__name__}: {error}")
 
 
@@ -160,10 +189,12 @@ def main() -> None:
     _volunteer_for_the_oom_killer()
     order_file = Path(sys.argv[2])
     os.chdir(order_file.parent)
-    order = messages.Order.model_validate_json(order_file.read_bytes())
+    order = messages.parse_order(order_file.read_bytes())
     with os.fdopen(descriptor, "w", encoding="utf-8") as pipe:
-        reporter = _Reporter(order, pipe)
-        reporter.send(_outcome(order, reporter))
+        if isinstance(order, messages.Place):
+            _send(pipe, _outcome(partial(_follow, order), pipe))
+        else:
+            _send(pipe, _outcome(partial(_train, order, _Reporter(order, pipe)), pipe))
 
 
 if __name__ == "__main__":

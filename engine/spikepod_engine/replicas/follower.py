@@ -5,8 +5,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from importlib.metadata import version
 
 from spikepod.errors import SpikepodError
@@ -22,8 +21,11 @@ def follow(rendezvous: Rendezvous, rank: int, address: str) -> None:
         group.send({0: version("spikepod").encode()})
         begin, _ = orders.unpack(group.receive(0))
         assert isinstance(begin, orders.Begin)
-        with _reporting_errors(group):
+        try:
             backend = backend_class(begin.backend)(begin.setup())
+        except (SpikepodError, MemoryError) as error:
+            group.send({0: _complaint(error)})
+            return
         with backend:
             group.send({0: orders.pack_outputs(None)})
             serve(backend, group)
@@ -33,11 +35,16 @@ def serve(backend: Backend, group: Group) -> None:
     """Ends by raising `ReplicaLost`."""
     while True:
         order, arrays = orders.unpack(group.receive(0))
-        with _reporting_errors(group):
+        outputs = complaint = None
+        try:
             outputs = _carry_out(backend, order, arrays)
-        group.send({0: orders.pack_outputs(outputs)})
+        except (SpikepodError, MemoryError) as error:
+            complaint = _complaint(error)
         if isinstance(order, orders.Step):
-            shares.update_together(backend, group, order.lr, has_share=outputs is not None)
+            shares.sum_gradients(backend, group, outputs is not None)
+        group.send({0: complaint or orders.pack_outputs(outputs)})
+        if isinstance(order, orders.Step):
+            backend.update(order.lr)
 
 
 def _carry_out(backend: Backend, order: orders.Message, arrays: orders.Arrays) -> Outputs | None:
@@ -53,17 +60,12 @@ def _carry_out(backend: Backend, order: orders.Message, arrays: orders.Arrays) -
     return None
 
 
-@contextmanager
-def _reporting_errors(group: Group) -> Iterator[None]:
+def _complaint(error: SpikepodError | MemoryError) -> bytes:
     """The job's own errors go to the leader. A device's are for this replica's worker."""
-    try:
-        yield
-    except DeviceError:
-        raise
-    except (SpikepodError, MemoryError) as error:
-        text = str(error) if isinstance(error, SpikepodError) else "training ran out of memory"
-        group.send({0: orders.pack(orders.Reply(error=text))})
-        raise ReplicaLost("the leader has been told") from error
+    if isinstance(error, DeviceError):
+        raise error
+    text = str(error) if isinstance(error, SpikepodError) else "training ran out of memory"
+    return orders.pack(orders.Reply(error=text))
 
 
 if __name__ == "__main__":

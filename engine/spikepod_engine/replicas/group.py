@@ -6,14 +6,16 @@ A group is an object of its own, so a program's own `init_process_group` is left
 import os
 import secrets
 import socket
+import struct
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spikepod.errors import SpikepodError
 from spikepod_engine.replicas.rendezvous import Rendezvous, ReplicaLost, interfaces
@@ -23,6 +25,8 @@ os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
 
 _CONNECT = timedelta(seconds=30)
 _GATHER_SECONDS = 300  # for the others to start
+_LENGTH = struct.Struct("<q")
+_LEAST_FRAME, _MOST_FRAME = 2**12, 2**20
 
 
 def listen(address: str, replicas: int) -> tuple[socket.socket, Rendezvous]:
@@ -45,9 +49,12 @@ class Group:
         self.rank, self.size, self.patience = rank, size, 30 * 24 * 3600.0
         self._store, self._address, self._tensor = store, address, torch.from_dlpack
         options = ProcessGroupGloo._Options()
-        options._devices = [ProcessGroupGloo.create_device(hostname=address)]
         options._timeout, options._threads = _CONNECT, 1
-        self._gloo = ProcessGroupGloo(store, rank, size, options)
+        with _starting_patient_threads():
+            options._devices = [ProcessGroupGloo.create_device(hostname=address)]
+            self._gloo = ProcessGroupGloo(store, rank, size, options)
+        self._frame_bytes: dict[tuple[int, int], int] = {}  # by sender and receiver
+        self._awaited: dict[int, tuple[NDArray[np.uint8], Any]] = {}
 
     @classmethod
     def lead(cls, listener: socket.socket, at: Rendezvous, watch: Callable[[], None]) -> "Group":
@@ -80,15 +87,21 @@ class Group:
             return cls(store, rank, at.replicas, address)
 
     def send(self, messages: Mapping[int, bytes]) -> None:
-        """Each to the replica of that rank, all at once."""
+        """Each to the replica of that rank. Its answer must be received before the next is sent."""
         under_way = []
         for rank, message in messages.items():
-            size, body = np.array([len(message)]), np.frombuffer(bytearray(message), np.uint8)
+            size = self._frame_bytes.get((self.rank, rank), _LEAST_FRAME)
+            self._frame_bytes[self.rank, rank] = _frame_after(len(message))
+            whole = np.zeros(max(size, _LENGTH.size + len(message)), np.uint8)
+            _LENGTH.pack_into(whole.data, 0, len(message))
+            whole.data[_LENGTH.size : _LENGTH.size + len(message)] = message
             with self._talking_to(rank):
                 under_way += [
                     (rank, self._gloo.send([self._tensor(part)], rank, tag))
-                    for tag, part in enumerate((size, body))
+                    for tag, part in enumerate((whole[:size], whole[size:]))
+                    if part.size
                 ]
+                self._awaited[rank] = self._await_frame(rank)
         for rank, work in under_way:
             with self._talking_to(rank):
                 work.wait(self._timeout)
@@ -96,24 +109,36 @@ class Group:
     def receive(self, rank: int) -> bytes:
         """That replica's next message."""
         with self._talking_to(rank):
-            size = np.zeros(1, np.int64)
-            self._gloo.recv([self._tensor(size)], rank, 0).wait(self._timeout)
-            body = np.empty(size[0], np.uint8)
-            self._gloo.recv([self._tensor(body)], rank, 1).wait(self._timeout)
-        return body.tobytes()
+            awaited = self._awaited
+            frame, work = awaited.pop(rank) if rank in awaited else self._await_frame(rank)
+            work.wait(self._timeout)
+            (length,), start = _LENGTH.unpack_from(frame.data), frame[_LENGTH.size :]
+            rest = np.empty(max(0, length - start.size), np.uint8)
+            if rest.size:
+                self._gloo.recv([self._tensor(rest)], rank, 1).wait(self._timeout)
+        self._frame_bytes[rank, self.rank] = _frame_after(length)
+        return b"".join((start[:length].data, rest.data))
 
-    def sum(self, array: Any) -> None:
+    def _await_frame(self, rank: int) -> tuple[NDArray[np.uint8], Any]:
+        frame = np.empty(self._frame_bytes.get((rank, self.rank), _LEAST_FRAME), np.uint8)
+        return frame, self._gloo.recv([self._tensor(frame)], rank, 0)
+
+    def sum(self, array: Any, meanwhile: Callable[[], None] | None = None) -> None:
         """Replace each replica's array, NumPy's or CuPy's, by the sum of them all."""
         from torch.distributed import AllreduceOptions
 
         tensor, options = self._tensor(array), AllreduceOptions()
         options.timeout = self._timeout
-        with _blaming("a replica was lost as the gradients were summed"):
-            (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], options).wait()
+        with _blaming("a replica was lost"):
+            work = (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], options)
+        if meanwhile:
+            meanwhile()
+        with _blaming("a replica was lost"):
+            work.wait()
 
     def close(self) -> None:
         """The others notice at once."""
-        for name in ("_nccl", "_gloo", "_store"):
+        for name in ("_awaited", "_nccl", "_gloo", "_store"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -144,3 +169,26 @@ def _blaming(what: str) -> Iterator[None]:
         timed_out = any(word in str(error).lower() for word in ("timed out", "timeout"))
         cause = "no answer came in time" if timed_out else "the connection failed"
         raise ReplicaLost(f"{what}: {cause}") from error
+
+
+def _frame_after(length: int) -> int:
+    """Gloo must know a message's size. Both ends expect about the last one's, and any more follows.
+
+    So the usual message needs no round trip.
+    """
+    return min(max(length + length // 8, _LEAST_FRAME), _MOST_FRAME)
+
+
+@contextmanager
+def _starting_patient_threads() -> Iterator[None]:
+    """Gloo's socket thread spins on a lock, for a whole time slice if it has ousted the holder.
+
+    Threads inherit their maker's policy, and those of this one oust nobody when they wake.
+    """
+    batch = getattr(os, "SCHED_BATCH", None)
+    with ExitStack() as stack:
+        with suppress(OSError):
+            if batch is not None and os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, batch, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield

@@ -12,7 +12,7 @@ from spikepod.display import size_text
 from spikepod.errors import InputError
 from spikepod_engine.backends import Backend, Setup, plan_setup
 from spikepod_engine.replicas.rendezvous import LOOPBACK, Rendezvous, ReplicaLost
-from spikepod_engine.system import machine
+from spikepod_engine.system import machine, shares
 
 Watch = Callable[[], None]
 
@@ -34,6 +34,9 @@ class Launcher(ABC):
 class LocalLauncher(Launcher):
     """Child processes, which divide this machine's cores or take a GPU each."""
 
+    def __init__(self) -> None:
+        self._cpus: list[list[int]] = []  # of each replica, unless they have to share some
+
     def fit(self, setup: Setup) -> Setup:
         resources, plan = setup.resources, plan_setup(setup)
         needed, present = resources.replicas * plan.least_bytes, machine.memory_bytes()
@@ -43,6 +46,9 @@ class LocalLauncher(Launcher):
                 f"memory, and this machine has {size_text(present)}"
             )
         threads = resources.threads or max(1, machine.cores() // resources.replicas)
+        if hasattr(os, "sched_setaffinity") and resources.replicas * threads <= machine.cores():
+            cpus = [share.cpus for share in shares.split(resources.replicas)]
+            self._cpus = cpus if min(map(len, cpus)) >= threads else []
         return replace(setup, resources=resources.model_copy(update={"threads": threads}))
 
     @contextmanager
@@ -56,7 +62,10 @@ class LocalLauncher(Launcher):
 
         command = [sys.executable, "-P", "-m", f"{__package__}.follower", at.model_dump_json()]
         with ExitStack() as stack:
+            if self._cpus:
+                stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
             for rank in range(1, at.replicas):
+                self._confine(rank)
                 child = subprocess.Popen(
                     [*command, str(rank)],
                     stdin=subprocess.DEVNULL,
@@ -65,4 +74,10 @@ class LocalLauncher(Launcher):
                 )
                 children[rank] = stack.enter_context(child)
                 stack.callback(child.kill)
+            self._confine(0)
             yield watch
+
+    def _confine(self, rank: int) -> None:
+        """This thread, and the threads and processes that it starts next."""
+        if self._cpus:
+            os.sched_setaffinity(0, self._cpus[rank])

@@ -45,6 +45,7 @@ class Leader(Backend):
         self.setup, self._own, self._group = setup, own, group
         self.name = own.name  # type: ignore[misc]
         self._others = range(1, group.size)
+        self._errand: Callable[[], None] | None = None
         group.patience = _PATIENCE_SECONDS
 
     def begin(self, order: orders.Begin) -> None:
@@ -77,12 +78,15 @@ class Leader(Backend):
             for cut in shares.cuts(len(batch), self._group.size)
         ]
         order, (mine, start) = orders.Forward(raster=raster, elapsed=batch.elapsed), parts[0]
-        return shares.joined(
-            self._ask(
-                {rank: orders.pack_pass(order, *parts[rank]) for rank in self._others},
-                lambda: self._own.forward(mine, raster=raster, state=start) if mine else None,
-            )
+        own = self._ask(
+            {rank: orders.pack_pass(order, *parts[rank]) for rank in self._others},
+            lambda: self._own.forward(mine, raster=raster, state=start) if mine else None,
         )
+        return shares.joined([own, *self._replies()])
+
+    def during_next_step(self, errand: Callable[[], None]) -> None:
+        """It is run while the gradients are under way."""
+        self._errand = errand
 
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         cuts = shares.cuts(len(batch), self._group.size)
@@ -91,25 +95,32 @@ class Leader(Backend):
         modes = [replace(training, share=Share(cut.start, len(batch), targets)) for cut in cuts]
         steps = [orders.Step(training=mode, lr=lr, elapsed=batch.elapsed) for mode in modes]
         mine = parts[0]
-        results = self._ask(
+        own = self._ask(
             {rank: orders.pack_pass(steps[rank], parts[rank]) for rank in self._others},
             lambda: self._own.differentiate(mine, modes[0]) if mine else None,
         )
-        norm = shares.update_together(self._own, self._group, lr, has_share=mine is not None)
-        return replace(shares.joined(results), gradient_norm=norm)
+        errand, self._errand = self._errand, None
+        shares.sum_gradients(self._own, self._group, mine is not None, errand)
+        norm = self._own.update(lr)
+        return replace(shares.joined([own, *self._replies()]), gradient_norm=norm)
 
     def _tell_all(self, order: bytes, own_part: Callable[[], None]) -> None:
         self._ask(dict.fromkeys(self._others, order), own_part)
+        self._replies()
 
     def _ask(
         self, asked: Mapping[int, bytes], own_part: Callable[[], Outputs | None]
-    ) -> list[Outputs | None]:
-        """Every replica's result, by rank."""
+    ) -> Outputs | None:
+        """Send the others their orders, and do the same here."""
         self._group.send(asked)
-        began, results = time.monotonic(), [own_part()]
+        began, outputs = time.monotonic(), own_part()
         patience = _PATIENCE_SECONDS + _SLOWEST * (time.monotonic() - began)
         self._group.patience = max(self._group.patience, patience)
-        for rank in asked:
+        return outputs
+
+    def _replies(self) -> list[Outputs | None]:
+        results = []
+        for rank in self._others:
             reply, arrays = orders.unpack(self._group.receive(rank))
             assert isinstance(reply, orders.Reply)
             if reply.error:

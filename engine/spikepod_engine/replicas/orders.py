@@ -66,7 +66,7 @@ class Forward(_Message):
 
 
 class Step(_Message):
-    """Differentiate a share of the batch, reply, sum the gradients, and update."""
+    """Differentiate a share of the batch, sum the gradients, reply, and update."""
 
     kind: Literal["step"] = "step"
     training: Training

@@ -100,7 +100,7 @@ def _take(
     store: Store, connection: Connection, best: scheduling.Candidate, session: Session
 ) -> Lease | None:
     job_id, name, seconds = best.id, session.offer.name, store.settings.lease_seconds
-    free = select(jobs.c["id", "attempt", "files_epoch", "replicas", "memory_bytes"]).where(
+    free = select(*jobs.c["id", "attempt", "files_epoch", "replicas", "memory_bytes"]).where(
         jobs.c.id == job_id, jobs.c.state == State.QUEUED, session.offer.fitting_jobs()
     )
     # Those that gather for a job take turns, so that the last to come sees all the others.

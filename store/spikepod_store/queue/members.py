@@ -59,7 +59,9 @@ def enough(found: list[Peer], backend: str) -> ColumnElement[bool]:
     """The jobs on that back end for whose replicas these workers suffice, once they are free."""
     names = [peer.name for peer in found if backend in peer.backends]
     fitting = select(func.count()).select_from(workers).correlate(jobs)
-    fitting = fitting.where(workers.c.name.in_(names), workers.c.memory_bytes >= jobs.c.memory_bytes)
+    fitting = fitting.where(
+        workers.c.name.in_(names), workers.c.memory_bytes >= jobs.c.memory_bytes
+    )
     return or_(jobs.c.replicas == 1, jobs.c.replicas <= fitting.scalar_subquery())
 
 

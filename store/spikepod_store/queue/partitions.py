@@ -101,7 +101,7 @@ class Offer:
 
 
 def network_of(address: str, host: str) -> str:
-    """Workers on loopback reach only those of their host. All others are taken to share a network."""
+    """Workers on loopback reach only their own host. All others are taken to share a network."""
     return f"loopback of {host}" if ipaddress.ip_address(address).is_loopback else "shared"
 
 

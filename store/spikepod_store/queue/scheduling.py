@@ -43,7 +43,7 @@ def best_job(connection: Connection, offer: Offer, skip: Collection[int] = ()) -
         queries = [_heads_of_lines(backend, fits)]
         if awaited:
             its = _QUEUED & (jobs.c.backend == backend) & jobs.c.id.in_(awaited)
-            queries.append(select(jobs.c[Candidate._fields]).where(its, fits))
+            queries.append(select(*jobs.c[Candidate._fields]).where(its, fits))
         heads += [Candidate(*row) for query in queries for row in connection.execute(query)]
     if not heads:
         return None
@@ -72,7 +72,7 @@ def _heads_of_lines(backend: str, fits: ColumnElement[bool]) -> Select[*tuple[An
         .correlate(users)
     )
     head = jobs.alias("head")
-    return select(head.c[Candidate._fields]).join_from(
+    return select(*head.c[Candidate._fields]).join_from(
         users, head, head.c.id == first.scalar_subquery()
     )
 
@@ -131,7 +131,7 @@ def _victims(connection: Connection) -> list[int]:
 
 
 def _places(needs: Needs, ordered: list[Partition], free: list[Partition]) -> list[Partition]:
-    """The first that fit, in the network where the fewest have to give way. There may be too few."""
+    """The first that fit, in the network where the fewest give way. There may be too few."""
     choices = [group[: needs.replicas] for group in _by_network(needs, ordered)]
     return min(choices, key=lambda c: (-len(c), sum(p not in free for p in c)), default=[])
 

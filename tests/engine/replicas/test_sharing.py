@@ -130,9 +130,9 @@ def test_the_leader_tells_another_replicas_error_and_gives_up_on_a_silent_one(mo
 
     case, rng = random_case(0, Resources(threads=1)), np.random.default_rng(0)
     with replicas_of(CpuBackend, 2, case.setup) as leader:
-        leader.backends[1].forward = fail
+        leader.backends[1].differentiate = fail
         with pytest.raises(SpikepodError, match=r"^it blew up \(on replica 1\)$"):
-            leader.forward(random_batch(case, 1, rng))
+            leader.step(random_batch(case, 1, rng), Training(None), 0.1)
 
     monkeypatch.setattr("spikepod_engine.replicas.leader._PATIENCE_SECONDS", 0.2)
     with replicas_of(CpuBackend, 2, case.setup) as leader:

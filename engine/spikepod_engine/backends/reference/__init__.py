@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from spikepod_engine.backends.base import Backend, Outputs, State, Training, rest_state
+from spikepod_engine.backends.base import (
+    Backend,
+    Outputs,
+    State,
+    Training,
+    changed_as_one,
+    rest_state,
+)
 from spikepod_engine.backends.reference.connections import connect
 from spikepod_engine.backends.reference.optimizer import Optimizer
 from spikepod_engine.backends.reference.populations import Readout, SpikingNeurons
@@ -93,12 +100,8 @@ class ReferenceBackend(Backend):
     @np.errstate(all="ignore")
     def change_gradient(self, change: Callable[[Any], None]) -> None:
         trained = self.setup.graph.trained
-        parts = [self._gradients.get(name, np.zeros(p.shape)) for name, p in trained.items()]
-        flat = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
-        change(flat)
-        pieces = np.split(flat, np.cumsum([part.size for part in parts])[:-1])
-        for name, piece in zip(trained, pieces, strict=True):
-            self._gradients[name] = piece.reshape(trained[name].shape)
+        parts = {name: self._gradients.get(name, np.zeros(p.shape)) for name, p in trained.items()}
+        self._gradients |= changed_as_one(parts, change)
 
     def update(self, lr: float) -> float:
         return self._optimizer.update(self._gradients, lr)

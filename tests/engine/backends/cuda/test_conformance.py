@@ -19,9 +19,9 @@ from spikepod_engine.backends.conformance import (
 from spikepod_engine.backends.cuda import CudaBackend
 from spikepod_engine.model.network import Network
 from tests.engine.recipes import one_layer, one_sample, weights_of
-from tests.harness.replicas import replicas_of
 from tests.harness.cuda_cases import CROSSOVERS, LARGE, case_of, drawn
 from tests.harness.equations import RUNAWAY, equation_case
+from tests.harness.replicas import replicas_of
 
 slow = pytest.mark.slow
 
