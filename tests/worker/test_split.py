@@ -59,6 +59,10 @@ def test_serve_runs_jobs_side_by_side_and_takes_its_workers_with_it(tmp_path):
 @pytest.mark.slow
 def test_a_split_worker_pins_restarts_refuses_and_stops(deployment, cli):
     split = deployment.worker("lab", "--split", 2, "--memory", 1)
+    until(lambda: len(online(deployment)) == 2)
+    again = cli("worker", "--partition", "lab", "--split", 2, env=deployment.environment, status=2)
+    assert "already has a worker" in again.stderr
+
     jobs = occupy(deployment)
     assert [(w.name, w.memory_bytes) for w in online(deployment)] == [
         ("lab", 2**29),
@@ -71,9 +75,6 @@ def test_a_split_worker_pins_restarts_refuses_and_stops(deployment, cli):
     workers[0].kill()
     until(lambda: sorted((j.refresh().record.attempt, j.state) for j in jobs)[1] == (2, "running"))
     assert sorted(job.record.worker for job in jobs) == ["lab", "lab-2"]
-
-    again = cli("worker", "--partition", "lab", "--split", 2, env=deployment.environment, status=2)
-    assert "already has a worker" in again.stderr
 
     children = split.descendants()
     assert split.stop() == 0

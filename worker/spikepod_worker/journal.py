@@ -1,4 +1,4 @@
-"""Gathers a run's log lines, epochs and progress, and writes them a few times a second."""
+"""Gathers a run's log lines, epochs and progress, and writes them twice a second."""
 
 import time
 
@@ -9,7 +9,7 @@ from spikepod_store.queue import leases
 from spikepod_store.store import Store
 from spikepod_worker import messages
 
-_FLUSH_SECONDS = 0.2
+_FLUSH_SECONDS = 0.5  # a write takes some milliseconds from the cores that train
 _MAX_TEXT = 4000
 
 
