@@ -29,8 +29,10 @@ class Estimate(BaseModel):
         """For the table of `spikepod plan`."""
         verdict = f"roughly {self.speed_up:.1f} times as fast as one worker"
         if not self.pays:
-            verdict += ": the gradient is too large for replicas to pay. Raise train.batch_size"
-            verdict += ", or use fewer"
+            latency = traffic_seconds(self.replicas, 0, 0)
+            large = self.gradient_bytes / LINK_BYTES_PER_SECOND > latency
+            cause = "the gradient is too large" if large else "a step is too short"
+            verdict += f": {cause} for replicas to pay. Raise train.batch_size, or use fewer"
         return {
             "replicas": f"{self.replicas}, {verdict}",
             "traffic": f"a gradient of {size_text(self.gradient_bytes)} and the batch take about "

@@ -41,6 +41,8 @@ def test_plan_says_when_the_gradient_is_too_large_and_bench_refuses(tmp_path, cl
     job = write_job(tmp_path, resources={"replicas": 2, "threads": 8})
     plan = ["plan", job, "--inputs", 700, "--classes", 20, "--set=model.layers=[{size: 2000}]"]
     assert "too large for replicas to pay" in " ".join(cli(*plan).stdout.split())
+    small = cli(*plan, "--set=model.layers=[{size: 8}]").stdout
+    assert "a step is too short for replicas to pay" in " ".join(small.split())
     long = cli(*plan, "--set=data.steps=1000", "--set=train.batch_size=256", "--json")
     estimate = json.loads(long.stdout)["replicas"]
     assert estimate["pays"]
