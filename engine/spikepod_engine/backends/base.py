@@ -126,6 +126,9 @@ class Backend(ABC):
         outputs = self.differentiate(batch, training)
         return replace(outputs, gradient_norm=self.update(lr))
 
+    def during_next_step(self, errand: Callable[[], None]) -> None:  # noqa: B027
+        """Offer the caller's thread something to do while the device is busy. It may be left."""
+
     def differentiate(self, batch: Batch, training: Training) -> Outputs:
         """A step but for its update. The gradients of a batch's shares add up to the batch's."""
         outputs = self.forward(batch, training)

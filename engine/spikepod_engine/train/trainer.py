@@ -6,12 +6,12 @@ import platform
 import time
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spikepod.display import describe_epoch
 from spikepod.errors import InputError, SpikepodError
@@ -41,6 +41,7 @@ from spikepod_engine.train import diagnosis, pruning, run_folder, tensorboard
 from spikepod_engine.train.checkpoint import Checkpoint, RunState
 from spikepod_engine.train.class_weights import class_weights
 from spikepod_engine.train.confusion import ClassCounts
+from spikepod_engine.train.feeder import Feeder
 from spikepod_engine.train.fine_tuning import start_weights
 from spikepod_engine.train.pictures import PictureMaker, Split
 from spikepod_engine.train.report_file import ReportFile
@@ -179,6 +180,7 @@ class _Run:
         self.folder, self.observer = folder, observer
         self.setup = backend.setup
         self.schedule = Schedule(spec, len(sets.train))
+        self.feeder = Feeder(spec, sets, self.schedule, self.setup.busiest_step)
         self.state = RunState(spec=spec, data_checksum=sets.checksum)
         self.best: Tensors = {}
         self._overflows = 0  # of the gradient, in a row
@@ -254,30 +256,26 @@ class _Run:
             if (patience := self.spec.train.patience) and epoch - state.best_epoch >= patience:
                 self.observer.message(f"stopping: no better epoch since epoch {state.best_epoch}")
                 break
-            for indices in self.schedule.order(epoch)[state.batch :]:
+            while state.batch < self.schedule.batches:
                 stop = self.observer.should_stop()
                 if stop or time.monotonic() - saved_at >= checkpoint_seconds:
                     self._save_checkpoint()
                     saved_at = time.monotonic()
                 if stop:
                     return False
-                self._update(epoch * self.schedule.batches + state.batch, indices)
+                self._update(epoch * self.schedule.batches + state.batch)
             self._end_epoch()
             if self.observer.should_finish():
                 break
         self._save_checkpoint()
         return True
 
-    def _update(self, update: int, indices: NDArray[np.int64]) -> None:
+    def _update(self, update: int) -> None:
         started, tally = time.perf_counter(), self.state.tally
-        dropout_seed, augment_seed = self.schedule.seeds(update)
-        batch = self.sets.train.batch(indices)
-        if changes := self.spec.data.augment:
-            encoding, question = self.sets.encoding, self.sets.legend.question
-            shape, busiest = self.spec.data.shape, self.setup.busiest_step
-            batch = data.augment(batch, changes, encoding, augment_seed, question, shape, busiest)
+        batch = self.feeder.take(update)
         self._prune((update + 1) / self.schedule.updates)
-        training = Training(self.schedule.grad_threshold(update), dropout_seed)
+        training = Training(self.schedule.grad_threshold(update), self.schedule.seeds(update)[0])
+        self.backend.during_next_step(partial(self.feeder.prepare, update + 1))
         outputs = self.backend.step(batch, training, self.schedule.lr(update))
         tally.add(self.setup, batch, outputs)
         self._check_finite("loss", tally.loss_sum, update + 1)

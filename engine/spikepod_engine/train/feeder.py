@@ -1,0 +1,41 @@
+"""The batch of each update, which may be built while the update before it runs."""
+
+from functools import lru_cache
+
+from spikepod.spec import JobSpec
+from spikepod_engine import data
+from spikepod_engine.data.batch import Batch
+from spikepod_engine.train.schedule import Schedule
+
+
+class Feeder:
+    """A batch follows from its update's number alone, so building it early changes nothing."""
+
+    def __init__(
+        self, spec: JobSpec, sets: data.TrainingData, schedule: Schedule, busiest_step: int | None
+    ) -> None:
+        self._data, self._sets, self._schedule = spec.data, sets, schedule
+        self._busiest_step = busiest_step
+        self._order = lru_cache(1)(schedule.order)
+        self._ready: dict[int, Batch] = {}
+
+    def take(self, update: int) -> Batch:
+        """That update's batch, augmented."""
+        self.prepare(update)
+        return self._ready.pop(update)
+
+    def prepare(self, update: int) -> None:
+        """Build it now, unless the run ends before it."""
+        if update < self._schedule.updates and update not in self._ready:
+            self._ready = {update: self._build(update)}
+
+    def _build(self, update: int) -> Batch:
+        sets, (epoch, index) = self._sets, divmod(update, self._schedule.batches)
+        batch = sets.train.batch(self._order(epoch)[index])
+        if not (changes := self._data.augment):
+            return batch
+        seed, shape = self._schedule.seeds(update)[1], self._data.shape
+        question = sets.legend.question
+        return data.augment(
+            batch, changes, sets.encoding, seed, question, shape, self._busiest_step
+        )
