@@ -28,7 +28,8 @@ endif()
 
 # compiler.py compiles these around a spec's own neuron.
 install(FILES ../common/neurons.hpp DESTINATION ${destination}/kernels/common)
-install(FILES runtime/simd.hpp runtime/functions.hpp DESTINATION ${destination}/kernels/cpu/runtime)
+install(FILES runtime/simd.hpp runtime/functions.hpp runtime/packing.hpp
+        DESTINATION ${destination}/kernels/cpu/runtime)
 install(FILES population/neuron_kernel.hpp population/neuron_lanes.hpp population/sweeps.hpp
               population/coupled_steps.hpp population/map_sweeps.hpp
         DESTINATION ${destination}/kernels/cpu/population)

@@ -19,7 +19,7 @@ class ConvStack : public Source {
     const LayerSettings& next = settings.layers[layers_.size()];
     signal.senders = x->senders();
     signal.lag = next.connection.lag;
-    signal.shares = Split(next.population.size, settings).shares;
+    signal.shares = Split(settings, layers_.size()).shares;
     signal.valued = true;
     signal.expected_spikes = x->expected * settings.expected.fired / settings.expected.listed;
     flatten_.emplace(*x, signal, tuning_);

@@ -43,14 +43,12 @@ class Layer {
     population_.begin_forward(pass);
     const int tasks = population_.split.forward_tasks_a_slab(pass);
     pass.run(population_.split.slabs * tasks, [&](int task, Scratch& scratch) {
-      const int slab = task / tasks;
-      connection_->prefetch(slab);
-      for (int block = task % tasks; block < wave.blocks; block += tasks) {
-        for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-          float* tile = population_.currents(pass, slab, sample, scratch);
-          connection_->forward(tile, population_.bias.value(slab), pass, x_, slab, sample, scratch);
-          population_.advance(pass, slab, block, sample, scratch);
-        }
+      const int slab = task / tasks, end = start_of(task % tasks + 1, tasks, wave.samples);
+      connection_->fetch(slab, scratch);
+      for (int sample = start_of(task % tasks, tasks, wave.samples); sample < end; ++sample) {
+        float* tile = population_.currents(pass, slab, sample, scratch);
+        connection_->forward(tile, population_.bias.value(slab), pass, x_, slab, sample, scratch);
+        population_.advance(pass, slab, sample, scratch);
       }
     });
     population_.end_forward(pass);
@@ -60,12 +58,13 @@ class Layer {
     const Split& split = population_.split;
     population_.begin_backward(pass);
     connection_->begin_backward(pass, x_);
-    pass.run(split.shares * split.copies, [&](int task, Scratch& scratch) {
-      const int copy = task % split.copies;
-      for (int slab = task / split.copies; slab < split.slabs; slab += split.shares) {
+    pass.run(split.shares * split.tasks_a_slab(), [&](int task, Scratch& scratch) {
+      const int share = task / split.tasks_a_slab();
+      const int range = task / split.copies % split.ranges, copy = task % split.copies;
+      for (int slab = split.first_slab(share); slab < split.first_slab(share + 1); ++slab) {
         for (int block = copy; block < pass.wave.blocks; block += split.copies) {
-          const float* tile = population_.dcurrents(pass, slab, block, copy, scratch);
-          connection_->backward(tile, pass, x_, slab, block, copy, scratch);
+          const Tile at = {slab, block, copy, range};
+          connection_->backward(population_.dcurrents(pass, at, scratch), pass, x_, at, scratch);
         }
         connection_->end_backward(pass, slab, scratch);
       }

@@ -66,7 +66,8 @@ void read(nb::handle from, ParamSettings& to) {
   read_keys(from, {"name", "trained", "frozen", "half", "kind", "low", "high"}, to.name, to.trained,
             to.frozen, to.half, kind, to.dynamics.low, to.dynamics.high);
   to.dynamics.kind = Dynamics::Kind(kind);
-  read_keys(from, {"longest", "pace", "bits", "pruned"}, to.longest, to.pace, to.bits, to.pruned);
+  read_keys(from, {"longest", "pace", "bits", "pruned", "bfloat"}, to.longest, to.pace, to.bits,
+            to.pruned, to.bfloat);
 }
 void read(nb::handle from, ConnectionSettings& to) {
   read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);
@@ -104,11 +105,12 @@ Settings settings_of(nb::dict from) {
   read_keys(from["expected"], {"input", "fired", "listed"}, s.expected.input, s.expected.fired,
             s.expected.listed);
   Tuning& t = s.tuning;
-  read_keys(from["tuning"],
-            {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
-             "fixed_activity", "strip_neurons", "dense_share", "list_length"},
-            t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
-            t.fixed_activity, t.strip_neurons, t.dense_share, t.list_length);
+  read_keys(
+      from["tuning"],
+      {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
+       "fixed_activity", "strip_neurons", "dense_share", "list_length", "traced", "lifts_caps"},
+      t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
+      t.fixed_activity, t.strip_neurons, t.dense_share, t.list_length, t.traced, t.lifts_caps);
   return s;
 }
 
@@ -148,6 +150,7 @@ struct Kernels : Network {
                    channels.data(),
                    values ? values->data() : nullptr,
                    own ? own->data() : nullptr};
+    require(batch.steps < 1 << 24, "the batch has too many steps");
     require(!own || own->size() == size_t(samples), "the batch needs a length for each sample");
     const int skipped = settings.readout.reduce == Reduce::kNone ? 0 : settings.readout.skip_steps;
     for (int sample = 0; sample < samples; ++sample) {
@@ -254,21 +257,30 @@ void backward(Kernels& k, const Array<const float>& doutput, const Optional<floa
 double update(Kernels& k, nb::bytes settings) {
   const Update update = update_of(settings);
   const nb::gil_scoped_release unlocked;
-  return k.update(update);
+  return k.optimizer.update(update);
 }
 
 double step(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
             const Array<const float>& doutput, float grad_threshold, unsigned seed,
-            nb::bytes settings, nb::callable objective) {
+            nb::bytes settings, const std::optional<nb::callable>& errand, nb::callable objective) {
   const Update update = update_of(settings);
   const nb::gil_scoped_release unlocked;
   const Batch batch = k.checked(arrays, output);
   require(doutput.size() == output.size(), "the output's gradient does not match it");
-  return k.step(batch, output.data(), doutput.data(), {grad_threshold, seed}, update,
-                [&](int first, int end) {
-                  const nb::gil_scoped_acquire locked;
-                  objective(first, end);
-                });
+  std::function<void()> meanwhile;
+  if (errand) {
+    meanwhile = [&] {
+      const nb::gil_scoped_acquire locked;
+      (*errand)();
+    };
+  }
+  return k.step(
+      batch, output.data(), doutput.data(), {grad_threshold, seed}, update,
+      [&](int first, int end) {
+        const nb::gil_scoped_acquire locked;
+        objective(first, end);
+      },
+      meanwhile);
 }
 
 void differentiate(Kernels& k, const BatchArrays& arrays, const Array<float>& output,
@@ -286,14 +298,22 @@ void differentiate(Kernels& k, const BatchArrays& arrays, const Array<float>& ou
 }
 
 void copy_gradient(Kernels& k, const Array<float>& flat, bool outwards) {
-  require(flat.size() == k.flat_size(), "the flat gradient has the wrong size");
-  k.copy_gradient(flat.data(), outwards);
+  require(flat.size() == k.optimizer.flat_size(), "the flat gradient has the wrong size");
+  k.optimizer.copy_gradient(flat.data(), outwards);
 }
 
 std::vector<std::tuple<int64_t, int64_t, int64_t>> counts(const Kernels& k) {
   std::vector<std::tuple<int64_t, int64_t, int64_t>> all;
   for (const SpikeCounts& c : k.counts()) all.emplace_back(c.fired, c.dropped, c.listed);
   return all;
+}
+
+// Bytes read and merged, and each phase's seconds for its chores and for its tasks.
+auto take_trace(Kernels& k) {
+  const auto [work, phases] = k.take_trace();
+  std::vector<std::tuple<std::vector<double>, std::vector<double>>> seconds;
+  for (const Pool::Phase& phase : phases) seconds.emplace_back(phase.chores, phase.tasks);
+  return std::tuple(work.read, work.merged, seconds);
 }
 
 double plan(nb::dict settings, int steps, nb::bytes update) {
@@ -311,7 +331,7 @@ NB_MODULE(SPIKEPOD_MODULE, module) {
   module.def("plan", own::plan);
   nb::class_<own::Kernels>(module, "Kernels")
       .def(nb::init<nb::dict>())
-      .def("reset_optimizer", &own::Kernels::reset_optimizer)
+      .def("reset_optimizer", [](own::Kernels& k) { k.optimizer.reset(); })
       .def("write", own::write_tensor, unlocked)
       .def("read", own::read_tensor, "name"_a, "field"_a, "to"_a.noconvert(), unlocked)
       .def("evaluate", own::evaluate, "batch"_a, "output"_a.noconvert(), "state"_a.noconvert(),
@@ -321,11 +341,12 @@ NB_MODULE(SPIKEPOD_MODULE, module) {
       .def("backward", own::backward, "doutput"_a, "dinput"_a.noconvert().none(), unlocked)
       .def("update", own::update)
       .def("step", own::step, "batch"_a, "output"_a.noconvert(), "doutput"_a.noconvert(),
-           "grad_threshold"_a, "seed"_a, "update"_a, "objective"_a)
+           "grad_threshold"_a, "seed"_a, "update"_a, "errand"_a.none(), "objective"_a)
       .def("differentiate", own::differentiate, "batch"_a, "output"_a.noconvert(),
            "doutput"_a.noconvert(), "grad_threshold"_a, "seed"_a, "first"_a, "whole"_a,
            "objective"_a)
-      .def("flat_size", &own::Kernels::flat_size)
+      .def("flat_size", [](own::Kernels& k) { return k.optimizer.flat_size(); })
       .def("copy_gradient", own::copy_gradient, "flat"_a.noconvert(), "outwards"_a, unlocked)
+      .def("take_trace", own::take_trace)
       .def("counts", own::counts);
 }

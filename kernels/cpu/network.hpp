@@ -1,10 +1,9 @@
 // The whole network: cuts a batch into waves, takes each through the layers, and updates.
 #pragma once
 
-#include <cmath>
-
 #include "conv_stack.hpp"
 #include "layer.hpp"
+#include "optimizer.hpp"
 #include "outlet.hpp"
 #include "population/input.hpp"
 #include "population/readout.hpp"
@@ -21,7 +20,7 @@ struct Training {
 class Network {
  public:
   explicit Network(Settings chosen) : Network(std::move(chosen), Memory::kAllocate) {
-    for (Tensor* tensor : tensors_) tensor->reserve(memory_, Tensor::kValue);
+    for (Tensor* tensor : tensors_) tensor->reserve(memory_, pool_, Tensor::kValue);
   }
 
   // The bytes that `step` takes for a batch of that many steps, by the functions that allocate
@@ -31,12 +30,16 @@ class Network {
     const float value = 1;
     const Batch batch = {network.settings.batch_size, steps, nullptr, nullptr, &value, nullptr};
     const std::vector<int> cuts = network.begin_step(batch, nullptr, {}, update);
-    for (Tensor* tensor : network.tensors_) tensor->reserve(network.memory_, Tensor::kValue);
+    for (Tensor* tensor : network.tensors_) {
+      tensor->reserve(network.memory_, network.pool_, Tensor::kValue);
+    }
+    network.pass_.update = &update;
     network.begin_wave(cuts.rbegin()[1], cuts.back(), 0, steps);
     return network.memory_.bytes();
   }
 
   const Settings settings;
+  Optimizer optimizer{tensors_, memory_, pass_};
 
   Tensor& tensor(const std::string& name) {
     for (Tensor* tensor : tensors_) {
@@ -47,23 +50,28 @@ class Network {
 
   // These two copy a field from and to the layout of the weights file.
   void write(Tensor& tensor, Tensor::Field field, const float* from) {
-    tensor.reserve(memory_, field);
+    optimizer.settle();
+    tensor.reserve(memory_, pool_, field);
     ++tensor.revision;
     pool_.run(tensor.slabs, [&](int slab, int) { tensor.write(field, slab, from); });
   }
   void read(Tensor& tensor, Tensor::Field field, float* to) {
-    tensor.reserve(memory_, field);
+    optimizer.settle();
+    tensor.reserve(memory_, pool_, field);
     pool_.run(tensor.slabs, [&](int slab, int) {
       if (field == Tensor::kGradient) tensor.merge_copies(slab);
       tensor.read(field, slab, to);
     });
   }
 
-  void reset_optimizer() {
-    for (Tensor* tensor : tensors_) {
-      tensor->release(Tensor::kMean);
-      tensor->release(Tensor::kSquare);
+  // Since the last call: the counted work, and the phases of a traced pool.
+  std::pair<Work, std::vector<Pool::Phase>> take_trace() {
+    Work total;
+    for (Scratch& scratch : scratch_) {
+      const Work own = std::exchange(scratch.work, {});
+      total.read += own.read, total.merged += own.merged;
     }
+    return {total, pool_.take_trace()};
   }
 
   // Of the last pass, for each hidden layer.
@@ -107,49 +115,18 @@ class Network {
   bool recorded_input() const { return pass_.input_gradient; }
   void backward(const float* doutput, float* dinput) {
     recorded_ = false;
-    clear_gradient();
+    optimizer.clear_gradient();
     backward_wave(doutput);
     if (dinput) source_->write_gradient(pass_, dinput);
   }
 
-  // Updates the tensors that the backward pass has not. Returns the gradient's norm before
-  // clipping.
-  double update(Update update) {
-    reserve_optimizer(update);
-    std::vector<std::pair<Tensor*, int>> slabs;
-    for (Tensor* tensor : tensors_) {
-      tensor->revision += tensor->param.trained && !tensor->param.frozen;
-      if (!tensor->param.trained || std::exchange(tensor->updates_itself, false)) continue;
-      tensor->reserve(memory_, Tensor::kGradient);
-      for (int slab = 0; slab < tensor->slabs; ++slab) slabs.emplace_back(tensor, slab);
-    }
-    const bool clips = std::isfinite(update.clip);
-    pool_.run(slabs.size(), [&](int task, int) {
-      const auto [tensor, slab] = slabs[task];
-      tensor->merge_copies(slab);
-      tensor->stretch_gradient(slab);
-      clips ? tensor->measure_gradient(slab)
-            : tensor->apply(update, slab, tensor->gradient(slab, 0));
-    });
-    double squares = 0;
-    for (Tensor* tensor : tensors_) squares += tensor->gradient_squares();
-    if (clips) {
-      update.clip_to(std::sqrt(squares));
-      pool_.run(slabs.size(), [&](int task, int) {
-        const auto [tensor, slab] = slabs[task];
-        tensor->apply(update, slab, tensor->gradient(slab, 0));
-      });
-    }
-    holds_gradient_ = false;
-    return std::sqrt(squares);
-  }
-
   // The same parts, a wave at a time. objective(first, end) fills those samples' rows of `doutput`.
+  // The caller's thread does `errand`, if there is one, while the others begin.
   template <class Objective>
   double step(const Batch& batch, float* output, const float* doutput, Training training,
-              const Update& chosen, Objective objective) {
-    run_waves(begin_step(batch, output, training, chosen), doutput, objective);
-    return update(chosen);
+              const Update& update, Objective objective, std::function<void()> errand = {}) {
+    run_waves(begin_step(batch, output, training, update), doutput, &update, objective, errand);
+    return optimizer.update(update);
   }
 
   // `step` without the update, so that replicas can first sum their gradients.
@@ -157,37 +134,18 @@ class Network {
   void differentiate(const Batch& batch, float* output, const float* doutput, Training training,
                      Objective objective) {
     begin(batch, output, {}, training);
-    run_waves(Wave::cuts(batch, batch.steps, settings.tuning), doutput, objective);
-  }
-
-  // The gradients of all that learns, end to end. Their layout must not depend on the machine.
-  size_t flat_size() const {
-    size_t size = 0;
-    for (const Tensor* tensor : tensors_) size += learns(*tensor) ? tensor->size() : 0;
-    return size;
-  }
-  void copy_gradient(float* flat, bool outwards) {
-    for (Tensor* tensor : tensors_) {
-      if (!learns(*tensor)) continue;
-      tensor->reserve(memory_, Tensor::kGradient);
-      pool_.run(tensor->slabs, [&](int slab, int) {
-        float *own = tensor->gradient(slab, 0), *other = flat + slab * tensor->slab_size();
-        tensor->merge_copies(slab);
-        std::copy_n(outwards ? own : other, tensor->slab_size(), outwards ? other : own);
-      });
-      flat += tensor->size();
-    }
-    holds_gradient_ = true;
+    run_waves(Wave::cuts(batch, batch.steps, settings.tuning), doutput, nullptr, objective, {});
   }
 
  private:
-  static bool learns(const Tensor& tensor) { return tensor.param.trained && !tensor.param.frozen; }
-
   template <class Objective>
-  void run_waves(const std::vector<int>& cuts, const float* doutput, Objective objective) {
-    clear_gradient();
+  void run_waves(const std::vector<int>& cuts, const float* doutput, const Update* update,
+                 Objective objective, std::function<void()> errand) {
+    optimizer.clear_gradient();
     for (size_t i = 1; i < cuts.size(); ++i) {
+      if (i + 1 == cuts.size()) pass_.update = update;
       begin_wave(cuts[i - 1], cuts[i], 0, pass_.batch.steps);
+      if (i == 1) pool_.add_errand(std::move(errand));
       forward_wave();
       objective(cuts[i - 1], cuts[i]);
       backward_wave(doutput);
@@ -197,7 +155,8 @@ class Network {
   Network(Settings chosen, Memory::Purpose purpose)
       : settings(std::move(chosen)),
         memory_(purpose),
-        pool_(purpose == Memory::kCount ? 1 : settings.tuning.threads),
+        pool_(purpose == Memory::kCount ? 1 : settings.tuning.threads, settings.tuning.traced),
+        scratch_(purpose == Memory::kCount ? 0 : settings.tuning.threads),
         pass_{pool_, scratch_},
         readout_(settings) {
     if (settings.convolutions()) {
@@ -243,28 +202,20 @@ class Network {
   std::vector<int> begin_step(const Batch& batch, float* output, Training training,
                               const Update& update) {
     begin(batch, output, {}, training);
-    reserve_optimizer(update);
-    const std::vector<int> cuts = Wave::cuts(batch, batch.steps, settings.tuning);
-    if (cuts.size() == 2 && !std::isfinite(update.clip)) pass_.update = &update;
-    return cuts;
-  }
-
-  void reserve_optimizer(const Update& update) {
-    for (Tensor* tensor : tensors_) {
-      if (!update.adam || !tensor->param.trained || tensor->param.frozen) continue;
-      tensor->reserve(memory_, Tensor::kMean);
-      tensor->reserve(memory_, Tensor::kSquare);
-    }
+    optimizer.reserve(update);
+    return Wave::cuts(batch, batch.steps, settings.tuning);
   }
 
   void begin_wave(int first_sample, int end, int first_step, int steps) {
-    pass_.wave =
-        Wave(pass_.batch, first_sample, end - first_sample, first_step, steps, settings.tuning);
+    pool_.drop_additions();
+    pass_.wave = Wave(pass_.batch, first_sample, end - first_sample, first_step, steps,
+                      settings.tuning, groups_);
     source_->reserve(memory_, pass_);
     for (Layer& layer : layers_) layer.reserve(memory_, pass_);
     for (Tensor* tensor : tensors_) {
-      const bool gathers = pass_.training && tensor->param.trained && !tensor->updates_itself;
-      if (gathers) tensor->reserve(memory_, Tensor::kGradient);
+      const bool gathers =
+          pass_.training && tensor->param.trained && tensor->stage != Tensor::kApplied;
+      if (gathers) tensor->reserve(memory_, pool_, Tensor::kGradient);
     }
   }
 
@@ -276,7 +227,7 @@ class Network {
 
   void backward_wave(const float* doutput) {
     pass_.doutput = doutput;
-    holds_gradient_ = true;
+    optimizer.gathers_gradient();
     if (outlet_) outlet_->backward(pass_);
     // The gradient goes no further down than the lowest layer that learns.
     for (size_t i = layers_.size(); i-- > 0;) {
@@ -291,12 +242,7 @@ class Network {
     dense < 0 ? source_->draw(pass_, layer, raster) : hidden_[dense].out.draw(pass_, raster);
   }
 
-  // An update leaves zeros, so in training there is nothing to clear.
-  void clear_gradient() {
-    if (!std::exchange(holds_gradient_, false)) return;
-    pool_.run(tensors_.size(), [&](int k, int) { tensors_[k]->clear_gradient(); });
-  }
-
+  const int groups_ = Split::groups(settings);
   Memory memory_;
   Pool pool_;
   std::vector<Scratch> scratch_;
@@ -308,7 +254,7 @@ class Network {
   std::vector<Layer> layers_;
   std::vector<bool> frozen_below_;  // for each layer: whether no tensor below it learns
   Tensors tensors_;
-  bool recorded_ = false, holds_gradient_ = false;
+  bool recorded_ = false;
 };
 
 }  // namespace spikepod

@@ -25,6 +25,7 @@ struct ParamSettings {
   float pace = 1;   // a delay's learning rate, over the weights'
   int bits = 0;     // above 0, products read it rounded to so many, with a scale for each neuron
   bool pruned = false;  // its zeros are absent synapses, which do not train
+  bool bfloat = false;  // products read it, and backward ∂L/∂I too, rounded to bfloat16
 };
 
 struct ConnectionSettings {
@@ -78,15 +79,17 @@ struct LayerSettings {
 // None of this changes a result beyond the order of sums.
 struct Tuning {
   int threads;
-  int block_rows;         // steps of samples in a block
-  int wave_rows;          // and in a wave, which bounds the memory of a pass
-  int wave_steps;         // of each sample, that a wave takes in evaluation
-  int band_rows;          // of a tile or of W, that fit the L1 cache
-  float busy_share;       // with more of a layer listed than this, products go band by band
-  bool fixed_activity;    // fill every list with spikes, whatever the neurons do
-  int strip_neurons;      // in a strip of a convolution's maps
-  float dense_share;      // with more of its input listed than this, a strip's products are dense
-  int list_length = 128;  // the synapses of one sender in a stripe of a list, on average
+  int block_rows;           // steps of samples in a block
+  int wave_rows;            // and in a wave, which bounds the memory of a pass
+  int wave_steps;           // of each sample, that a wave takes in evaluation
+  int band_rows;            // of a tile or of W, that fit the L1 cache
+  float busy_share;         // with more of a layer listed than this, products go band by band
+  bool fixed_activity;      // fill every list with spikes, whatever the neurons do
+  int strip_neurons;        // in a strip of a convolution's maps
+  float dense_share;        // with more of its input listed than this, a strip's products are dense
+  int list_length = 128;    // the synapses of one sender in a stripe of a list, on average
+  bool traced = false;      // run the threads' tasks one by one, and time them
+  bool lifts_caps = false;  // under fixed activity: slots only size the lists, and couple no slabs
 
   // The rows in a band, for `entries` of a tile `width` neurons wide. Very long samples make a
   // block outgrow the L2 cache, and get bands too.

@@ -43,7 +43,7 @@ class Columns {
  public:
   // A `cell` is row · 64 + sender: an entry's place in a tile.
   const uint32_t* cells() const { return cells_.data(); }
-  // The surrogate at a hidden neuron's entry, or the value of an input's if it is `valued`.
+  // Each entry's value, if the signal is `valued`.
   float* data() const { return data_.data(); }
   size_t size() const { return start_[keys()]; }
   int lists() const { return bands_ * kSlab; }
@@ -53,18 +53,21 @@ class Columns {
   float* dspike(int share) const { return dspike_.data() + share * padded_size(); }
   // Sums the shares into the first.
   float* total_dspike(int shares) const {
+    float* const total = dspike(0);
     for (int share = 1; share < shares; ++share) {
-      for (size_t k = 0; k < size(); k += kLanes)
-        store(dspike(0) + k, load(dspike(0) + k) + load(dspike(share) + k));
+      const float* other = dspike(share);
+      for (size_t k = 0, end = size(); k < end; k += kLanes) {
+        store(total + k, load(total + k) + load(other + k));
+      }
     }
-    return dspike(0);
+    return total;
   }
   size_t padded_size() const { return padded(size()); }
 
-  void reserve(Memory& memory, size_t bands, size_t entries, int shares) {
+  void reserve(Memory& memory, size_t bands, size_t entries, int shares, bool valued) {
     memory.reserve(start_, bands * kSlab * kEntryKinds + 2);
     memory.reserve(cells_, entries);
-    memory.reserve(data_, padded(entries));
+    memory.reserve(data_, valued ? entries : 0);
     memory.reserve(dspike_, shares * padded(entries));
   }
 
@@ -75,12 +78,11 @@ class Columns {
     std::fill_n(start_.resize(keys() + 2), keys() + 2, 0);
   }
   void count(uint32_t cell, int kind) { ++start_[key(cell, kind) + 2]; }
-  void allocate(int shares) {
+  void allocate(int shares, bool valued) {
     std::partial_sum(start_.data(), start_.data() + keys() + 2, start_.data());
     const size_t size = start_[keys() + 1];
     Memory memory(Memory::kAllocate);
-    reserve(memory, bands_, size, shares);
-    std::fill_n(data() + size, padded(size) - size, 0);
+    reserve(memory, bands_, size, shares, valued);
   }
   uint32_t place(uint32_t cell, int kind) {
     const uint32_t at = start_[key(cell, kind) + 1]++;
@@ -93,7 +95,33 @@ class Columns {
     return at;
   }
 
+  // The same for a run of entries, each a cell · 4 + its kind, with their cells from `first` on.
+  // Placing replaces each by its position.
+  void count_all(const uint32_t* entries, size_t count, uint32_t first) {
+    uint32_t* const start = start_.data() + 2;
+    for_each_key(entries, count, first, [=](size_t, uint32_t, size_t key) { ++start[key]; });
+  }
+  void place_all(uint32_t* entries, size_t count, uint32_t first) {
+    uint32_t *const start = start_.data() + 1, *const cells = cells_.data();
+    for_each_key(entries, count, first, [=](size_t k, uint32_t cell, size_t key) {
+      const uint32_t at = start[key]++;
+      cells[at] = cell;
+      entries[k] = at;
+    });
+  }
+
  private:
+  template <class Visit>
+  void for_each_key(const uint32_t* entries, size_t count, uint32_t first, Visit visit) const {
+    constexpr uint32_t kKeys = kSlab * kEntryKinds;  // of a band
+    const Divider band_of = band_of_;
+    const bool banded = bands_ > 1;
+    for (size_t k = 0; k < count; ++k) {
+      const uint32_t entry = entries[k], cell = first + entry / kEntryKinds;
+      visit(k, cell, (banded ? size_t(band_of(cell / kSlab)) * kKeys : 0) + entry % kKeys);
+    }
+  }
+
   // Whole cache lines, with room for a vector to run past the end.
   static size_t padded(size_t size) { return (size + 3 + 15) / 16 * 16; }
 
@@ -132,7 +160,7 @@ struct Signal {
     const size_t block = wave.largest_block, entries = listed * block * senders / slabs();
     const size_t bands = ceil_div(block, tuning.rows_a_band(entries, block, width_of(senders, 0)));
     memory.reserve_each(columns, size_t(wave.blocks) * slabs(),
-                        [&](Columns& one) { one.reserve(memory, bands, entries, shares); });
+                        [&](Columns& one) { one.reserve(memory, bands, entries, shares, valued); });
   }
 
   // Fills a block's columns with about that many `entries`. each(visit) calls visit(row, sender,
@@ -148,7 +176,7 @@ struct Signal {
       own[sender / kSlab].count(row * kSlab + sender % kSlab, kind);
       return 0u;
     });
-    for (int slab = 0; slab < slabs(); ++slab) own[slab].allocate(shares);
+    for (int slab = 0; slab < slabs(); ++slab) own[slab].allocate(shares, valued);
     each([own, valued = valued](uint32_t row, uint32_t sender, Entry kind, float datum) {
       Columns& columns = own[sender / kSlab];
       const uint32_t cell = row * kSlab + sender % kSlab;
@@ -157,19 +185,31 @@ struct Signal {
   }
 };
 
-// Appends base + i for each set bit i, and returns the new end. It writes two and then fours, and
-// so up to three items past that end: a test for each bit would mispredict on most words.
-template <class Index>
+// Appends base + i for each set bit i, and returns the new end. A test for each bit would
+// mispredict on most words, so it writes `kBurst` items and then fours, and some of them past that
+// end.
+template <int kBurst = 2, class Index>
 inline Index* append_bits(Bits bits, uint32_t base, Index* out) {
   Index* const end = out + __builtin_popcountll(bits);
   const auto append = [&](int count) {
     SPIKEPOD_UNROLL for (int i = 0; i < count; ++i) {
-      *out++ = base + __builtin_ctzll(bits | Bits{1} << 63);
+      // Or GCC gathers them in a vector first, at twice the cost.
+      *const_cast<volatile Index*>(out++) = base + lowest_bit(bits);
       bits &= bits - 1;
     }
   };
-  for (append(2); bits;) append(4);
+  for (append(kBurst); bits;) append(4);
   return end;
+}
+
+// Calls use(burst), with a constant that few of these words have more bits than.
+constexpr int kLongestBurst = 9;
+template <class Use>
+inline auto with_burst(size_t bits, size_t words, Use&& use) {
+  if (4 * bits < words) return use(std::integral_constant<int, 1>{});
+  if (4 * bits < 5 * words) return use(std::integral_constant<int, 3>{});
+  if (2 * bits < 7 * words) return use(std::integral_constant<int, 6>{});
+  return use(std::integral_constant<int, kLongestBurst>{});
 }
 
 }  // namespace spikepod

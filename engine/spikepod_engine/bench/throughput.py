@@ -87,10 +87,9 @@ class Bench:
         setup = replace(self.setup, graph=graph)
         chosen = resolve(setup)
         # Those lists would always hold the first neurons, which would flatter a CPU's cache.
-        backend = (
-            CpuBackend(setup, replace(Tuning.choose(setup), fixed_activity=True))
-            if chosen is CpuBackend
-            else chosen(setup)
-        )
+        # And a cap ties a layer's slabs together there, which training without one never does.
+        uncapped = not any(layer.population.cap for layer in self.setup.graph.hidden)
+        tuning = replace(Tuning.choose(setup), fixed_activity=True, lifts_caps=uncapped)
+        backend = CpuBackend(setup, tuning) if chosen is CpuBackend else chosen(setup)
         backend.load(self.weights | biases, {})
         return backend

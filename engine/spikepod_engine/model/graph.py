@@ -47,7 +47,7 @@ class Param:
     role: Literal["weight", "bias", "dynamics", "delay", "senders"]
     trained: bool = True
     dynamics: Dynamics | None = None  # how the optimiser steps a neuron's parameter
-    transform: Literal["float16"] | None = None  # from the master copy to what products read
+    transform: Literal["float16", "mixed16"] | None = None  # from the master to what products read
     frozen: bool = False  # not `trained`, but only because of `train.freeze`
     longest: int = 0  # a delay's upper bound, in steps
     bits: int | None = None  # products read it rounded to so many, with a scale for each row

@@ -11,6 +11,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from spikepod import spec
+from spikepod.errors import Problem, SpecError
 from spikepod.spec.section import is_none
 from spikepod_engine.model import shapes
 from spikepod_engine.model.connectivity import with_connectivity
@@ -37,7 +38,7 @@ class Network(BaseModel):
     classes: int
     steps: int
     max_activity: float | None = None
-    precision: Literal["float32", "float16"] = "float32"
+    precision: Literal["float32", "float16", "mixed16"] = "float32"
     weight_bits: int | None = Field(None, ge=2, le=16, exclude_if=is_none)
     # The inputs as a first convolution sees them. Default: one row.
     shape: shapes.Maps | None = Field(None, exclude_if=is_none)
@@ -60,7 +61,7 @@ class Network(BaseModel):
     def lower(self) -> Graph:
         """The graph that computes what `docs/model.md` says of these settings.
 
-        Raises `SpecError` if a convolution does not fit its input.
+        Raises `SpecError` if a convolution does not fit its input, or a layer the precision.
         """
         layers: list[Layer] = []
         for index, layer in enumerate(self.model.layers):
@@ -77,6 +78,8 @@ class Network(BaseModel):
         readout = self._readout(output)
         connection = _delayed(self._connection(layers, readout), "delay", self.model.readout.delay)
         layers.append(Layer(connection, readout))
+        if self.precision == "mixed16":
+            _require_plain_matrices(layers)
         surrogate = Surrogate(self.model.surrogate.kind, self.model.surrogate.slope)
         return Graph(self._sent([]), tuple(layers), output, surrogate)
 
@@ -145,6 +148,18 @@ class Network(BaseModel):
         transform = None if self.precision == "float32" or self.weight_bits else self.precision
         shape = (target.shape[0], *senders)
         return Param(name, shape, "weight", transform=transform, bits=self.weight_bits)
+
+
+def _require_plain_matrices(layers: list[Layer]) -> None:
+    for connection in (each for layer in layers for each in layer.connections):
+        if connection.delay or connection.op in ("conv", "list"):
+            kind = {"conv": "is a convolution", "list": "is a list of synapses"}
+            fault = f"model.{connection.target} {kind.get(connection.op, 'has delays')}"
+            raise SpecError(
+                Problem(
+                    "train.precision", f"mixed16 is for dense layers with no delays, and {fault}"
+                )
+            )
 
 
 def _delayed(connection: Connection, key: str, delay: spec.Delay | None) -> Connection:

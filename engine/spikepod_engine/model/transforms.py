@@ -1,6 +1,6 @@
 """From a master weight to the working copy that products read. The gradient passes straight back.
 
-`kernels/cpu/runtime/tensor.hpp` keeps such a copy on the device, and so does
+`kernels/cpu/runtime/working_copy.hpp` keeps such a copy on the device, and so does
 `kernels/cuda/optimizer.cu` for float16.
 """
 
@@ -26,6 +26,13 @@ def _transform(param: Param, master: Array) -> Array:
             return master
         case "float16":
             return master.astype(np.float16)
+        case "mixed16":
+            return bfloat16(master)
+
+
+def bfloat16(values: Array) -> Array:
+    """The nearest float32s with 8 significant bits. Halves go away from zero."""
+    return ((values.astype(np.float32).view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
 
 
 def largest_integer(bits: int) -> int:

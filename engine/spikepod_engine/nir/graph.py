@@ -29,7 +29,7 @@ SUPPORTS = (
     | features.READOUTS
     | features.BACKPROPAGATION
     | features.MORE_SURROGATES
-    | {"own_beta"}
+    | {"own_beta", "precision: mixed16"}
     | {"neuron: lif", "neuron: cuba", "reset: zero", "learn_dynamics", "reduce: none"}
     | {"connection: conv", "pool: sum", "delay: sender", "recurrent_delay", "weight_bits"}
 )

@@ -9,7 +9,7 @@ _FLOAT_BITS = 32
 
 def bits_of(weight: Param) -> int:
     """Of each value that products read."""
-    return weight.bits or (16 if weight.transform == "float16" else _FLOAT_BITS)
+    return weight.bits or (16 if weight.transform else _FLOAT_BITS)
 
 
 def packed_bytes(graph: Graph, weights: Tensors) -> int:

@@ -52,6 +52,7 @@ _INSTEAD = {
     **dict.fromkeys(("learn_dynamics", "own_beta"), "false (Xylo has only decays of 1 − 2⁻ⁿ)"),
     "max_activity": "null (Xylo has no cap on a layer's spikes)",
     "precision: float16": "float32 (train.weight_bits does the rounding)",
+    "precision: mixed16": "float32 (train.weight_bits does the rounding)",
     "storage: list": "matrix (the export takes no list of synapses)",
 }
 

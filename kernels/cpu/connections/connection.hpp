@@ -15,17 +15,17 @@ class Connection {
 
   virtual void begin_forward(const Pass& pass, const Signal& x) = 0;
   // A task is about to call `forward` on this slab.
-  virtual void prefetch(int slab) const = 0;
+  virtual void fetch(int /*slab*/, Scratch&) {}
   // Fills one sample's rows of a tile with `bias` plus what the spikes bring.
   virtual void forward(float* tile, const float* bias, const Pass& pass, const Signal& x, int slab,
                        int sample, Scratch& scratch) const = 0;
 
   virtual void begin_backward(const Pass& pass, Signal& x) = 0;
   // From a block's tile of ∂L/∂I, adds to one copy of the tensors' gradient, and to x's ∂L/∂s.
-  virtual void backward(const float* tile, const Pass& pass, Signal& x, int slab, int block,
-                        int copy, Scratch& scratch) = 0;
+  virtual void backward(const float* tile, const Pass& pass, Signal& x, Tile at,
+                        Scratch& scratch) = 0;
   // The task has been through all its blocks of this slab.
-  virtual void end_backward(const Pass& pass, int slab, Scratch& scratch) = 0;
+  virtual void end_backward(const Pass&, int /*slab*/, Scratch&) {}
   // Every task has.
   virtual void finish_backward(const Pass&, Signal& /*x*/) {}
 };

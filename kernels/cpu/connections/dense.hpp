@@ -1,6 +1,8 @@
 // Every sender reaches every neuron: I = W x. Each sender may have a delay.
 #pragma once
 
+#include <cmath>
+
 #include "bands.hpp"
 #include "connection.hpp"
 #include "products.hpp"
@@ -12,6 +14,7 @@ class Dense : public Connection {
  public:
   Dense(const ConnectionSettings& connection, const Split& split, const Tuning& tuning, int layer)
       : tuning_(tuning), split_(split), weight_(connection.weight, split, connection.senders) {
+    weight_.may_defer = true;
     if (connection.delay) delays_.emplace(connection, split, tuning, layer, 0);
   }
 
@@ -38,16 +41,18 @@ class Dense : public Connection {
       });
     }
     if (!pass.training) return;
-    weight_.updates_itself = pass.update && split_.copies == 1;
+    weight_.stage = stage(pass);
     memory.reserve_each(pass.scratch, tuning_.threads, [&](Scratch& scratch) {
-      memory.reserve(scratch.product, DotQueue::room(wave.largest_block));
-      if (weight_.updates_itself) memory.reserve_zeros(scratch.gradient, weight_.slab_size());
+      if (weight_.param.bfloat) memory.reserve(scratch.rounded, wave.largest_block * kSlab);
+      if (weight_.stage != Tensor::kApplied) return;
+      memory.reserve_zeros(scratch.gradient, weight_.slab_size());
     });
   }
 
   void begin_forward(const Pass& pass, const Signal& x) override {
     const Wave& wave = pass.wave;
     if (delays_) delay(pass, x);
+    for (Scratch& scratch : pass.scratch) scratch.fetched = nullptr;
     double spikes = 0;
     for (int sample = 0; sample < wave.samples; ++sample) {
       spikes += rows(x, sample).entries(wave.steps(sample));
@@ -63,23 +68,24 @@ class Dense : public Connection {
   }
 
   // Memory hands over rows much sooner in order than in the order of the spikes.
-  void prefetch(int slab) const override {
+  void fetch(int slab, Scratch& scratch) override {
+    if (std::exchange(scratch.fetched, weight_.value(slab)) == weight_.value(slab)) return;
+    weight_.catch_up(slab, scratch.work);
     if (!reads_all_rows_) return;
-    weight_.with_rows(slab, [&](auto* weights) {
-      const size_t line = 64 / sizeof *weights,
-                   rows = std::min(weight_.senders, tuning_.block_rows);
-      for (size_t row = 0; row < rows; ++row) {
-        for (int i = 0; i < split_.width(slab); i += line)
-          __builtin_prefetch(weights + row * kSlab + i, 0, 2);
-        asm volatile("");  // or GCC drops a loop that only prefetches
+    scratch.work.read += weight_.senders * row_bytes(slab);
+    weight_.with_any_rows(slab, [&](auto* weights) {
+      const int rows = std::min(weight_.senders, tuning_.block_rows), width = split_.width(slab);
+      for (int row = 0; row < rows; ++row) {
+        prefetch_bytes(weights + size_t(row) * kSlab, width * sizeof *weights);
       }
     });
   }
 
   void forward(float* tile, const float* bias, const Pass& pass, const Signal& x, int slab,
-               int sample, Scratch&) const override {
+               int sample, Scratch& scratch) const override {
     const int steps = pass.wave.steps(sample);
-    weight_.with_rows(slab, [&](auto* weights) {
+    scratch.work.read += rows(x, sample).entries(steps) * row_bytes(slab);
+    weight_.with_any_rows(slab, [&](auto* weights) {
       with_vectors(split_.width(slab), [&](auto n) {
         const Rows first = busy_ ? bands_[sample][0] : rows(x, sample);
         gather_currents<n>(tile, bias, 0, weights, x.scale, first, steps);
@@ -94,46 +100,50 @@ class Dense : public Connection {
     if (delays_) delays_->begin_backward(pass, x);
   }
 
-  void backward(const float* tile, const Pass& pass, Signal& x, int slab, int block, int copy,
+  void backward(const float* tile, const Pass& pass, Signal& x, Tile at,
                 Scratch& scratch) override {
-    float* dweights =
-        weight_.updates_itself ? scratch.gradient.data() : weight_.gradient(slab, copy);
-    const float* arrivals = delays_ ? tile : tile + x.lag * kSlab;
-    weight_.with_rows(slab, [&](auto* weights) {
-      with_vectors(split_.width(slab), [&](auto n) {
-        for (int from = 0; from < x.slabs(); ++from) {
-          const Columns& columns = x.at(block, from);
-          const uint32_t* cells = delays_ ? delays_->cells(block, from) : columns.cells();
-          const size_t first = size_t(from) * kSlab * kSlab;
-          const int senders = width_of(x.senders, from);
-          if (!x.shares || x.valued) {
-            weight_gradient<n>(dweights + first, arrivals, x.scale, columns, cells, senders, kSpike,
-                               x.valued);
-          }
-          if (!x.shares) continue;
-          float* dspike = columns.dspike(slab % split_.shares);
-          if (slab < split_.shares) std::fill_n(dspike, columns.padded_size(), 0);
-          both_gradients<n>(dweights + first, {scratch.product.data(), dspike}, weights + first,
-                            arrivals, x.valued ? 0 : x.scale, columns, cells, senders);
+    const int slab = at.slab, block = at.block;
+    weight_.settle(slab, scratch.work);
+    float* dweights = weight_.stage == Tensor::kApplied ? scratch.gradient.data()
+                                                        : weight_.gradient(slab, at.copy);
+    with_vectors(split_.width(slab), [&](auto n) {
+      if (weight_.param.bfloat) {
+        Bfloat* rounded = scratch.rounded.data();
+        for (size_t i = 0, end = pass.wave.rows(block) * kSlab; i < end; i += kSlab) {
+          store_row<n>(rounded + i, tile + i);
         }
+        return products<n>(dweights, weight_.bfloat_rows(slab), rounded, x, at, scratch.work);
+      }
+      weight_.with_rows(slab, [&](auto* weights) {
+        products<n>(dweights, weights, tile, x, at, scratch.work);
         if (!delays_) return;
-        delays_->backward<n>(tile, pass, x, kSpike, x.scale, weights, dweights, slab, block, copy,
-                             scratch);
+        delays_->backward<n>(tile, pass, x, kSpike, x.scale, weights, dweights, slab, block,
+                             at.copy, scratch);
       });
     });
     if (delays_ || !x.lag || pass.carried.empty()) return;
     // Spikes from before the pass are in no column.
     for (int sample = pass.wave.begin(block); sample < pass.wave.end(block); ++sample) {
       const Rows rows = x.rows[sample];
+      float row[kSlab];
+      const size_t first = pass.wave.row(block, sample) * kSlab;
+      for (int q = 0; q < kVectors; ++q) {
+        const bool rounded = weight_.param.bfloat && q * kLanes < split_.width(slab);
+        store(row + q * kLanes, rounded ? part(&scratch.rounded[first], q) : part(tile + first, q));
+      }
       for (size_t k = 0; k < rows.entries(1); ++k) {
-        add_to_rows(dweights, rows.index + k, 1, x.scale * (rows.value ? rows.value[k] : 1),
-                    tile + pass.wave.row(block, sample) * kSlab);
+        const int from = rows.index[k] / kSlab;
+        if (from < first_sender_slab(x, at.range) || from >= first_sender_slab(x, at.range + 1))
+          continue;
+        add_to_rows(dweights, rows.index + k, 1, x.scale * (rows.value ? rows.value[k] : 1), row);
       }
     }
   }
 
   void end_backward(const Pass& pass, int slab, Scratch& scratch) override {
-    if (weight_.updates_itself) weight_.apply(*pass.update, slab, scratch.gradient.data());
+    if (weight_.stage == Tensor::kMeasured) weight_.measure(slab, scratch.work);
+    if (weight_.stage != Tensor::kApplied) return;
+    weight_.apply(*pass.update, slab, scratch.gradient.data(), scratch.work);
   }
 
   void finish_backward(const Pass&, Signal&) override {
@@ -141,6 +151,41 @@ class Dense : public Connection {
   }
 
  private:
+  // A task that has a slab to itself can take its update as far as a clip allows.
+  Tensor::Stage stage(const Pass& pass) const {
+    if (!pass.update || split_.tasks_a_slab() > 1) return Tensor::kGathered;
+    const bool at_once = pass.wave.first_sample == 0 && !std::isfinite(pass.update->clip);
+    return at_once ? Tensor::kApplied : Tensor::kMeasured;
+  }
+
+  size_t row_bytes(int slab) const { return split_.width(slab) * (weight_.param.bfloat ? 2 : 4); }
+  int first_sender_slab(const Signal& x, int range) const {
+    return start_of(range, split_.ranges, x.slabs());
+  }
+
+  template <int kCount, class Weight, class Cell>
+  void products(float* dweights, const Weight* weights, const Cell* tile, Signal& x, Tile at,
+                Work& work) const {
+    const Cell* arrivals = delays_ ? tile : tile + x.lag * kSlab;
+    const int share = split_.share_of(at.slab), end = first_sender_slab(x, at.range + 1);
+    for (int from = first_sender_slab(x, at.range); from < end; ++from) {
+      const Columns& columns = x.at(at.block, from);
+      const uint32_t* cells = delays_ ? delays_->cells(at.block, from) : columns.cells();
+      const size_t first = size_t(from) * kSlab * kSlab;
+      const int senders = width_of(x.senders, from);
+      work.read += (columns.size() + columns.lists() * (x.shares ? 2 : 1)) * row_bytes(at.slab);
+      if (!x.shares || x.valued) {
+        weight_gradient<kCount>(dweights + first, arrivals, x.scale, columns, cells, senders,
+                                kSpike, x.valued);
+      }
+      if (!x.shares) continue;
+      float* dspike = columns.dspike(share);
+      if (at.slab == split_.first_slab(share)) std::fill_n(dspike, columns.padded_size(), 0);
+      both_gradients<kCount>(dweights + first, dspike, weights + first, arrivals,
+                             x.valued ? 0 : x.scale, columns, cells, senders);
+    }
+  }
+
   // What arrives at each step.
   Rows rows(const Signal& x, int sample) const {
     return delays_ ? arrivals_[sample].rows() : x.rows[sample];

@@ -8,6 +8,7 @@
 
 #include <type_traits>
 
+#include "../runtime/bfloat.hpp"
 #include "../spike_lists.hpp"
 
 namespace spikepod {
@@ -37,13 +38,12 @@ SPIKEPOD_SIMD void add_rows(Vec* total, const Weight* weights, const int32_t* in
   if (value) {
     for (int64_t k = begin; k < end; ++k) {
       const Weight* row = weights + size_t(index[k]) * kSlab;
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] +=
-          value[k] * load(row + q * kLanes);
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += value[k] * part(row, q);
     }
   } else {
     for (int64_t k = begin; k < end; ++k) {
       const Weight* row = weights + size_t(index[k]) * kSlab;
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += load(row + q * kLanes);
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += part(row, q);
     }
   }
 }
@@ -62,35 +62,10 @@ __attribute__((noinline)) void gather_currents(float* tile, const float* base, i
   }
 }
 
-// dots[k] += W[index[k]] · row, lane by lane: each of `dots` is a vector, to be summed at the end.
-// If `first`, they start from zero.
-template <int kCount, class Weight>
-SPIKEPOD_SIMD void add_dots(float* dots, bool first, const Weight* weights, const float* row,
-                            const int32_t* index, int count) {
-  Vec d[kCount];
-  SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) d[q] = load(row + q * kLanes);
-  for (int k = 0; k < count; ++k, dots += kLanes) {
-    const Weight* w = weights + size_t(index[k]) * kSlab;
-    Vec dot[2] = {first ? Vec{} : load(dots)};
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) dot[q % 2] += d[q] * load(w + q * kLanes);
-    store(dots, dot[0] + dot[1]);
-  }
-}
-
-// The same, where each sender reads the row `late` after it, or else the row `last` after it.
-template <int kCount, class Weight>
-SPIKEPOD_SIMD void add_late_dots(float* dots, bool first, const Weight* weights, const float* row,
-                                 const int32_t* index, int count, const int32_t* late, int last) {
-  for (int k = 0; k < count; ++k) {
-    add_dots<kCount>(dots + k * kLanes, first, weights,
-                     row + std::min(late[index[k]], last) * kSlab, index + k, 1);
-  }
-}
-
 // dW[sender] += scale · Σ value · dI[row], over each sender's spikes from the kind `first` on.
 // `cells` are x's own, or those that delays move its entries to.
-template <int kCount>
-__attribute__((noinline)) void weight_gradient(float* dweights, const float* tile, float scale,
+template <int kCount, class Cell>
+__attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile, float scale,
                                                const Columns& x, const uint32_t* cells, int senders,
                                                Entry first, bool valued) {
   const float* values = x.data();
@@ -103,13 +78,12 @@ __attribute__((noinline)) void weight_gradient(float* dweights, const float* til
     if (begin == end) continue;
     Vec total[kCount] = {};
     for (size_t k = begin; valued && k < end; ++k) {
-      const float* row = tile + (cells[k] - sender);
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] +=
-          values[k] * load(row + q * kLanes);
+      const Cell* row = tile + (cells[k] - sender);
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += values[k] * part(row, q);
     }
     for (size_t k = begin; !valued && k < end; ++k) {
-      const float* row = tile + (cells[k] - sender);
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += load(row + q * kLanes);
+      const Cell* row = tile + (cells[k] - sender);
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += part(row, q);
     }
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
       store(dw + q * kLanes, load(dw + q * kLanes) + scale * total[q]);
@@ -126,42 +100,14 @@ inline void add_to_rows(float* dweights, const int32_t* index, int count, float 
   }
 }
 
-// Sums across lanes would leave each entry waiting on a long chain of shuffles, so the products
-// park whole vectors here, and they are added to ∂L/∂s four at a time.
-class DotQueue {
- public:
-  DotQueue(float* room, float* dspike) : room_(room), next_(room), dspike_(dspike) {}
-  // The floats that it needs for lists of up to `longest` entries.
-  static size_t room(size_t longest) { return (kBatch + longest + 3) * kLanes; }
-
-  void push(Vec dot) {
-    store(next_, dot);
-    next_ += kLanes;
-  }
-  void skip(size_t entries) {
-    while (entries--) push(Vec{});
-  }
-  void flush_if_long() {
-    if (next_ >= room_ + kBatch * kLanes) flush();
-  }
-  void flush() {
-    const size_t count = (next_ - room_) / kLanes;
-    skip(3);
-    for (size_t k = 0; k < count; k += 4) add_four_sums(dspike_ + k, room_ + k * kLanes);
-    dspike_ += count;
-    next_ = room_;
-  }
-
- private:
-  static constexpr int kBatch = 32;
-  float *const room_, *next_, *dspike_;
-};
-
-// Both backward products in one walk, which reads each row of dI once for the two.
-template <int kCount, class Weight>
-__attribute__((noinline)) void both_gradients(float* dweights, DotQueue dots, const Weight* weights,
-                                              const float* tile, float scale, const Columns& x,
+// Both backward products in one walk, which reads each row of dI once for the two. It takes four
+// entries at a time, so that they share the sums across lanes. A sender's last four are filled up
+// with repeats that count for nothing, since a test for each would mispredict.
+template <int kCount, class Weight, class Cell>
+__attribute__((noinline)) void both_gradients(float* dweights, float* dspike, const Weight* weights,
+                                              const Cell* tile, float scale, const Columns& x,
                                               const uint32_t* cells, int senders) {
+  static const float kWindow[] = {1, 1, 1, 0, 0, 0};
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
@@ -170,34 +116,36 @@ __attribute__((noinline)) void both_gradients(float* dweights, DotQueue dots, co
     prefetch_row<kCount>(dw + kRowsAhead * kSlab);
     size_t k = x.begin(list, kSpike);
     const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kMaskedNear);
-    if (x.begin(list, kMaskedSpike) == x.begin(list + 1, kMaskedSpike)) continue;
-    dots.skip(k - x.begin(list, kMaskedSpike));
+    if (k == end) continue;
     Vec w[kCount], total[kCount] = {};
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) w[q] =
-        load(weights + sender * kSlab + q * kLanes);
-    for (; k < spikes_end; ++k) {
-      const float* row = tile + (cells[k] - sender);
-      Vec dot[2] = {};
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
-        const Vec d = load_once(row + q * kLanes);
-        total[q] += d;
-        dot[q % 2] = q < 2 ? w[q] * d : dot[q % 2] + w[q] * d;
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) w[q] = part(weights + sender * kSlab, q);
+    // Calls also(i, q, that vector of the i-th entry's row).
+    const auto four = [&](size_t count, auto also) __attribute__((always_inline)) {
+      Vec dots[4];
+      SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
+        const Cell* row = tile + (cells[k + std::min(i, count - 1)] - sender);
+        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
+          const Vec d = part_once(row, q);
+          dots[i] = q ? dots[i] + w[q] * d : w[q] * d;
+          also(i, q, d);
+        }
       }
-      dots.push(dot[0] + dot[1]);
+      const Quad sums = four_sums(dots);
+      *reinterpret_cast<Quad*>(dspike + k) += first_lanes(sums, count);
+      k += 4;
+    };
+    while (k + 4 <= spikes_end) four(4, [&](int, int q, Vec d) { total[q] += d; });
+    if (k < end) {
+      const float* spiked = kWindow + 3 - (spikes_end - k);
+      four(std::min<size_t>(4, end - k), [&](int i, int q, Vec d) {
+        if (i < 3) total[q] += spiked[i] * d;
+      });
     }
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
       store(dw + q * kLanes, load(dw + q * kLanes) + scale * total[q]);
     }
-    for (; k < end; ++k) {
-      const float* row = tile + (cells[k] - sender);
-      Vec dot[2] = {};
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) dot[q % 2] += w[q] * load(row + q * kLanes);
-      dots.push(dot[0] + dot[1]);
-    }
-    dots.skip(x.begin(list + 1, kMaskedSpike) - end);
-    dots.flush_if_long();
+    while (k < end) four(std::min<size_t>(4, end - k), [](int, int, Vec) {});
   }
-  dots.flush();
 }
 
 }  // namespace spikepod

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "../runtime/tensor.hpp"
-#include "products.hpp"
+#include "recurrent_products.hpp"
 #include "sender_delays.hpp"
 
 namespace spikepod {
@@ -28,16 +28,9 @@ class Recurrent {
   std::optional<SenderDelays> delays;
 
   // Adds R s to one step's currents. `heard` lists the spikes of every slab.
-  void add_dense(float* row, int slab, const int32_t* heard, int count) const {
-    weight.with_rows(slab, [&](auto* weights) {
-      with_vectors(split_.width(slab), [&](auto n) {
-        constexpr int kCount = n;
-        Vec total[kCount];
-        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] = load(row + q * kLanes);
-        add_rows<kCount>(total, weights, heard, nullptr, 0, count);
-        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) store(row + q * kLanes, total[q]);
-      });
-    });
+  void add_dense(BySlab row, const int32_t* heard, int count) const {
+    with_matrix(
+        [&](auto weights, auto n) { add_heard<n>(row, weights, split_.slabs, heard, count); });
   }
   void add_diagonal(float* row, int slab, Bits heard) const {
     for (int i = 0; i < kSlab; i += kLanes) {
@@ -45,27 +38,14 @@ class Recurrent {
     }
   }
 
-  // R[sender] · dI for each listed sender. A slab's part of dI lies `stride` after the last's, and
-  // its row of zeros `last` rows on.
-  static size_t room_for_dots(size_t senders) { return (senders + 3) * (kLanes + 1); }
-  const float* dots(float* room, const float* dcurrent, size_t stride, const int32_t* listed,
-                    int count, int last) const {
-    for (int slab = 0; slab < split_.slabs; ++slab, dcurrent += stride) {
-      weight.with_rows(slab, [&](auto* weights) {
-        with_vectors(split_.width(slab), [&](auto n) {
-          if (!delays) return add_dots<n>(room, slab == 0, weights, dcurrent, listed, count);
-          add_late_dots<n>(room, slab == 0, weights, dcurrent, listed, count, delays->steps(),
-                           last);
-        });
-      });
-    }
-    // The last sums may take in stale vectors, and are never read.
-    float* sums = room + (split_.neurons + 3) * kLanes;
-    for (int k = 0; k < count; k += 4) {
-      std::fill_n(sums + k, 4, 0);
-      add_four_sums(sums + k, room + k * kLanes);
-    }
-    return sums;
+  // R[sender] · dI for each listed sender. The row of zeros lies `last` rows after `dcurrent`.
+  void dots(float* out, Matrix<float> dcurrent, const int32_t* listed, int count, int last) const {
+    with_matrix([&](auto weights, auto n) {
+      delays
+          ? find_dots<n, true>(out, dcurrent, weights, split_.slabs, listed, count, delays->steps(),
+                               last)
+          : find_dots<n, false>(out, dcurrent, weights, split_.slabs, listed, count, nullptr, last);
+    });
   }
 
   // From a block's tile of ∂L/∂I, and the population's own lists.
@@ -107,6 +87,16 @@ class Recurrent {
   }
 
  private:
+  // Calls use(R's working copy, the constant number of vectors in its last slab).
+  template <class Use>
+  void with_matrix(Use use) const {
+    weight.with_any_rows(0, [&](auto* rows) {
+      using Weight = std::decay_t<decltype(*rows)>;
+      with_vectors(split_.width(split_.slabs - 1),
+                   [&](auto n) { use(Matrix<Weight>{rows, weight.slab_size()}, n); });
+    });
+  }
+
   const Split split_;
 };
 

@@ -41,8 +41,6 @@ class Sparse : public Connection {
     });
   }
 
-  void prefetch(int) const override {}
-
   void forward(float* tile, const float*, const Pass& pass, const Signal&, int slab, int sample,
                Scratch&) const override {
     const float* own = population_.wave_tile(pass.wave, slab, sample);
@@ -51,13 +49,10 @@ class Sparse : public Connection {
 
   void begin_backward(const Pass&, Signal&) override {}
 
-  void backward(const float* tile, const Pass& pass, Signal&, int slab, int block, int,
-                Scratch&) override {
-    float* own = population_.wave_tile(pass.wave, slab, pass.wave.begin(block));
-    if (tile != own) std::copy_n(tile, pass.wave.rows(block) * kSlab, own);
+  void backward(const float* tile, const Pass& pass, Signal&, Tile at, Scratch&) override {
+    float* own = population_.wave_tile(pass.wave, at.slab, pass.wave.begin(at.block));
+    if (tile != own) std::copy_n(tile, pass.wave.rows(at.block) * kSlab, own);
   }
-
-  void end_backward(const Pass&, int, Scratch&) override {}
 
   // All of ∂L/∂s goes in the first share.
   void finish_backward(const Pass& pass, Signal& x) override {

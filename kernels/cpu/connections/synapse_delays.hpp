@@ -53,8 +53,6 @@ class SynapseDelays : public Connection {
     });
   }
 
-  void prefetch(int) const override {}
-
   void forward(float* tile, const float* bias, const Pass& pass, const Signal& x, int slab,
                int sample, Scratch& scratch) const override {
     const size_t steps = pass.wave.steps(sample);
@@ -81,12 +79,12 @@ class SynapseDelays : public Connection {
              [&](int block, Scratch&) { blocks_[block].sort(pass.wave, x, block); });
   }
 
-  void backward(const float* tile, const Pass& pass, Signal& x, int slab, int block, int copy,
+  void backward(const float* tile, const Pass& pass, Signal& x, Tile at,
                 Scratch& scratch) override {
     const Wave& wave = pass.wave;
-    const int share = slab % split_.shares;
+    const int slab = at.slab, block = at.block, copy = at.copy, share = split_.share_of(slab);
     const Columns* columns = &x.at(block, 0);
-    for (int from = 0; x.shares && slab == share && from < x.slabs(); ++from) {
+    for (int from = 0; x.shares && slab == split_.first_slab(share) && from < x.slabs(); ++from) {
       std::fill_n(columns[from].dspike(share), columns[from].padded_size(), 0);
     }
     float* dweights = weight_.gradient(slab, copy);
@@ -119,8 +117,6 @@ class SynapseDelays : public Connection {
       }
     });
   }
-
-  void end_backward(const Pass&, int, Scratch&) override {}
 
  private:
   using Listed = EntriesByRow::Listed;

@@ -12,7 +12,7 @@ struct CoupledSample : CoupledNeurons {
   const Recurrent* recurrent;  // or null
   Emitter& out;
   int sample, steps;
-  int32_t* list;                // room for every neuron, and three more
+  int32_t* list;                // with the emitter's `room`
   ArrivalRing* ring = nullptr;  // forward, under recurrent delays
 };
 
@@ -20,15 +20,14 @@ struct CoupledSample : CoupledNeurons {
 template <class Neuron>
 void coupled_forward(const CoupledSample& sample, BySlab states, float floor) {
   const CoupledSample s = sample;
-  const bool dense = s.recurrent && s.recurrent->dense, capped = s.out.capped();
+  const bool dense = s.recurrent && s.recurrent->dense, capped = s.out.capped() || s.out.fixed();
   const Emitter::Words sent = s.out.words(Emitter::kSent, s.sample);
   for (ptrdiff_t t = 0; t < s.steps; ++t) {
     int count = dense ? sent.list(t - 1, s.list) : 0;
     if (s.ring) count = s.ring->exchange(s.list, count);
-    for (int slab = 0; (count || s.neurons->self) && slab < s.slabs; ++slab) {
-      float* row = s.tile[slab] + t * kSlab;
-      dense ? s.recurrent->add_dense(row, slab, s.list, count)
-            : s.recurrent->add_diagonal(row, slab, sent[slab][t - 1]);
+    if (count) s.recurrent->add_dense({s.tile.first + t * kSlab, s.tile.stride}, s.list, count);
+    for (int slab = 0; s.neurons->self && slab < s.slabs; ++slab) {
+      s.recurrent->add_diagonal(s.tile[slab] + t * kSlab, slab, sent[slab][t - 1]);
     }
     if constexpr (std::is_void_v<Neuron>) {
       s.kernel.step(s, states, floor, t);
@@ -39,22 +38,16 @@ void coupled_forward(const CoupledSample& sample, BySlab states, float floor) {
   }
 }
 
-// Under a recurrent matrix; `dots` is room for `Recurrent::dots`. The tile comes with
-// ∂s/∂v · ∂L/∂s from the next layer, and leaves with ∂L/∂I.
+// Under a recurrent matrix. It fills the tile with ∂L/∂I, and `dots` has the emitter's `room`.
 template <class Neuron>
 void coupled_backward(const CoupledSample& sample, const CoupledBackward& backward, float* dots) {
   const CoupledSample s = sample;
-  const CoupledBackward b = backward;
+  CoupledBackward b = backward;
+  b.dots = dots;
   const Emitter::Words listed = s.out.words(Emitter::kListed, s.sample);
-  const BySlab feedback = {b.carry.first + s.kernel.states * kSlab, b.carry.stride};
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
-    const int count = listed.list(t, s.list);
-    const float* heard = s.recurrent->dots(dots, s.tile.first + (t + 1) * kSlab, s.tile.stride,
-                                           s.list, count, s.steps - 1 - t);
-    for (int k = 0; k < count; ++k) {
-      const unsigned neuron = s.list[k];
-      feedback[neuron / kSlab][neuron % kSlab] += heard[k];
-    }
+    s.recurrent->dots(dots, {s.tile.first + (t + 1) * kSlab, s.tile.stride}, s.list,
+                      listed.list(t, s.list), s.steps - 1 - t);
     if constexpr (std::is_void_v<Neuron>) {
       s.kernel.step_back(s, b, t);
     } else {

@@ -2,6 +2,7 @@
 // that hold neurons are touched.
 #pragma once
 
+#include "../runtime/packing.hpp"
 #include "neuron_lanes.hpp"
 
 namespace spikepod {
@@ -28,6 +29,12 @@ struct CoupledNeurons {
   int width(int slab) const { return slab + 1 < slabs ? kSlab : last_width; }
 };
 
+// The processor does not foresee a walk through many arrays that have left its cache.
+constexpr int kStepsAhead = 8;
+SPIKEPOD_SIMD void prefetch(const float* first, int count) {
+  for (int i = 0; i < count; i += 16) __builtin_prefetch(first + i);
+}
+
 // The tile comes with the currents and leaves with the potentials. `floor` is that of near neurons.
 template <class Neuron>
 SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float floor,
@@ -39,6 +46,7 @@ SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float 
     float *row = s.tile[slab] + t * kSlab, *own = states[slab];
     float* kept = s.history[slab] + (t + 1) * s.history_slots * s.history_lanes;
     Bits spikes = 0, near = 0;
+    prefetch(row + kStepsAhead * kSlab, kSlab);
     for (int lane = 0, width = s.width(slab); lane < width; lane += kLanes) {
       Vec state[kStates];
       for (int k = 0; k < kStates; ++k) state[k] = load(own + k * kSlab + lane);
@@ -58,43 +66,50 @@ SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float 
   }
 }
 
-// The processor does not foresee a backward walk through arrays that have left its cache.
-constexpr int kStepsAhead = 8;
-SPIKEPOD_SIMD void prefetch(const float* first, int count) {
-  for (int i = 0; i < count; i += 16) __builtin_prefetch(first + i);
-}
+// A sample's listed neurons in one slab, in the order of their steps. The backward pass moves these
+// from the end to the start.
+struct ListedEnds {
+  const float* dspikes;  // ∂L/∂s from the next layer
+  const float* slopes;   // ∂s/∂v
+};
 
-// Only listed cells of the tile and of `slopes` are read, so neither needs clearing.
 struct CoupledBackward {
-  BySlab slopes;       // ∂s/∂v
+  ListedEnds* ends;
+  const float* dots;   // R's share of ∂L/∂s for this step's listed neurons; null for a list
   BySlab carry;        // zeros at first: ∂L/∂state, then the feedback's share of ∂L/∂s
   BySlab dparameters;  // added to, unless null
   float wake;
 };
 
-// The tile comes with ∂s/∂v · ∂L/∂s from the next layer, and leaves with ∂L/∂I.
+// Fills the tile's row with ∂L/∂I.
 template <class Neuron>
 SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBackward& b,
                                        ptrdiff_t t) {
   constexpr int kStates = Neuron::kStates;
   const int history_row = s.history_slots * s.history_lanes;
+  const float* dots = b.dots;
   for (int slab = 0; slab < s.slabs; ++slab) {
     const SlabOfNeurons neurons = s.neurons[slab];
     float* dparameters = b.dparameters[slab];
     float *row = s.tile[slab] + t * kSlab, *carry = b.carry[slab];
-    const float *slopes = b.slopes[slab] + t * kSlab, *kept = s.history[slab] + t * history_row;
+    const float* kept = s.history[slab] + t * history_row;
     const int width = s.width(slab);
     if (t >= kStepsAhead) {
-      prefetch(row - kStepsAhead * kSlab, width);
-      prefetch(slopes - kStepsAhead * kSlab, width);
+      prefetch(row - kStepsAhead * kSlab, kSlab);
       prefetch(kept - kStepsAhead * history_row, history_row);
     }
     const Bits spikes = s.fired[slab][t - 1], entries = s.listed[slab][t];
+    const int count = __builtin_popcountll(entries);
+    const float *dspikes = b.ends[slab].dspikes -= count, *slopes = b.ends[slab].slopes -= count;
     for (int lane = 0; lane < width; lane += kLanes) {
       Vec dstate[kStates], feedback = {};
       for (int k = 0; k < kStates; ++k) dstate[k] = load(carry + k * kSlab + lane);
-      const Vec dspike = load(carry + kStates * kSlab + lane);
-      dstate[0] += when(mask_of(entries >> lane), load(row + lane) + load(slopes + lane) * dspike);
+      const Flags flags = entries >> lane & kAllLanes;
+      const Vec from_above = dots ? load(dspikes) + load(dots) : load(dspikes);
+      const Vec dspike = unpacked(flags, from_above) + load(carry + kStates * kSlab + lane);
+      dstate[0] += when(mask_of(flags), take(slopes, flags) * dspike);
+      dspikes += count_of(flags);
+      if (dots) dots += count_of(flags);
       Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, mask_of(spikes >> lane),
                                        kept, s.history_lanes, dparameters);
       const Mask present = mask_of(neurons.present >> lane);

@@ -1,7 +1,7 @@
 // Turns a population's words of spike bits into the lists that the next layer reads.
 #pragma once
 
-#include "../spike_lists.hpp"
+#include "listed.hpp"
 
 namespace spikepod {
 
@@ -17,17 +17,18 @@ class Emitter {
         size_(population_.size),
         slabs_(slabs_for(size_)),
         cutoff_(population_.dropout * 0x1p32),
-        capped_(population_.slots < size_ || settings.tuning.fixed_activity) {
+        capped_(population_.slots < size_ && !settings.tuning.lifts_caps) {
     const LayerSettings& next = settings.layers[index + 1];
     signal.senders = size_;
     signal.lag = next.connection.lag;
-    signal.shares = Split(next.population.size, settings).shares;
+    signal.shares = Split(settings, index + 1).shares;
     signal.expected_spikes = within_cap(settings.expected.fired);
   }
 
   Signal signal;
   SpikeCounts counts;
   bool capped() const { return capped_; }
+  bool fixed() const { return settings_.tuning.fixed_activity; }
   float firing_rate(int sample) const {
     return double(lists_[sample].fired) / wave_->steps(sample) / size_;
   }
@@ -45,11 +46,8 @@ class Emitter {
       memory.reserve(lists.index, (signal.expected_spikes * wave.longest + 1) * size_);
     });
     if (!pass.training) return;
-    memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
-      const size_t entries = listed * wave.largest_block * width_of(size_, 0);
-      memory.reserve(scratch.cells, entries);
-      memory.reserve(scratch.membranes, entries);
-      memory.reserve(scratch.kinds, entries);
+    memory.reserve_each(listed_, size_t(wave.samples) * slabs_, [&](Listed& own) {
+      own.reserve(memory, listed * wave.longest * width_of(size_, 0));
     });
   }
 
@@ -80,22 +78,29 @@ class Emitter {
     Bits* first;
     size_t stride;
     int slabs;
+    size_t usual;  // the bits in 64 words, which only sets the pace
 
     Bits* operator[](int slab) const { return first + slab * stride; }
 
-    // Writes the neurons of one step to `out`, which needs three places to spare, and counts them.
-    int list(int t, int32_t* out) const {
-      int32_t* end = out;
-      for (int slab = 0; slab < slabs; ++slab)
-        end = append_bits((*this)[slab][t], slab * kSlab, end);
-      return end - out;
+    // Writes the neurons of one step to `out`, which needs `room` for the layer, and counts them.
+    SPIKEPOD_INLINE int list(int t, int32_t* out) const {
+      return with_burst(usual, 64, [&](auto burst) __attribute__((always_inline)) {
+        int32_t* end = out;
+        for (int slab = 0; slab < slabs; ++slab) {
+          end = append_bits<burst>((*this)[slab][t], slab * kSlab, end);
+        }
+        return int(end - out);
+      });
     }
   };
-  Words words(Set set, int sample) const { return {bits(set, 0, sample), wave_->rows(), slabs_}; }
+  Words words(Set set, int sample) const {
+    return {bits(set, 0, sample), wave_->rows(), slabs_, usual_[set == kListed]};
+  }
+  size_t room() const { return size_ + std::max(kLanes, kLongestBurst); }
 
   // Deals out one step's slots: spikes first, then near neurons, lowest index first.
   void apply_cap(int sample, int t) {
-    if (settings_.tuning.fixed_activity) return fill_slots(sample, t);
+    if (fixed()) return fill_slots(sample, t, 0, slabs_);
     int free = population_.slots;
     const auto take = [&free](Bits wanted) {
       if (free == 0) return Bits{0};
@@ -112,53 +117,68 @@ class Emitter {
     }
   }
 
-  // Gathers one sample's listed entries. A thread calls it for each sample of a block in turn, and
-  // after the last they go into the signal.
-  void collect(const float* membranes, int slab, int block, int sample, Scratch& scratch) {
-    const Bits *listed = bits(kListed, slab, sample), *sent = bits(kSent, slab, sample);
-    const int steps = wave_->steps(sample);
-    const size_t count = sample == wave_->begin(block) ? 0 : scratch.collected;
-    size_t end = count;
-    for (int t = 0; t < steps; ++t) end += __builtin_popcountll(listed[t]);
-    uint32_t* cells = scratch.cells.grow(end + 3, count);
-    float* v = scratch.membranes.grow(end, count);
-    uint8_t* kinds = scratch.kinds.grow(end, count);
-    uint32_t* next = cells + count;
-    for (int t = 0; t < steps; ++t) next = append_bits(listed[t], t * kSlab, next);
-    const uint32_t first = wave_->row(block, sample) * kSlab;
-    const unsigned key = dropout_key(seed_, index_, first_place_ + sample);
-    // Two loops, so that the compiler can draw for a vector of entries at a time.
-    const unsigned cutoff = cutoff_, size = size_, lowest = slab * kSlab;
-    if (!masks_) std::fill(kinds + count, kinds + end, 0);
-    for (size_t k = masks_ ? count : end; k < end; ++k) {
-      kinds[k] = dropped_out(key, cutoff, cells[k] / kSlab, size, lowest + cells[k] % kSlab);
+  // Fixed activity: one pseudo-random spike in each of `slots` equal stretches of the layer. This
+  // fills the slabs first … end − 1.
+  void fill_slots(int sample, int t, int first, int end) {
+    for (int slab = first; slab < end; ++slab) bits(kSent, slab, sample)[t] = 0;
+    const unsigned key = spikepod::draw(key_of(sample), t);
+    const uint64_t stretch = (uint64_t(size_) << 16) / population_.slots;
+    const uint64_t lowest = uint64_t(first) * kSlab, beyond = uint64_t(end) * kSlab;
+    for (int slot = (lowest << 16) / stretch; slot < population_.slots; ++slot) {
+      const uint64_t low = slot * stretch >> 16, high = (slot + 1) * stretch >> 16;
+      const uint64_t neuron = low + ((high - low) * spikepod::draw(key, slot) >> 32);
+      if (neuron >= beyond) break;
+      if (neuron >= lowest) bits(kSent, neuron / kSlab, sample)[t] |= Bits{1} << neuron % kSlab;
     }
-    for (size_t k = count; k < end; ++k) {
-      const uint32_t cell = cells[k], spike = sent[cell / kSlab] >> cell % kSlab & 1;
-      v[k] = membranes[cell];
-      cells[k] = cell + first;
-      kinds[k] ^= kNear - spike;  // a branch would be a coin toss
+    for (int slab = first; slab < end; ++slab) {
+      bits(kFired, slab, sample)[t] = bits(kListed, slab, sample)[t] = bits(kSent, slab, sample)[t];
     }
-    scratch.collected = end;
-    if (sample + 1 == wave_->end(block)) sort(scratch, slab, block);
   }
 
-  // Builds the lists by step, and counts.
+  // Keeps one sample's listed entries, with their surrogates.
+  void collect(const float* membranes, int slab, int sample) {
+    Listed& own = listed_[size_t(slab) * wave_->samples + sample];
+    own.collect(bits(kListed, slab, sample), bits(kSent, slab, sample), membranes,
+                wave_->steps(sample));
+    if (masks_) own.drop_out(key_of(sample), cutoff_, size_, slab * kSlab);
+    const ReadoutUnits shared = settings_.readout;
+    const float threshold = population_.threshold;
+    for (float *v = own.slopes.data(), *end = v + own.count; v < end; v += kLanes) {
+      store(v, surrogate(shared.surrogate, shared.slope, load(v) - threshold));
+    }
+  }
+  const Listed& listed(int slab, int sample) const {
+    return listed_[size_t(slab) * wave_->samples + sample];
+  }
+
+  // Builds the lists by step and by sender, and counts.
   void end_wave(const Pass& pass) {
-    pass.run(wave_->samples, [&](int sample, Scratch&) { build_rows(sample); });
-    for (int sample = 0; sample < wave_->samples; ++sample) {
+    const int samples = wave_->samples, blocks = wave_->blocks;
+    const int sorts = pass.training ? slabs_ * blocks : 0, tasks = std::max(samples, sorts);
+    pass.run(tasks, [&](int task, Scratch&) {
+      for (int k = start_of(task, tasks, sorts); k < start_of(task + 1, tasks, sorts); ++k) {
+        sort(k / blocks, k % blocks);
+      }
+      for (int k = start_of(task, tasks, samples); k < start_of(task + 1, tasks, samples); ++k) {
+        build_rows(k);
+      }
+    });
+    size_t sent = 0, listed = 0;
+    for (int sample = 0; sample < samples; ++sample) {
       counts.fired += lists_[sample].fired;
       counts.dropped += lists_[sample].fired - lists_[sample].sent;
+      sent += lists_[sample].sent;
     }
-    for (int i = 0; pass.training && i < wave_->blocks * slabs_; ++i) {
-      counts.listed += signal.columns[i].size();
-    }
+    for (int k = 0; k < sorts; ++k) listed += signal.columns[k].size();
+    counts.listed += listed;
+    usual_[false] = 64 * sent / (slabs_ * wave_->rows());
+    usual_[true] = 64 * listed / (slabs_ * wave_->rows());
     for_each_carried(pass, [](Bits word, int lane, float& sent) { sent = word >> lane & 1; });
   }
 
   // Marks the wave's spikes in an array of the shape (samples, steps, size).
   void draw(const Pass& pass, bool* raster) const {
-    std::vector<int32_t> fired(size_ + 3);
+    std::vector<int32_t> fired(room());
     for (int sample = 0; sample < wave_->samples; ++sample) {
       size_t row = size_t(wave_->first_sample + sample) * pass.batch.steps + wave_->first_step;
       for (int t = 0; t < wave_->steps(sample); ++t, ++row) {
@@ -201,20 +221,38 @@ class Emitter {
     return total;
   }
 
-  // Sorts a block's collected entries by sender, and keeps their surrogates.
-  void sort(const Scratch& scratch, int slab, int block) {
+  unsigned key_of(int sample) const { return dropout_key(seed_, index_, first_place_ + sample); }
+
+  // Sorts a block's listed entries by sender.
+  void sort(int slab, int block) {
     Columns& columns = signal.at(block, slab);
-    const size_t rows = wave_->rows(block), count = scratch.collected;
+    const auto for_each_sample = [&](auto visit) {
+      for (int sample = wave_->begin(block); sample < wave_->end(block); ++sample) {
+        visit(listed(slab, sample), wave_->row(block, sample) * kSlab);
+      }
+    };
+    size_t count = 0;
+    for_each_sample([&](const Listed& own, uint32_t) { count += own.count; });
+    const size_t rows = wave_->rows(block);
     columns.clear(rows, settings_.tuning.rows_a_band(count, rows, width_of(size_, slab)));
-    for (size_t k = 0; k < count; ++k) columns.count(scratch.cells[k], scratch.kinds[k]);
-    columns.allocate(signal.shares);
-    for (size_t k = 0; k < count; ++k) {
-      columns.place(scratch.cells[k], scratch.kinds[k], scratch.membranes[k]);
+    for_each_sample([&](const Listed& own, uint32_t first) {
+      columns.count_all(own.places.data(), own.count, first);
+    });
+    columns.allocate(signal.shares, false);
+    for_each_sample([&](const Listed& own, uint32_t first) {
+      columns.place_all(own.places.data(), own.count, first);
+    });
+  }
+
+  // Takes out of one step's list the spikes that dropout hides, and counts the rest.
+  int drop_out(uint32_t* list, int count, unsigned key, unsigned step) const {
+    uint32_t* kept = list;
+    for (int k = 0; k < count; k += kLanes) {
+      const IndexVec neurons = load(list + k), drawn = draw_each(key, step * size_ + neurons);
+      const Flags present = kAllLanes >> std::max(0, k + kLanes - count);
+      append(kept, present & at_least(drawn, cutoff_), neurons);
     }
-    const ReadoutUnits& shared = settings_.readout;
-    for (float *v = columns.data(), *end = v + count; v < end; v += kLanes) {
-      store(v, surrogate(shared.surrogate, shared.slope, load(v) - population_.threshold));
-    }
+    return kept - list;
   }
 
   void build_rows(int sample) {
@@ -222,41 +260,21 @@ class Emitter {
     lists.fired = count_bits(kFired, sample);
     lists.sent = capped_ ? count_bits(kSent, sample) : lists.fired;
     int64_t* start = lists.start.data();
-    int32_t* index = lists.index.resize(lists.sent + size_ + 3);
-    const unsigned key = dropout_key(seed_, index_, first_place_ + sample);
-    const int steps = wave_->steps(sample);
-    const Words sent = words(kSent, sample);
-    const bool masks = masks_;
-    const unsigned cutoff = cutoff_, size = size_;
+    int32_t* index = lists.index.resize(lists.sent + room());
+    const unsigned key = key_of(sample);
+    const int steps = wave_->steps(sample), lag = signal.lag;
+    Words sent = words(kSent, sample);
+    sent.usual = 64 * lists.sent / (size_t(slabs_) * (steps + 1));
     start[0] = 0;
     for (int t = 0; t < steps; ++t) {
       int32_t* list = index + start[t];
-      const int step = t - signal.lag, count = sent.list(step, list);
-      int kept = masks ? 0 : count;
-      for (int k = 0; masks && k < count; ++k) {
-        list[kept] = list[k];
-        kept += !dropped_out(key, cutoff, step, size, list[k]);
-      }
-      start[t + 1] = start[t] + kept;
+      int count = sent.list(t - lag, list);
+      if (masks_) count = drop_out(reinterpret_cast<uint32_t*>(list), count, key, t - lag);
+      start[t + 1] = start[t] + count;
     }
     signal.rows[sample] = {start, index, nullptr};
     for (int slab = 0; slab < slabs_; ++slab) {
       last_sent_[size_t(sample) * slabs_ + slab] = bits(kSent, slab, sample)[steps - 1];
-    }
-  }
-
-  // Fixed activity: one pseudo-random spike in each of `slots` equal stretches of the layer.
-  void fill_slots(int sample, int t) {
-    for (int slab = 0; slab < slabs_; ++slab) bits(kSent, slab, sample)[t] = 0;
-    const unsigned key = spikepod::draw(dropout_key(seed_, index_, sample), t);
-    const uint64_t stretch = (uint64_t(size_) << 16) / population_.slots;
-    for (int slot = 0; slot < population_.slots; ++slot) {
-      const uint64_t low = slot * stretch >> 16, high = (slot + 1) * stretch >> 16;
-      const int neuron = low + ((high - low) * spikepod::draw(key, slot) >> 32);
-      bits(kSent, neuron / kSlab, sample)[t] |= Bits{1} << neuron % kSlab;
-    }
-    for (int slab = 0; slab < slabs_; ++slab) {
-      bits(kFired, slab, sample)[t] = bits(kListed, slab, sample)[t] = bits(kSent, slab, sample)[t];
     }
   }
 
@@ -272,6 +290,8 @@ class Emitter {
   HugeBuffer<Bits> bits_[3];
   Buffer<Bits> last_sent_;
   std::vector<Lists> lists_;
+  std::vector<Listed> listed_;  // [slab][sample]
+  size_t usual_[2] = {};        // of the last wave: see `Words`
 };
 
 }  // namespace spikepod

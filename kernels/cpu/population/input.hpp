@@ -9,8 +9,7 @@ namespace spikepod {
 class Input : public Source {
  public:
   explicit Input(const Settings& settings)
-      : tuning_(settings.tuning),
-        shares_(Split(settings.layers.front().population.size, settings).shares) {
+      : tuning_(settings.tuning), shares_(Split(settings, 0).shares) {
     signal.senders = settings.inputs();
     signal.expected_spikes = settings.expected.input;
   }
@@ -29,7 +28,9 @@ class Input : public Source {
       const size_t row = size_t(wave.first_sample + sample) * batch.steps + wave.first_step;
       signal.rows[sample] = {batch.offsets + row, batch.channels, batch.values};
     }
-    if (pass.training) pass.run(wave.blocks, [&](int block, Scratch&) { sort(wave, block); });
+    if (!pass.training) return;
+    // Only the backward pass reads the columns.
+    pass.pool.add_chores(wave.blocks, [this, &wave](int block, int) { sort(wave, block); });
   }
 
   void write_gradient(const Pass& pass, float* dinput) override {

@@ -21,16 +21,18 @@ class Population {
     return wave_tile(pass.wave, slab, sample);
   }
   // Those currents are there. Neurons that do not hear each other can step through them at once.
-  virtual void advance(const Pass&, int /*slab*/, int /*block*/, int /*sample*/, Scratch&) {}
+  virtual void advance(const Pass&, int /*slab*/, int /*sample*/, Scratch&) {}
   // Every current of the wave has come.
   virtual void end_forward(const Pass& pass) = 0;
 
   // The next layer's backward pass is done.
   virtual void begin_backward(const Pass& pass) = 0;
   // A block's tile of ∂L/∂I. Adds the block's part to one copy of the tensors' gradients.
-  virtual const float* dcurrents(const Pass& pass, int slab, int block, int copy, Scratch&) {
-    const float* tile = wave_tile(pass.wave, slab, pass.wave.begin(block));
-    if (bias.param.trained) add_rows(bias.gradient(slab, copy), tile, pass.wave.rows(block));
+  virtual const float* dcurrents(const Pass& pass, Tile at, Scratch& scratch) {
+    const float* tile = wave_tile(pass.wave, at.slab, pass.wave.begin(at.block));
+    const size_t rows = pass.wave.rows(at.block);
+    if (bias.param.trained && at.range == 0) add_rows(bias.gradient(at.slab, at.copy), tile, rows);
+    scratch.work.read += rows * split.width(at.slab) * sizeof(float);
     return tile;
   }
   // Every task of the backward pass is done.
@@ -46,7 +48,7 @@ class Population {
 
  protected:
   Population(const Settings& settings, int index)
-      : split(settings.layers[index].population.size, settings),
+      : split(settings, index),
         bias(settings.layers[index].population.bias.value_or(ParamSettings{"", false}), split, 1),
         settings_(settings),
         index_(index) {}

@@ -60,7 +60,7 @@ inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySl
       }
       s.kernel.step(some, from_slab(states, first), floor, t);
     }
-    if (s.out.capped()) s.out.apply_cap(s.sample, t);
+    if (s.out.capped() || s.out.fixed()) s.out.apply_cap(s.sample, t);
   }
 }
 
@@ -76,9 +76,9 @@ inline void sparse_backward(const CoupledSample& s, const SynapseList& list,
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
     for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
       const CoupledNeurons some = slabs_from(s, first);
-      const CoupledBackward own = {from_slab(b.slopes, first), from_slab(b.carry, first),
+      const CoupledBackward own = {b.ends + first, nullptr, from_slab(b.carry, first),
                                    from_slab(b.dparameters, first), b.wake};
-      prefetch_next(s, s.tile, first, t), prefetch_next(s, b.slopes, first, t);
+      prefetch_next(s, s.tile, first, t);
       s.kernel.step_back(some, own, t);
       for (int slab = first; slab < first + some.slabs; ++slab) {
         copy_slab(row + slab * kSlab, s.tile[slab] + t * kSlab);

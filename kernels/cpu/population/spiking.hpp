@@ -2,7 +2,7 @@
 //
 // As a rule its slabs are independent: a task takes one slab through whole samples, and that slab's
 // weights stay in the L2 cache. A recurrent matrix or a cap couples the slabs at every step. Then
-// the connection still goes slab by slab, and a task takes all slabs of a block through time.
+// the connection still goes slab by slab, and a task takes all slabs of a sample through time.
 #pragma once
 
 #include <deque>
@@ -42,7 +42,7 @@ class Spiking : public Population {
 
   void reserve(Memory& memory, const Pass& pass) override {
     const Wave& wave = pass.wave;
-    const size_t slabs = split.slabs, together = full() ? slabs : 1;
+    const size_t slabs = split.slabs;
     out.reserve(memory, pass);
     if (delays()) delays()->reserve(memory, pass, out.signal);
     if (list_) list_->reserve(memory, pass, settings_.tuning);
@@ -50,18 +50,21 @@ class Spiking : public Population {
     if (coupled()) reserve_wave_tiles(memory, wave);
     memory.reserve(values_, slabs * kernel_.values * kSlab);
     memory.reserve(history_, slabs * wave.rows() * history_row(pass));
-    if (learns(pass)) memory.reserve(ddynamics_, wave.blocks * slabs * dynamics_.size() * kSlab);
+    if (learns(pass)) memory.reserve(ddynamics_, ddynamics_size(wave));
     memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
-      memory.reserve(scratch.list, split.neurons + 3);
+      memory.reserve(scratch.list, out.room());
       if (delays()) memory.reserve(scratch.ring, ArrivalRing::room(split.neurons, *delays()));
       if (!coupled()) memory.reserve(scratch.tile, size_t(wave.longest) * kSlab);
       if (!pass.training) return;
-      if (!full()) memory.reserve(scratch.tile, wave.largest_block * kSlab);
-      if (feeds_back()) memory.reserve(scratch.slopes, together * wave.largest_block * kSlab);
-      memory.reserve(scratch.carry, together * carry_size());
-      memory.reserve(scratch.product, wave.largest_block);
-      if (full() && !list_)
-        memory.reserve(scratch.product, Recurrent::room_for_dots(split.neurons));
+      memory.reserve(scratch.carry, (full() ? slabs : 1) * carry_size());
+      if (full()) {
+        memory.reserve(scratch.product, out.room());
+        memory.reserve(scratch.ends, slabs);
+        memory.reserve(scratch.dspikes, out.signal.expected_listed * wave.longest * split.neurons);
+      } else {
+        memory.reserve(scratch.tile, wave.largest_block * kSlab);
+        if (feeds_back()) memory.reserve(scratch.slopes, size_t(wave.longest) * kSlab);
+      }
     });
   }
 
@@ -89,11 +92,14 @@ class Spiking : public Population {
   }
 
   float* currents(const Pass& pass, int slab, int sample, Scratch& scratch) override {
-    return coupled() ? wave_tile(pass.wave, slab, sample) : scratch.tile.data();
+    if (coupled()) return wave_tile(pass.wave, slab, sample);
+    prefetch_lists(pass, slab, sample);
+    return scratch.tile.data();
   }
 
-  void advance(const Pass& pass, int slab, int block, int sample, Scratch& scratch) override {
+  void advance(const Pass& pass, int slab, int sample, Scratch& scratch) override {
     if (coupled()) return;
+    scratch.work.read += size_t(pass.wave.steps(sample)) * kSlab * sizeof(float);
     begin_sample(pass, slab, sample);
     float* before = history(pass, slab, sample);
     kernel_.sweep(
@@ -102,15 +108,16 @@ class Spiking : public Population {
          history_slots(pass), out.bits(Emitter::kFired, slab, sample),
          out.bits(Emitter::kListed, slab, sample), pass.grad_threshold * population_.threshold,
          pass.wave.steps(sample)});
-    if (population_.written) check_finite(pass, scratch.tile.data(), slab, sample);
-    if (pass.training) out.collect(scratch.tile.data(), slab, block, sample, scratch);
-    if (!pass.membranes.empty()) copy_membranes(pass, scratch.tile.data(), slab, sample);
+    for (int t = 0; out.fixed() && t < pass.wave.steps(sample); ++t) {
+      out.fill_slots(sample, t, slab, slab + 1);
+    }
+    end_sample(pass, scratch.tile.data(), slab, sample);
   }
 
   void end_forward(const Pass& pass) override {
     if (coupled()) {
-      pass.run(pass.wave.blocks,
-               [&](int block, Scratch& scratch) { forward_block(pass, block, scratch); });
+      pass.run(pass.wave.samples,
+               [&](int sample, Scratch& scratch) { forward_sample(pass, sample, scratch); });
     }
     out.end_wave(pass);
     for_each_carried(pass, [](float own, float& carried) { carried = own; });
@@ -118,24 +125,30 @@ class Spiking : public Population {
 
   void begin_backward(const Pass& pass) override {
     const Wave& wave = pass.wave;
-    if (learns(pass))
-      ddynamics_.clear(size_t(wave.blocks) * split.slabs * dynamics_.size() * kSlab);
+    if (learns(pass)) ddynamics_.clear(ddynamics_size(wave));
     if (!full()) return;
+    if (out.signal.shares > 1) {
+      pass.run(wave.blocks * split.slabs, [&](int task, Scratch& scratch) {
+        sum_shares(task % split.slabs, task / split.slabs, scratch);
+      });
+    }
     if (list_) {
       return list_->backward(pass, [&](int block, float* dweights, Scratch& scratch) {
-        backward_block(pass, block, scratch, dweights);
+        for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+          backward_sample(pass, sample, scratch, dweights);
+        }
       });
     }
     if (delays()) delays()->begin_backward(pass, out.signal);
-    pass.run(wave.blocks,
-             [&](int block, Scratch& scratch) { backward_block(pass, block, scratch); });
+    pass.run(wave.samples,
+             [&](int sample, Scratch& scratch) { backward_sample(pass, sample, scratch); });
   }
 
-  const float* dcurrents(const Pass& pass, int slab, int block, int copy,
-                         Scratch& scratch) override {
+  const float* dcurrents(const Pass& pass, Tile at, Scratch& scratch) override {
     const Wave& wave = pass.wave;
-    const float* tile = full() ? Population::dcurrents(pass, slab, block, copy, scratch)
-                               : backward_slab(pass, slab, block, copy, scratch);
+    const int slab = at.slab, block = at.block, copy = at.copy;
+    const float* tile =
+        full() ? Population::dcurrents(pass, at, scratch) : backward_slab(pass, at, scratch);
     if (recurrent_) recurrent_->add_gradient(tile, pass, out.signal, slab, block, copy, scratch);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       if (!recurrent_ || delays() || pass.carried.empty()) break;
@@ -143,9 +156,12 @@ class Spiking : public Population {
       recurrent_->add_carried_gradient(tile + wave.row(block, sample) * kSlab, slab, copy,
                                        scratch.list.data(), count);
     }
-    for (size_t k = 0; learns(pass) && k < dynamics_.size(); ++k) {
-      const float* own = ddynamics(slab, block) + k * kSlab;
-      for (int i = 0; i < split.width(slab); ++i) dynamics_[k].gradient(slab, copy)[i] += own[i];
+    for (int sample = wave.begin(block); learns(pass) && sample < wave.end(block); ++sample) {
+      for (size_t k = 0; k < dynamics_.size(); ++k) {
+        const float* own = ddynamics(slab, sample) + k * kSlab;
+        float* total = dynamics_[k].gradient(slab, copy);
+        for (int i = 0; i < split.width(slab); ++i) total[i] += own[i];
+      }
     }
     return tile;
   }
@@ -170,8 +186,11 @@ class Spiking : public Population {
   float* state(int slab, int sample) const {
     return &states_[(size_t(sample) * split.slabs + slab) * state_size()];
   }
-  float* ddynamics(int slab, int block) const {
-    return &ddynamics_[(size_t(block) * split.slabs + slab) * dynamics_.size() * kSlab];
+  size_t ddynamics_size(const Wave& wave) const {
+    return size_t(wave.samples) * split.slabs * dynamics_.size() * kSlab;
+  }
+  float* ddynamics(int slab, int sample) const {
+    return &ddynamics_[(size_t(sample) * split.slabs + slab) * dynamics_.size() * kSlab];
   }
   // A narrow recurrent layer's history has no padding, so that more of it stays in the cache.
   int history_lanes() const { return full() ? ceil_div(split.width(0), kLanes) * kLanes : kSlab; }
@@ -224,8 +243,22 @@ class Spiking : public Population {
     }
   }
 
-  void copy_membranes(const Pass& pass, const float* tile, int slab, int sample) const {
-    for (int t = 0; t < pass.wave.steps(sample); ++t, tile += kSlab) {
+  // Its words and entries lie apart from every other's, and the backward pass reads them in
+  // reverse.
+  void prefetch_lists(const Pass& pass, int slab, int sample) const {
+    for (Emitter::Set set : {Emitter::kFired, Emitter::kListed}) {
+      prefetch_bytes(out.bits(set, slab, sample) - 1, (pass.wave.steps(sample) + 8) * sizeof(Bits));
+    }
+    if (!pass.training) return;
+    __builtin_prefetch(&out.listed(slab, sample) + 1);
+    out.listed(slab, sample).prefetch();
+  }
+
+  // The sample's potentials are in the tile.
+  void end_sample(const Pass& pass, const float* tile, int slab, int sample) {
+    if (population_.written) check_finite(pass, tile, slab, sample);
+    if (pass.training) out.collect(tile, slab, sample);
+    for (int t = 0; !pass.membranes.empty() && t < pass.wave.steps(sample); ++t, tile += kSlab) {
       float* row = pass.membranes_at(index_, split.neurons, sample, t);
       std::copy_n(tile, split.width(slab), row + slab * kSlab);
     }
@@ -253,37 +286,27 @@ class Spiking : public Population {
             scratch.list.data()};
   }
 
-  void forward_block(const Pass& pass, int block, Scratch& scratch) {
-    const Wave& wave = pass.wave;
-    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-      for (int slab = 0; slab < split.slabs; ++slab) begin_sample(pass, slab, sample);
-      CoupledSample own = coupled_sample(pass, sample, scratch);
-      std::optional<ArrivalRing> ring;
-      if (delays()) {
-        delays()->line.begin(pass, sample);
-        own.ring = &ring.emplace(scratch.ring.data(), split.neurons, *delays(), sample);
-      }
-      const BySlab states = {state(0, sample), state_size()};
-      const float floor = pass.grad_threshold * population_.threshold;
-      list_ ? sparse_forward(own, *list_, states, floor, scratch.row.clear(list_->row_size()))
-            : coupled_kernel_.forward(own, states, floor);
-      for (int slab = 0; population_.written && slab < split.slabs; ++slab) {
-        check_finite(pass, wave_tile(wave, slab, sample), slab, sample);
-      }
-      for (int slab = 0; !pass.membranes.empty() && slab < split.slabs; ++slab) {
-        copy_membranes(pass, wave_tile(wave, slab, sample), slab, sample);
-      }
-      if (!delays()) continue;
-      delays()->line.end(pass, sample, 1, [&](int t, auto visit) {
-        const int count = out.words(Emitter::kSent, sample).list(t - 1, own.list);
-        for (int k = 0; k < count; ++k) visit(own.list[k], 1);
-      });
+  void forward_sample(const Pass& pass, int sample, Scratch& scratch) {
+    for (int slab = 0; slab < split.slabs; ++slab) {
+      prefetch_lists(pass, slab, sample);
+      begin_sample(pass, slab, sample);
     }
-    for (int slab = 0; pass.training && slab < split.slabs; ++slab) {
-      for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-        out.collect(wave_tile(wave, slab, sample), slab, block, sample, scratch);
-      }
+    CoupledSample own = coupled_sample(pass, sample, scratch);
+    std::optional<ArrivalRing> ring;
+    if (delays()) {
+      delays()->line.begin(pass, sample);
+      own.ring = &ring.emplace(scratch.ring.data(), split.neurons, *delays(), sample);
     }
+    const BySlab states = {state(0, sample), state_size()};
+    const float floor = pass.grad_threshold * population_.threshold;
+    list_ ? sparse_forward(own, *list_, states, floor, scratch.row.clear(list_->row_size()))
+          : coupled_kernel_.forward(own, states, floor);
+    for (int slab = 0; slab < split.slabs; ++slab) end_sample(pass, own.tile[slab], slab, sample);
+    if (!delays()) return;
+    delays()->line.end(pass, sample, 1, [&](int t, auto visit) {
+      const int count = out.words(Emitter::kSent, sample).list(t - 1, own.list);
+      for (int k = 0; k < count; ++k) visit(own.list[k], 1);
+    });
   }
 
   RatePull pull_on(const Pass& pass, int sample) const {
@@ -292,73 +315,76 @@ class Spiking : public Population {
     return rate_pull(weight, out.firing_rate(sample), settings_.target_rate, population_.threshold);
   }
 
-  // Puts what the next layer found for the listed entries in their cells of a tile, and their
-  // slopes likewise.
-  void scatter(const Pass& pass, float* tile, float* slopes, int slab, int block,
-               Scratch& scratch) {
-    const Wave& wave = pass.wave;
-    float* pulls = scratch.product.data();
-    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-      std::fill_n(pulls + wave.row(block, sample), wave.steps(sample),
-                  pull_on(pass, sample).dspike);
-    }
+  void sum_shares(int slab, int block, Scratch& scratch) {
     const Columns& columns = out.signal.at(block, slab);
-    float* dspike = columns.total_dspike(out.signal.shares);
-    const float scale = out.signal.scale, *slope = columns.data();
-    const uint32_t* cells = columns.cells();
-    for (size_t k = 0, count = columns.size(); k < count; ++k) {
-      tile[cells[k]] = slope[k] * (scale * dspike[k] + pulls[cells[k] / kSlab]);
-      if (slopes) slopes[cells[k]] = slope[k];
-    }
+    columns.total_dspike(out.signal.shares);
+    scratch.work.merged += (out.signal.shares - 1) * columns.size() * sizeof(float);
   }
 
-  const float* backward_slab(const Pass& pass, int slab, int block, int copy, Scratch& scratch) {
+  // A sample at a time, so that its rows stay in the L1 cache from the first write to the last.
+  const float* backward_slab(const Pass& pass, Tile at, Scratch& scratch) {
+    const int slab = at.slab, block = at.block, copy = at.copy;
     const Wave& wave = pass.wave;
     float *tile = scratch.tile.data(), *slopes = feeds_back() ? scratch.slopes.data() : nullptr;
     float unused[kSlab] = {};
-    for (Emitter::Set set : {Emitter::kFired, Emitter::kListed}) {  // the sweeps read them backward
-      const Bits* words = out.bits(set, slab, wave.begin(block));
-      for (size_t row = 0; row < wave.rows(block); row += 8) __builtin_prefetch(words + row);
-    }
-    scatter(pass, tile, slopes, slab, block, scratch);
+    const Columns& columns = out.signal.at(block, slab);
+    const float scale = out.signal.scale, *dspike = columns.dspike(0);
+    const uint32_t* cells = columns.cells();
+    prefetch_lists(pass, slab, wave.begin(block));
+    prefetch_bytes(cells, columns.size() * sizeof *cells);
+    sum_shares(slab, block, scratch);
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       const size_t first = wave.row(block, sample) * kSlab;
-      BackwardSweep sweep = {scratch.carry.clear(carry_size()), tile + first};
-      sweep.slopes = slopes ? slopes + first : nullptr;
-      sweep.wake = pull_on(pass, sample).dcurrent;
+      const RatePull pull = pull_on(pass, sample);
+      const Listed& listed = out.listed(slab, sample);
+      if (sample + 1 < wave.end(block)) prefetch_lists(pass, slab, sample + 1);
+      const uint32_t* places = listed.places.data();
+      const float* slope = listed.slopes.data();
+      for (size_t k = 0, count = listed.count; k < count; ++k) {
+        const uint32_t place = places[k], cell = cells[place];
+        tile[cell] = slope[k] * (scale * dspike[place] + pull.dspike);
+        if (slopes) slopes[cell - first] = slope[k];
+      }
+      BackwardSweep sweep = {scratch.carry.clear(carry_size()), tile + first, slopes};
+      sweep.wake = pull.dcurrent;
       sweep.steps = wave.steps(sample);
       sweep.history = history(pass, slab, sample);
       sweep.fired = out.bits(Emitter::kFired, slab, sample) - 1;
       sweep.listed = out.bits(Emitter::kListed, slab, sample);
       sweep.dbias = bias.param.trained ? bias.gradient(slab, copy) : unused;
-      sweep.dparameters = learns(pass) ? ddynamics(slab, block) : nullptr;
+      sweep.dparameters = learns(pass) ? ddynamics(slab, sample) : nullptr;
       kernel_.sweep_back(neurons_[slab], sweep);
       std::fill_n(sweep.tile + size_t(sweep.steps) * kSlab, kSlab, 0);
     }
+    scratch.work.read += wave.rows(block) * kSlab * sizeof(float);
     return tile;
   }
 
   // `dweights` is for a list of synapses.
-  void backward_block(const Pass& pass, int block, Scratch& scratch, float* dweights = nullptr) {
-    const Wave& wave = pass.wave;
-    const size_t cells = wave.rows(block) * kSlab;
-    float* slopes = scratch.slopes.data();
-    for (int slab = 0; slab < split.slabs; ++slab) {
-      float* tile = wave_tile(wave, slab, wave.begin(block));
-      scatter(pass, tile, slopes + slab * cells, slab, block, scratch);
-    }
-    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
-      const CoupledSample own = coupled_sample(pass, sample, scratch);
-      for (int slab = 0; slab < split.slabs; ++slab) {
-        std::fill_n(own.tile[slab] + size_t(own.steps) * kSlab, kSlab, 0);
+  void backward_sample(const Pass& pass, int sample, Scratch& scratch, float* dweights = nullptr) {
+    const CoupledSample own = coupled_sample(pass, sample, scratch);
+    const RatePull pull = pull_on(pass, sample);
+    size_t entries = 0;
+    for (int slab = 0; slab < split.slabs; ++slab) entries += out.listed(slab, sample).count;
+    float* next = scratch.dspikes.resize(entries + kLanes);
+    for (int slab = 0, block = pass.wave.block_of(sample); slab < split.slabs; ++slab) {
+      const Listed& listed = out.listed(slab, sample);
+      prefetch_lists(pass, slab, sample);
+      prefetch_bytes(listed.slopes.data(), listed.count * sizeof(float));
+      const float scale = out.signal.scale, *dspike = out.signal.at(block, slab).dspike(0);
+      for (size_t k = 0; k < listed.count; ++k) {
+        *next++ = scale * dspike[listed.places[k]] + pull.dspike;
       }
-      CoupledBackward backward = {{slopes + wave.row(block, sample) * kSlab, cells},
-                                  {scratch.carry.clear(split.slabs * carry_size()), carry_size()}};
-      if (learns(pass)) backward.dparameters = {ddynamics(0, block), dynamics_.size() * kSlab};
-      backward.wake = pull_on(pass, sample).dcurrent;
-      list_ ? sparse_backward(own, *list_, backward, scratch.row.clear(list_->row_size()), dweights)
-            : coupled_kernel_.backward(own, backward, scratch.product.data());
+      scratch.ends[slab] = {next, listed.slopes.data() + listed.count};
+      std::fill_n(own.tile[slab] + size_t(own.steps) * kSlab, kSlab, 0);
     }
+    CoupledBackward backward = {scratch.ends.data(),
+                                nullptr,
+                                {scratch.carry.clear(split.slabs * carry_size()), carry_size()}};
+    if (learns(pass)) backward.dparameters = {ddynamics(0, sample), dynamics_.size() * kSlab};
+    backward.wake = pull.dcurrent;
+    list_ ? sparse_backward(own, *list_, backward, scratch.row.clear(list_->row_size()), dweights)
+          : coupled_kernel_.backward(own, backward, scratch.product.data());
   }
 
   const PopulationSettings& population_;

@@ -35,28 +35,32 @@ void sweep_forward(const SlabOfNeurons& slab, const ForwardSweep& sweep) {
   const ForwardSweep s = sweep;
   const Vec threshold = splat(neurons.threshold), floor = splat(s.floor);
   Vec state[kVectors][kStates];
+  Mask firing[kVectors];
   SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
     for (int k = 0; k < kStates; ++k) state[q][k] = load(s.state + k * kSlab + q * kLanes);
+    firing[q] = above(state[q][0], threshold);
   }
+  Bits* __restrict fired = s.fired, * __restrict near = s.near;
   for (size_t t = 0; t < size_t(s.steps); ++t) {
-    Bits fired = 0, near = 0;
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
       const int lane = q * kLanes;
       const Values<Neuron> own(neurons.values + lane, kSlab);
-      const Mask spiked = above(state[q][0], threshold);
+      const Mask spiked = kMaskRegisters ? firing[q] : above(state[q][0], threshold);
       Vec current = load(s.tile + t * kSlab + lane);
       if (!kPlain && neurons.self) current += when(spiked, load(neurons.self + lane));
       Neuron::forward(state[q], own.p, threshold, spiked, current);
       store(s.tile + t * kSlab + lane, state[q][0]);
-      fired |= bits_of(above(state[q][0], threshold)) << lane;
-      near |= bits_of(above(state[q][0], floor)) << lane;
+      store_mask(fired + t, lane, firing[q] = above(state[q][0], threshold));
+      store_mask(near + t, lane, above(state[q][0], floor));
       if (!kPlain && s.history) {
         keep<Neuron>(s.history + t * s.history_slots * kSlab + lane, s.history_slots, kSlab,
                      state[q], current);
       }
     }
-    s.fired[t] = fired & neurons.present;
-    s.near[t] = near & neurons.present;
+  }
+  for (int t = 0; ~neurons.present && t < s.steps; ++t) {
+    fired[t] &= neurons.present;
+    near[t] &= neurons.present;
   }
   SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
     for (int k = 0; k < kStates; ++k) store(s.state + k * kSlab + q * kLanes, state[q][k]);

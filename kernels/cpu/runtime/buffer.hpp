@@ -92,12 +92,18 @@ class Memory {
     buffer.capacity_ = size;
   }
 
+  // Says whether there is fresh memory to fill.
+  template <class T, Pages kPages>
+  bool reserve_new(Buffer<T, kPages>& buffer, size_t size) {
+    const size_t before = buffer.capacity_;
+    reserve(buffer, size);
+    return !counts_ && buffer.capacity_ != before;
+  }
+
   // For a buffer that holds zeros whenever it is new.
   template <class T, Pages kPages>
   void reserve_zeros(Buffer<T, kPages>& buffer, size_t size) {
-    const size_t before = buffer.capacity_;
-    reserve(buffer, size);
-    if (!counts_ && buffer.capacity_ != before) buffer.clear(buffer.capacity_);
+    if (reserve_new(buffer, size)) buffer.clear(buffer.capacity_);
   }
 
   // Makes `count` items, and calls reserve_one(item) on each. A plan lets one stand for them all.

@@ -26,6 +26,15 @@ SPIKEPOD_SIMD IndexVec load(const uint32_t* from) {
 }
 SPIKEPOD_SIMD void store(uint32_t* to, IndexVec x) { *reinterpret_cast<LooseIndices*>(to) = x; }
 
+// The lanes that are `least` or more.
+SPIKEPOD_SIMD Flags at_least(IndexVec x, uint32_t least) {
+#if defined(__AVX512F__)
+  return _mm512_cmpge_epu32_mask((__m512i)x, _mm512_set1_epi32(least));
+#else
+  return bits_of((Mask)(x >= least));
+#endif
+}
+
 // `packed` moves the flagged lanes to the front, and leaves anything behind them. `unpacked` moves
 // them back, and leaves zeros between them.
 #if defined(__AVX512F__)

@@ -1,11 +1,18 @@
 // One wave's way through the network, and what its tasks work with.
 #pragma once
 
+#include "../population/coupled_steps.hpp"
+#include "bfloat.hpp"
 #include "buffer.hpp"
 #include "pool.hpp"
 #include "wave.hpp"
 
 namespace spikepod {
+
+// Bytes of rows that dense layers have read, and of gradients' copies and shares that were merged.
+struct Work {
+  size_t read = 0, merged = 0;
+};
 
 // One thread's working memory.
 struct alignas(64) Scratch {
@@ -21,11 +28,11 @@ struct alignas(64) Scratch {
   Buffer<size_t> bucket_ends;
   Buffer<int32_t> waiting;
   Buffer<float> waiting_values;
-  // The listed entries of the tile under way.
-  Buffer<uint32_t> cells;
-  Buffer<float> membranes;
-  Buffer<uint8_t> kinds;
-  size_t collected = 0;
+  HugeBuffer<Bfloat> rounded;      // a tile
+  Buffer<float> dspikes;           // of one sample's listed neurons
+  Buffer<ListedEnds> ends;         // for each slab
+  const float* fetched = nullptr;  // the slab of weights that the thread last took forward
+  Work work;
 };
 
 // One population's state between passes, for the whole batch: see `State` in the engine's base.py.
@@ -55,7 +62,7 @@ struct Pass {
   float grad_threshold = 1;
   unsigned seed = 0;
   Share share;
-  // If set, a slab of W may be updated as soon as its gradient is whole, while both are in cache.
+  // If set, this wave completes the gradient, and this update comes next.
   const Update* update = nullptr;
 
   // Where a step of the wave goes in a layer's array of the shape (samples, steps, size).

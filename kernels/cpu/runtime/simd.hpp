@@ -33,6 +33,7 @@ constexpr int kLanes = 4;
 // Neurons lie in slabs of 64: one slab's spikes are a word, and its weights fit the L2 cache.
 constexpr int kSlab = 64;
 constexpr int kVectors = kSlab / kLanes;
+constexpr bool kMaskRegisters = kLanes == 16;  // or else a mask takes up a vector's
 using Bits = uint64_t;
 
 typedef float Vec __attribute__((vector_size(4 * kLanes)));
@@ -139,6 +140,15 @@ SPIKEPOD_SIMD Mask load_mask(const Bits* word, int lane) {
 #endif
 }
 
+// Sets a word's flags from `lane` on. A word's vectors come in order.
+SPIKEPOD_SIMD void store_mask(Bits* word, int lane, Mask mask) {
+#if defined(__AVX512F__)
+  asm("kmovw %1, %0" : "=m"(reinterpret_cast<char (*)[2]>(word)[lane / kLanes]) : "k"(mask));
+#else
+  *word = (lane ? *word : 0) | bits_of(mask) << lane;
+#endif
+}
+
 // In each four lanes: a₀ + a₁, a₂ + a₃, b₀ + b₁ and b₂ + b₃.
 SPIKEPOD_SIMD Vec add_pairs(Vec a, Vec b) {
 #if defined(__AVX512F__)
@@ -150,18 +160,26 @@ SPIKEPOD_SIMD Vec add_pairs(Vec a, Vec b) {
 #endif
 }
 
-// to[i] += the sum of the i-th of four vectors.
-SPIKEPOD_SIMD void add_four_sums(float* to, const float* vectors) {
-  typedef float Quad __attribute__((vector_size(16), aligned(4)));
-  const auto pair = [=](int i) {
-    return add_pairs(load(vectors + i * kLanes), load(vectors + (i + 1) * kLanes));
-  };
-  const Vec x = add_pairs(pair(0), pair(2));
-  Quad total = *reinterpret_cast<Quad*>(to);
-  SPIKEPOD_UNROLL for (int k = 0; k < kLanes; k += 4) {
-    total += Quad{x[k], x[k + 1], x[k + 2], x[k + 3]};
-  }
-  *reinterpret_cast<Quad*>(to) = total;
+typedef float Quad __attribute__((vector_size(16), aligned(4)));
+
+// The sum of each of four vectors.
+SPIKEPOD_SIMD Quad four_sums(const Vec* four) {
+  const Vec x = add_pairs(add_pairs(four[0], four[1]), add_pairs(four[2], four[3]));
+#if defined(__AVX512F__)
+  const __m256 half = _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
+  return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+#elif defined(__AVX2__)
+  return _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+#else
+  return x;
+#endif
+}
+
+// Zeros all but the first `count` lanes, of 0 to 4.
+SPIKEPOD_SIMD Quad first_lanes(Quad x, size_t count) {
+  typedef int32_t Keep __attribute__((vector_size(16), aligned(4)));
+  static const int32_t kWindow[] = {-1, -1, -1, -1, 0, 0, 0, 0};
+  return (Quad)((Keep)x & *reinterpret_cast<const Keep*>(kWindow + 4 - count));
 }
 
 // exp(−x) for x ≥ 0, to about one part in 10⁷: 2ⁿ times a Taylor series in the remainder.
@@ -236,6 +254,23 @@ class FlushDenormals {
   FlushDenormals() {}
 #endif
 };
+
+// Asks for some memory to be brought into the L2 cache.
+SPIKEPOD_SIMD void prefetch_bytes(const void* first, size_t count) {
+  for (size_t i = 0; i < count; i += 64) {
+    __builtin_prefetch(static_cast<const char*>(first) + i, 0, 2);
+    asm volatile("");  // or GCC drops a loop that only prefetches
+  }
+}
+
+// Anything, for a word of zeros.
+SPIKEPOD_SIMD unsigned lowest_bit(Bits bits) {
+#if defined(__BMI__)
+  return _tzcnt_u64(bits);
+#else
+  return __builtin_ctzll(bits | Bits{1} << 63);
+#endif
+}
 
 // Tells the core that this is a wait loop.
 SPIKEPOD_SIMD void relax() {

@@ -1,127 +1,199 @@
 // A tensor in the kernels' layout, with its gradient and the optimiser's state.
 #pragma once
 
-#include <limits>
 #include <numeric>
 
 #include "split.hpp"
+#include "working_copy.hpp"
 
 namespace spikepod {
 
 // [slab][sender][64]: a sender's weights to one slab of neurons are one row. A vector has one
-// sender. Lanes past the last neuron hold zeros, and so does the gradient after an update.
+// sender. Lanes past the last neuron hold zeros.
 class Tensor {
  public:
   enum Field { kValue, kGradient, kMean, kSquare, kFields };
+  // How far the backward pass takes the update, while each slab's gradient is in the cache.
+  enum Stage { kGathered, kMeasured, kApplied };
 
   Tensor(const ParamSettings& param, const Split& split, int senders)
       : param(param),
         neurons(split.neurons),
         senders(senders),
         slabs(split.slabs),
+        cuts(std::min(senders, split.tasks_a_slab())),
         copies_(split.copies),
-        squares_(slabs) {}
+        squares_(pieces()),
+        copy_(param),
+        backlog_(slabs) {}
 
   const ParamSettings param;
   const int neurons, senders, slabs;
-  bool updates_itself = false;  // in the backward pass of this step
-  uint64_t revision = 1;        // rises whenever its values may have changed
+  const int cuts;  // the pieces of a slab, each a run of senders, that are updated apart
+  Stage stage = kGathered;
+  bool may_defer = false;  // its owner calls `catch_up` and `settle` before it uses a slab
+  uint64_t revision = 1;   // rises whenever its values may have changed
 
-  // Each field takes memory only from its first use.
-  void reserve(Memory& memory, Field field) {
-    memory.reserve_zeros(fields_[field], size() * (field == kGradient ? copies_ : 1));
-    if (field == kValue && param.half) memory.reserve_zeros(half_, size());
-    if (field == kValue && param.bits) memory.reserve_zeros(rounded_, size());
+  int pieces() const { return slabs * cuts; }
+  size_t size() const { return slabs * slab_size(); }
+  size_t slab_size() const { return size_t(senders) * kSlab; }
+
+  // Each field takes memory only from its first use. A slab's own thread is the first to touch it.
+  void reserve(Memory& memory, Pool& pool, Field field) {
+    const size_t each = slab_size() * (field == kGradient ? copies_ : 1);
+    if (field == kValue) copy_.reserve(memory, size());
+    if (!memory.reserve_new(fields_[field], slabs * each)) return;
+    pool.run(slabs, [&](int slab, int) {
+      std::fill_n(&fields_[field][slab * each], each, 0);
+      if (field == kValue) copy_.renew(value(0), slab * each, (slab + 1) * each, true);
+    });
   }
   void release(Field field) { fields_[field] = {}; }
   void clear_gradient() {
     if (fields_[kGradient].data()) fields_[kGradient].clear(size() * copies_);
   }
 
-  size_t slab_size() const { return size_t(senders) * kSlab; }
-  size_t size() const { return slabs * slab_size(); }
   const float* value(int slab) const { return fields_[kValue].data() + slab * slab_size(); }
   float* gradient(int slab, int copy) const {
-    return fields_[kGradient].data() + copy * size() + slab * slab_size();
+    return fields_[kGradient].data() + (size_t(slab) * copies_ + copy) * slab_size();
   }
 
-  // Calls use(rows) with the slab's working copy: what products read in place of the master.
+  // These two call use(rows) with the slab's working copy. Only the second may give bfloat16.
   template <class Use>
   void with_rows(int slab, Use&& use) const {
-    const size_t first = slab * slab_size();
-    if (param.half) return use(const_cast<const Half*>(half_.data()) + first);
-    use(param.bits ? rounded_.data() + first : value(slab));
+    copy_.with_rows(value(0), slab * slab_size(), use);
   }
+  template <class Use>
+  void with_any_rows(int slab, Use&& use) const {
+    param.bfloat ? use(bfloat_rows(slab)) : with_rows(slab, use);
+  }
+  const Bfloat* bfloat_rows(int slab) const { return copy_.bfloats(slab * slab_size()); }
 
   // These two convert one slab from and to [neuron][sender].
   void write(Field field, int slab, const float* from) {
-    float* rows = fields_[field].data() + slab * slab_size();
+    float* rows = first_row(field, slab);
     for_each_cell(slab, [&](size_t inner, size_t outer) { rows[inner] = from[outer]; });
-    if (field == kValue && param.bits) round_to_bits(slab);
-    if (field != kValue || !param.half) return;
-    for (size_t i = slab * slab_size(); i < (slab + 1) * slab_size(); i += kLanes) {
-      store_half(&half_[i], load(&fields_[kValue][i]));
-    }
+    if (field == kValue) copy_.renew(value(0), slab * slab_size(), (slab + 1) * slab_size(), true);
   }
   void read(Field field, int slab, float* to) const {
-    const float* rows = fields_[field].data() + slab * slab_size();
+    const float* rows = first_row(field, slab);
     for_each_cell(slab, [&](size_t inner, size_t outer) { to[outer] = rows[inner]; });
   }
 
   // Moves the slab's whole gradient into copy 0.
-  void merge_copies(int slab) {
-    float* total = gradient(slab, 0);
+  void merge_copies(int slab) { merge({slab, 0, slab_size()}); }
+
+  // Merges a piece's gradient, takes it into the coordinates that the optimiser steps in, and sums
+  // its squares.
+  void measure(int index, Work& work) {
+    const Piece piece = piece_at(index);
+    merge(piece);
+    work.merged += (copies_ - 1) * piece.bytes();
+    if (param.frozen) return;
+    float* own = gradient(piece.slab, 0);
+    for (int i = 0; param.dynamics.kind && i < kSlab; ++i) {
+      own[i] *= param.dynamics.stretch(value(piece.slab)[i]);
+    }
+    if (param.pruned) clear_absent(own, piece);
+    double total = 0;
+    for (const float* row = own + piece.first; row < own + piece.end; row += kSlab) {
+      Vec squares = {};
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) squares += part(row, q) * part(row, q);
+      total += sum(squares);
+    }
+    squares_[index] = total;
+    work.read += piece.bytes();
+  }
+
+  // The sum that `measure` or `apply` last found.
+  double gradient_squares() const { return std::accumulate(squares_.begin(), squares_.end(), 0.0); }
+
+  // Steps a piece against its slab's `gradient`, and clears that part of it. If the slab has other
+  // pieces, `finish_slab` must follow.
+  void apply(const Update& update, int index, float* gradient, Work& work) {
+    step<true>(update, index, gradient, work);
+  }
+  bool needs_finishing() const { return param.bits && cuts > 1; }
+  void finish_slab(int slab) {
+    copy_.renew(value(0), slab * slab_size(), (slab + 1) * slab_size(), true);
+  }
+
+  // A clip needs every slab's gradient before any may step. So the step is left to whoever next
+  // fetches the slab, and the clearing of its gradient to whoever next adds to that.
+  bool defers() const { return may_defer && cuts == 1 && copies_ == 1 && !param.frozen; }
+  void defer(const Update& update) {
+    deferred_ = update;
+    for (Backlog& backlog : backlog_) backlog.step = backlog.clearing = true;
+  }
+  bool has_backlog() const {
+    return std::any_of(backlog_.begin(), backlog_.end(), [](auto& one) { return one.clearing; });
+  }
+  // Several tasks may call it for one slab.
+  void catch_up(int slab, Work& work) {
+    const std::lock_guard<std::mutex> lock(backlog_[slab].mutex);
+    if (std::exchange(backlog_[slab].step, false)) {
+      step<false>(deferred_, slab, gradient(slab, 0), work);
+    }
+  }
+  void settle(int slab, Work& work) {
+    if (!backlog_[slab].clearing) return;
+    catch_up(slab, work);
+    std::fill_n(gradient(slab, 0), slab_size(), 0);
+    backlog_[slab].clearing = false;
+  }
+
+ private:
+  struct Piece {
+    int slab;
+    size_t first, end;  // floats of the slab
+
+    size_t bytes() const { return (end - first) * sizeof(float); }
+  };
+  struct alignas(64) Backlog {
+    std::mutex mutex;
+    bool step = false, clearing = false;
+  };
+
+  Piece piece_at(int index) const {
+    const auto start = [&](int cut) { return size_t(start_of(cut, cuts, senders)) * kSlab; };
+    return {index / cuts, start(index % cuts), start(index % cuts + 1)};
+  }
+  float* first_row(Field field, int slab) const {
+    return field == kGradient ? gradient(slab, 0) : &fields_[field][slab * slab_size()];
+  }
+
+  void merge(Piece piece) {
+    float* total = gradient(piece.slab, 0);
     for (int copy = 1; copy < copies_; ++copy) {
-      float* other = gradient(slab, copy);
-      for (size_t i = 0; i < slab_size(); i += kLanes) {
+      float* other = gradient(piece.slab, copy);
+      for (size_t i = piece.first; i < piece.end; i += kLanes) {
         store(total + i, load(total + i) + load(other + i));
         store(other + i, Vec{});
       }
     }
   }
 
-  // Takes a merged gradient into the coordinates that the optimiser steps in.
-  void stretch_gradient(int slab) {
-    if (!param.dynamics.kind) return;
-    for (int i = 0; i < kSlab; ++i) gradient(slab, 0)[i] *= param.dynamics.stretch(value(slab)[i]);
-  }
-
-  // The sum that `measure_gradient` or `apply` last found.
-  double gradient_squares() const { return std::accumulate(squares_.begin(), squares_.end(), 0.0); }
-
-  void measure_gradient(int slab) {
-    if (param.frozen) return;
-    if (param.pruned) clear_absent(gradient(slab, 0), slab);
-    double total = 0;
-    for (const float *row = gradient(slab, 0), *end = row + slab_size(); row < end; row += kSlab) {
-      Vec squares = {};
-      SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) squares +=
-          load(row + i) * load(row + i);
-      total += sum(squares);
-    }
-    squares_[slab] = total;
-  }
-
-  // Steps one slab against `gradient`, and clears that.
-  void apply(const Update update, int slab, float* gradient) {
-    if (param.frozen) return void(std::fill_n(gradient, slab_size(), 0.0f));
-    if (param.pruned) clear_absent(gradient, slab);
-    if (param.pruned && update.adam) clear_absent(&fields_[kMean][slab * slab_size()], slab);
-    const size_t first = slab * slab_size();
-    float* w = &fields_[kValue][first];
-    float* means = update.adam ? &fields_[kMean][first] : w;
-    float* squares = update.adam ? &fields_[kSquare][first] : w;
-    Half* half = param.half ? &half_[first] : nullptr;
+  template <bool kClears>
+  void step(const Update update, int index, float* gradient, Work& work) {
+    const Piece piece = piece_at(index);
+    if (param.frozen) return std::fill(gradient + piece.first, gradient + piece.end, 0.0f);
+    float* w = first_row(kValue, piece.slab);
+    float* means = update.adam ? first_row(kMean, piece.slab) : w;
+    float* squares = update.adam ? first_row(kSquare, piece.slab) : w;
+    if (param.pruned) clear_absent(gradient, piece);
+    if (param.pruned && update.adam) clear_absent(means, piece);
     const Dynamics dynamics = param.dynamics;
     const float longest = param.longest, pace = param.pace;
-    const size_t width = width_of(neurons, slab);
+    const size_t width = width_of(neurons, piece.slab), ahead = 8 * kSlab;
     double total = 0;
-    for (size_t row = 0; row < slab_size(); row += kSlab) {
+    for (size_t row = piece.first; row < piece.end; row += kSlab) {
       Vec norm = {};
       for (size_t i = row; i < row + width; i += kLanes) {
+        for (const float* field : {gradient, w, means, squares}) {
+          if (i % 16 == 0) __builtin_prefetch(field + i + ahead);
+        }
         const Vec g = load(gradient + i);
-        norm += g * g;
-        store(gradient + i, Vec{});
+        if (kClears) norm += g * g, store(gradient + i, Vec{});
         Vec x = load(w + i), m = load(means + i), v = load(squares + i);
         if (longest > 0) {
           x += pace * update.displacement(g, m, v);
@@ -134,40 +206,19 @@ class Tensor {
         }
         if (update.adam) store(means + i, m), store(squares + i, v);
         store(w + i, x);
-        if (half) store_half(half + i, x);
       }
-      total += sum(norm);
+      if (kClears) total += sum(norm);
     }
-    squares_[slab] = total;
-    if (param.bits) round_to_bits(slab);
-  }
-
- private:
-  // The same operations as `rounded` in the engine's model/transforms.py.
-  void round_to_bits(int slab) {
-    const float *master = value(slab), largest_integer = (1 << (param.bits - 1)) - 1;
-    float* rounded = rounded_.data() + slab * slab_size();
-    Vec scales[kVectors] = {};
-    for (size_t row = 0; row < slab_size(); row += kSlab) {
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        scales[q] = larger(magnitude(load(master + row + q * kLanes)), scales[q]);
-      }
-    }
-    const Vec least = splat(std::numeric_limits<float>::min());
-    for (Vec& scale : scales) scale = larger(scale / largest_integer, least);
-    const float lift = 0x1.8p23f;  // adding it pushes out every bit after the point
-    for (size_t row = 0; row < slab_size(); row += kSlab) {
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        const size_t i = row + q * kLanes;
-        store(rounded + i, ((load(master + i) / scales[q] + lift) - lift) * scales[q]);
-      }
-    }
+    if (kClears) squares_[index] = total;
+    work.read += (update.adam ? 4 : 2) * piece.bytes();
+    const size_t first = piece.slab * slab_size();
+    copy_.renew(value(0), first + piece.first, first + piece.end, cuts == 1);
   }
 
   // With no gradient and no momentum, a zero stays zero under every optimiser.
-  void clear_absent(float* field, int slab) const {
-    for (size_t i = 0; i < slab_size(); i += kLanes) {
-      store(field + i, when(above(magnitude(load(value(slab) + i)), Vec{}), load(field + i)));
+  void clear_absent(float* field, Piece piece) const {
+    for (size_t i = piece.first; i < piece.end; i += kLanes) {
+      store(field + i, when(above(magnitude(load(value(piece.slab) + i)), Vec{}), load(field + i)));
     }
   }
 
@@ -187,8 +238,9 @@ class Tensor {
   const int copies_;
   std::vector<double> squares_;
   HugeBuffer<float> fields_[kFields];
-  HugeBuffer<Half> half_;
-  HugeBuffer<float> rounded_;
+  WorkingCopy copy_;
+  std::vector<Backlog> backlog_;
+  Update deferred_ = {};
 };
 
 using Tensors = std::vector<Tensor*>;

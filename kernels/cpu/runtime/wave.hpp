@@ -29,8 +29,9 @@ struct Batch {
 class Wave {
  public:
   Wave() = default;
+  // As few blocks as fit the cache, in a multiple of `groups`.
   Wave(const Batch& batch, int first_sample, int samples, int first_step, int most_steps,
-       const Tuning& tuning)
+       const Tuning& tuning, int groups = 1)
       : first_sample(first_sample), samples(samples), first_step(first_step) {
     first_row_.reserve(samples + 1);
     for (int sample = 0; sample < samples; ++sample) {
@@ -38,8 +39,8 @@ class Wave {
       first_row_.push_back(first_row_.back() + steps + 1);
       longest = std::max(longest, steps);
     }
-    const size_t rounds = ceil_div(ceil_div(rows(), tuning.block_rows), tuning.threads);
-    blocks = std::min<size_t>(samples, rounds * tuning.threads);
+    const size_t rounds = ceil_div(ceil_div(rows(), tuning.block_rows), groups);
+    blocks = std::min<size_t>(samples, rounds * groups);
     first_of_block_ = even_cuts(blocks);
     for (int block = 0; block < blocks; ++block)
       largest_block = std::max(largest_block, rows(block));
@@ -60,6 +61,10 @@ class Wave {
   int steps(int sample) const { return first_row_[sample + 1] - first_row_[sample] - 1; }
   int begin(int block) const { return first_of_block_[block]; }
   int end(int block) const { return begin(block + 1); }
+  int block_of(int sample) const {
+    const auto first = first_of_block_.begin();
+    return std::upper_bound(first, first_of_block_.end(), sample) - first - 1;
+  }
 
   // A sample's first row, in the wave and in its block.
   size_t row(int sample) const { return first_row_[sample]; }

@@ -99,9 +99,9 @@ class JobSpec(Section):
             raise conflict("train.select", f"{train.select} is no score of task: {self.task}")
         if train.class_weights and regression:
             raise conflict("train.class_weights", "is for task: classification")
-        if train.weight_bits and train.precision == "float16":
+        if train.weight_bits and train.precision != "float32":
             raise conflict(
-                "train.weight_bits", "rounds the weights, as precision: float16 does too"
+                "train.weight_bits", f"rounds the weights, as precision: {train.precision} does too"
             )
         for key in ("patience", "select"):
             if getattr(train, key) and not self.data.validation:

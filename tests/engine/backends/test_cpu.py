@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spikepod.errors import InputError
-from spikepod.spec import Resources
+from spikepod.errors import InputError, SpecError
+from spikepod.spec import Readout, Resources
 from spikepod_engine.backends import Training
 from spikepod_engine.backends.conformance import (
     find_fault,
@@ -18,7 +18,10 @@ from spikepod_engine.backends.conformance import (
     start_up_case,
 )
 from spikepod_engine.backends.cpu import CpuBackend, builds
+from spikepod_engine.backends.cpu.settings import Tuning
+from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.data.batch import Batch
+from spikepod_engine.model.transforms import bfloat16
 from spikepod_engine.system import machine
 from tests.engine.recipes import one_layer, one_sample
 
@@ -41,6 +44,53 @@ def test_the_same_seed_and_thread_count_give_the_same_bits(seed):
 def test_sixty_four_threads_agree_with_the_reference(seed):
     case = random_case(seed, Resources(threads=64), largest=300, supports=CpuBackend.supports)
     assert find_fault(CpuBackend, case) is None
+
+
+def test_mixed16_rounds_what_the_reference_rounds():
+    """Conformance has to allow for a few cells that round the other way. Most agree closely."""
+    setup = one_layer(
+        {"size": 90}, inputs=40, steps=9, network={"precision": "mixed16"}, readout=Readout()
+    )
+    rng = np.random.default_rng(0)
+    weights = random_weights(setup.graph, rng)
+    batch = Batch.from_dense(rng.random((4, 9, 40)) < 0.3, np.arange(4) % 2)
+
+    def gradient(backend, weights):
+        backend.load(weights, {})
+        backend.forward(batch, Training(None))
+        backend.backward(np.full((4, 2), 0.3))
+        return backend.gradient()["layers.0.weight"]
+
+    def gap(other):
+        return np.median(np.abs(gradient(CpuBackend(setup), weights) / other - 1))
+
+    assert gap(gradient(ReferenceBackend(setup), weights)) < 1e-6
+    plain = one_layer({"size": 90}, inputs=40, steps=9, readout=Readout())
+    rounded = {name: bfloat16(x) if name.endswith("weight") else x for name, x in weights.items()}
+    assert gap(gradient(ReferenceBackend(plain), rounded)) > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("layer", "fault"),
+    [
+        ({"size": 4, "delay": {"max": 3}}, "has delays"),
+        ({"conv": {"channels": 2, "kernel": 1}}, "is a convolution"),
+    ],
+)
+def test_mixed16_is_refused_where_it_has_no_kernels(layer, fault):
+    with pytest.raises(SpecError, match=f"mixed16 is for dense layers.*layers.0 {fault}"):
+        one_layer(layer, steps=5, network={"precision": "mixed16"})
+
+
+def test_a_small_network_takes_only_the_threads_that_help_it(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 64)
+
+    def threads(size, **resources):
+        setup = one_layer({"size": size}, inputs=100, steps=100)
+        return Tuning.choose(replace(setup, resources=Resources(**resources))).threads
+
+    assert threads(32) < threads(256) < threads(20_000) == 64
+    assert threads(32, threads=40) == 40
 
 
 def test_the_conformance_suite_notices_a_step_that_is_one_percent_off():

@@ -1,6 +1,7 @@
 """The CPU kernels under the sanitizers, and built for an Arm processor."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -71,11 +72,22 @@ def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(
     output(sys.executable, "-c", _CONFORMANCE, env=os.environ | settings, cwd=ROOT)
 
 
+def test_the_threads_are_clean_under_thread_sanitizer(tmp_path, built_in_neurons):
+    """Of 64, each gets samples and blocks. With 3, each keeps its slabs and defers their update."""
+    flags = ["-std=c++17", "-O1", "-pthread", "-fsanitize=thread", built_in_neurons]
+    output(need("g++"), *flags, PROGRAM, "-o", program := tmp_path / "sanitized")
+    fixed_addresses = [need("setarch"), platform.machine(), "-R"]  # which the sanitizer needs
+    for threads, samples in [("64", "256"), ("3", "30")]:
+        first, second = (output(*fixed_addresses, program, threads, samples) for _ in range(2))
+        assert len(set(first.split())) > 100
+        assert first == second
+
+
 def test_neon_under_emulation_trains_as_the_baseline_does(tmp_path, built_in_neurons):
     flags = ["-std=c++17", "-O2", "-pthread", built_in_neurons, PROGRAM, "-o"]
     output(need("aarch64-linux-gnu-g++"), "-static", *flags, tmp_path / "neon")
     output(need("g++"), *flags, tmp_path / "baseline")
-    neon = [float(x) for x in output(need("qemu-aarch64"), tmp_path / "neon").split()]
-    baseline = [float(x) for x in output(tmp_path / "baseline").split()]
+    neon = [float(x) for x in output(need("qemu-aarch64"), tmp_path / "neon", "2", "3").split()]
+    baseline = [float(x) for x in output(tmp_path / "baseline", "2", "3").split()]
     assert len(set(baseline)) > 40
     assert neon == pytest.approx(baseline, rel=2e-3, abs=1e-4)

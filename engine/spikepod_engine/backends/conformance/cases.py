@@ -14,7 +14,7 @@ from spikepod_engine.backends.base import State, pack_step, rest_state
 from spikepod_engine.backends.conformance.connectivity import with_random_connectivity
 from spikepod_engine.backends.conformance.convolutions import random_stack
 from spikepod_engine.backends.conformance.delays import with_random_delays
-from spikepod_engine.backends.conformance.rounding import with_random_bits
+from spikepod_engine.backends.conformance.rounding import with_random_rounding
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.setup import Setup
 from spikepod_engine.data.batch import Batch
@@ -108,7 +108,7 @@ def random_case(
     if stack:
         maps = {"shape": stack.shape, "inputs": math.prod(stack.shape), "max_activity": None}
         network = network.model_copy(update=maps)
-    network = with_random_bits(network, seed, supports)
+    network = with_random_rounding(network, seed, supports)
     graph = network.lower()
     if maybe("reduce: none"):
         graph = graph.with_output(reduce="none")

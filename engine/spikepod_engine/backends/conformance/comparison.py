@@ -17,6 +17,8 @@ from spikepod_engine.model.neurons import Array
 MARGIN = 3e-5
 # Of a tensor's largest gradient, or of the largest change that the step makes to it.
 TOLERANCE = 2e-3
+# Under mixed16, float32's own rounding can tip a cell of ∂L/∂I to the next bfloat16, 0.8 % away.
+MIXED_TOLERANCE = 8e-3
 # A step with a larger gradient is checked, then undone: the next would overflow float32.
 EXPLODED = 1e4
 
@@ -48,24 +50,25 @@ def find_fault(create: Callable[[Setup], Backend], case: cases.Case) -> str | No
     setup, rng = case.setup, np.random.default_rng(case.seed)
     reference = ReferenceBackend(setup)
     weights, moments = cases.random_weights(setup.graph, rng), cases.random_moments(setup, rng)
+    tolerance = MIXED_TOLERANCE if setup.train.precision == "mixed16" else TOLERANCE
     with create(setup) as backend:
         backend.load(weights, moments)
-        if fault := _compare_changes(backend.weights(), weights, weights):
+        if fault := _compare_changes(backend.weights(), weights, weights, tolerance):
             return f"after load, {fault}"
         for samples in (setup.train.batch_size, max(1, setup.train.batch_size - 2)):
             reference.load(weights, moments)
             trial = _clear_trial(case, samples, reference, rng)
             fault = _compare_outputs("forward", trial.evaluate(backend), trial.evaluate(reference))
             if not fault and backend.splits_step:
-                fault = _compare_parts(trial, backend, reference, weights)
+                fault = _compare_parts(trial, backend, reference, weights, tolerance)
                 for each in (backend, reference):
                     each.load(weights, moments)
             stepped = trial.step(reference)
             fault = (
                 fault
                 or _compare_outputs("step", trial.step(backend), stepped)
-                or _compare_changes(backend.weights(), reference.weights(), weights)
-                or _compare_changes(backend.moments(), reference.moments(), moments)
+                or _compare_changes(backend.weights(), reference.weights(), weights, tolerance)
+                or _compare_changes(backend.moments(), reference.moments(), moments, tolerance)
             )
             if fault:
                 return fault
@@ -94,7 +97,7 @@ def _clear_trial(
 
 
 def _compare_parts(
-    trial: _Trial, backend: Backend, reference: ReferenceBackend, before: Tensors
+    trial: _Trial, backend: Backend, reference: ReferenceBackend, before: Tensors, tolerance: float
 ) -> str | None:
     got, want = trial.differentiate(backend), trial.differentiate(reference)
     if fault := _compare_outputs("training", got, want):
@@ -105,10 +108,10 @@ def _compare_parts(
     # Sums that cancel leave the rounding of their terms, which the whole gradient's size bounds.
     noise = 1e-6 * max(1, *(np.abs(tensor).max() for tensor in expected.values()))
     for name, tensor in expected.items():
-        if not _close(gradient[name], tensor, TOLERANCE * np.abs(tensor).max() + noise):
+        if not _close(gradient[name], tensor, tolerance * np.abs(tensor).max() + noise):
             return f"the gradient of {name} is wrong"
     fault = _compare_norms(backend.update(trial.lr), reference.update(trial.lr))
-    return fault or _compare_changes(backend.weights(), reference.weights(), before)
+    return fault or _compare_changes(backend.weights(), reference.weights(), before, tolerance)
 
 
 def _compare_outputs(call: str, got: Outputs, want: Outputs) -> str | None:
@@ -134,12 +137,12 @@ def _compare_norms(norm: float | None, expected: float) -> str | None:
     return f"the gradient's norm is {norm}, not {expected}"
 
 
-def _compare_changes(got: Tensors, want: Tensors, before: Tensors) -> str | None:
+def _compare_changes(got: Tensors, want: Tensors, before: Tensors, tolerance: float) -> str | None:
     if got.keys() != want.keys():
         return f"the tensors {sorted(got.keys() ^ want.keys())} are missing or unknown"
     for name, tensor in want.items():
         change = np.abs(tensor - before[name]).max()
-        if not _close(got[name], tensor, TOLERANCE * change + 1e-6 * np.abs(tensor).max()):
+        if not _close(got[name], tensor, tolerance * change + 1e-6 * np.abs(tensor).max()):
             return f"{name} is wrong, where the step moves it by {change:.3g}"
     return None
 

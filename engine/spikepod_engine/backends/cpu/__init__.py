@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,14 @@ from spikepod_engine.model.neurons import Array
 _MOST_PADDING = 1.25  # past which a gradient is sent without its slabs' empty lanes
 
 
+class Trace(NamedTuple):
+    """Bytes of rows, and for each phase the seconds of its chores and of its tasks."""
+
+    read: int
+    merged: int
+    phases: list[tuple[list[float], list[float]]]
+
+
 @contextmanager
 def _naming_blow_ups() -> Iterator[None]:
     try:
@@ -57,12 +65,13 @@ class CpuBackend(Backend):
         | features.DELAYS
         | features.PRUNING
         | features.LISTS
-        | {"replicas"}
+        | {"replicas", "precision: mixed16"}
     )
 
     def __init__(self, setup: Setup, tuning: Tuning | None = None) -> None:
         super().__init__(setup)
         self._tuning, self._updates = tuning or Tuning.choose(setup), 0
+        self._errand: Callable[[], None] | None = None
         try:
             self._kernels = _build(self._tuning).Kernels(kernel_settings(setup, self._tuning))
         except RuntimeError as error:
@@ -133,7 +142,11 @@ class CpuBackend(Backend):
     @_naming_blow_ups()
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         """The parts run a wave at a time, and a slab may be updated while it is in the cache."""
-        return self._in_waves(self._kernels.step, batch, training, self._next_update(lr))
+        errand, self._errand = self._errand, None
+        return self._in_waves(self._kernels.step, batch, training, self._next_update(lr), errand)
+
+    def during_next_step(self, errand: Callable[[], None]) -> None:
+        self._errand = errand
 
     @_naming_blow_ups()
     def differentiate(self, batch: Batch, training: Training) -> Outputs:
@@ -178,6 +191,10 @@ class CpuBackend(Backend):
 
     def tuning(self) -> dict[str, int]:
         return {"block_rows": self._tuning.block_rows}
+
+    def take_trace(self) -> Trace:
+        """What the kernels have done since the last call. Only a traced `Tuning` gives phases."""
+        return Trace(*self._kernels.take_trace())
 
     def facts(self) -> DeviceFacts:
         return {"instruction_set": self._tuning.instruction_set, "threads": self._tuning.threads}

@@ -13,6 +13,8 @@ from spikepod_engine.model.neurons import Written
 from spikepod_engine.system import machine
 
 _TILE_ROW_BYTES = 256
+_LEAST_ROWS_A_THREAD = 40_000  # read in a step: about 0.1 ms, spread over some 20 phases
+_ROWS_A_SWEEP = 8
 _WAVE_ROWS = 8192
 _WAVE_NEURON_STEPS = 2**25
 
@@ -29,14 +31,16 @@ class Tuning:
     band_rows: int = 80
     busy_share: float = 0.15
     fixed_activity: bool = False
+    lifts_caps: bool = False
     strip_neurons: int = 20_000
     dense_share: float = 0.35
     list_length: int = 128
+    traced: bool = False
 
     @classmethod
     def choose(cls, setup: Setup) -> Self:
         """What suits this job on this machine, or on the machine where it began."""
-        threads = setup.resources.threads or machine.cores()
+        threads = setup.resources.threads or min(machine.cores(), _helpful_threads(setup))
         rows_in_l2 = min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES)
         return cls(
             instruction_set=builds.instruction_set(),
@@ -44,6 +48,14 @@ class Tuning:
             block_rows=max(1, setup.tuning.get("block_rows", rows_in_l2)),
             wave_rows=_wave_rows(setup, threads),
         )
+
+
+def _helpful_threads(setup: Setup) -> int:
+    heard, rows = setup.usual_step, 0.0
+    for layer in setup.graph.layers:
+        rows += math.ceil(layer.population.size / 64) * (2 * heard + _ROWS_A_SWEEP)
+        heard = setup.train.target_rate * layer.population.size
+    return math.ceil(rows * setup.steps * setup.train.batch_size / _LEAST_ROWS_A_THREAD)
 
 
 def _wave_rows(setup: Setup, threads: int) -> int:
@@ -148,6 +160,7 @@ def _param(param: Param) -> dict[str, Any]:
         "trained": param.trained or param.frozen,
         "frozen": param.frozen,
         "half": param.transform == "float16",
+        "bfloat": param.transform == "mixed16",
         "bits": param.bits or 0,
         "kind": structs.DYNAMICS.index(kind),
         "low": low,

@@ -42,7 +42,7 @@ class ReferenceBackend(Backend):
         | features.DELAYS
         | features.PRUNING
         | features.LISTS
-        | {"replicas"}
+        | {"replicas", "precision: mixed16"}
     )
     margin = np.inf
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spikepod_engine.backends.base import State
 from spikepod_engine.model.graph import Connection, whole_steps
 from spikepod_engine.model.neurons import Array
+from spikepod_engine.model.transforms import bfloat16
 
 Lengths = NDArray[np.int32]
 
@@ -78,6 +79,13 @@ class Dense(Synapses):
 
     def weight_gradient(self, dcurrent: Array, x: Array) -> Array:
         return np.tensordot(dcurrent, x, axes=((0, 1), (0, 1)))
+
+
+class Mixed(Dense):
+    """`mixed16`: both backward products read ∂L/∂I in bfloat16. A recurrence's read it as it is."""
+
+    def backward(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
+        return super().backward(bfloat16(dcurrent).astype(np.float64), gradients)
 
 
 class Delayed(Dense):
@@ -250,4 +258,6 @@ _KINDS: dict[str, type[Synapses]] = {
 
 def connect(connection: Connection, weights: dict[str, Array]) -> Synapses:
     """The synapses of a graph's connection."""
+    if connection.weight.transform == "mixed16":
+        return Mixed(connection, weights)
     return (Delayed if connection.delay else _KINDS[connection.op])(connection, weights)
