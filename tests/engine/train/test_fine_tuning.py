@@ -81,8 +81,13 @@ def test_a_readout_for_another_layer_is_refused(tmp_path):
 
 
 def test_adlif_learns_from_a_decay_of_one(tmp_path):
-    beta = np.where(np.arange(16) < 4, 1, 0.9).astype(np.float32)
-    save_file({"layers.0.beta": beta}, tmp_path / "init")
-    section = model_section({"neuron": "adlif", "learn_dynamics": True})
-    _, model = start_from(tmp_path, tmp_path / "init", section, lr=0.01)
-    assert model.weights["layers.0.beta"].max() == pytest.approx(np.exp(-1 / 25))
+    def trained_from(decay):
+        (folder := tmp_path / str(decay)).mkdir()
+        beta = np.where(np.arange(16) < 4, decay, 0.9).astype(np.float32)
+        save_file({"layers.0.beta": beta}, folder / "init")
+        section = model_section({"neuron": "adlif", "learn_dynamics": True})
+        return start_from(folder, folder / "init", section, lr=0.01)[1].weights
+
+    from_one, from_slowest = trained_from(1), trained_from(np.exp(-1 / 25))
+    for name, tensor in from_slowest.items():
+        np.testing.assert_array_equal(from_one[name], tensor, name)
