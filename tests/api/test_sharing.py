@@ -114,6 +114,8 @@ def frozen_database(api):
 
 @pytest.mark.slow
 def test_a_frozen_database_is_reported(api):
+    with ThreadPoolExecutor(16) as pool:  # leaves open connections: only a new one has a time-out
+        assert all(answer.is_success for answer in pool.map(api.http.get, ["/jobs"] * 64))
     with frozen_database(api), ThreadPoolExecutor(1) as pool:
         metrics = pool.submit(api.http.get, f"{api.url}/metrics")
         answer = api.http.get(f"{api.url}/readyz")

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import shutil
 import zipfile
 
 import pytest
@@ -64,7 +65,8 @@ def test_a_full_disk_fails_one_job_and_still_lets_users_make_room(cramped, tmp_p
 
 
 def test_nothing_that_is_uploaded_takes_the_room_of_a_running_job(cramped, tmp_path):
-    job, content = under_way(cramped), random.Random(0).randbytes(60 * MIB)
+    job, free = under_way(cramped), shutil.disk_usage(cramped.disk.reach(cramped.disk.path)).free
+    content = random.Random(0).randbytes(free - 4 * MIB)  # it fits, but only into the reserve
     (tmp_path / "large").write_bytes(content)
     with pytest.raises(TooLarge, match="disk is nearly full"):
         cramped.client.add_dataset("large", tmp_path / "large")
