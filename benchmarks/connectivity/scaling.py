@@ -26,7 +26,7 @@ from spikepod.spec import parse_spec
 from spikepod_engine.backends import Plan
 from spikepod_engine.train import trainer
 
-SIZES, FAN_IN, SAMPLES, REPEATS = (5_000, 50_000), 100, 144, 3
+SIZES, FAN_IN, SAMPLES, REPEATS = (5_000, 50_000), 100, 144, 5
 
 
 class Run(NamedTuple):

@@ -59,10 +59,8 @@ struct Stripe {
 
  private:
   static void fetch(const void* first, const void* end) {
-    for (uintptr_t line = uintptr_t(first) / 64 * 64; line < uintptr_t(end); line += 64) {
-      __builtin_prefetch(reinterpret_cast<const void*>(line));
-      asm volatile("");  // or GCC drops a loop that only prefetches
-    }
+    const uintptr_t line = uintptr_t(first) / 64 * 64;
+    prefetch_bytes(reinterpret_cast<const void*>(line), uintptr_t(end) - line);
   }
 };
 

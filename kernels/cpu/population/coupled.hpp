@@ -46,6 +46,10 @@ void coupled_backward(const CoupledSample& sample, const CoupledBackward& backwa
   b.dots = dots;
   const Emitter::Words listed = s.out.words(Emitter::kListed, s.sample);
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
+    b.dcurrents = {s.tile.first + t * kSlab, s.tile.stride};
+    for (int slab = 0; t >= s.steps_ahead && slab < s.slabs; ++slab) {
+      prefetch(b.dcurrents[slab] - s.steps_ahead * kSlab, kSlab);
+    }
     s.recurrent->dots(dots, {s.tile.first + (t + 1) * kSlab, s.tile.stride}, s.list,
                       listed.list(t, s.list), s.steps - 1 - t);
     if constexpr (std::is_void_v<Neuron>) {

@@ -25,14 +25,14 @@ struct CoupledNeurons {
   BySlabOf<Bits> fired, listed;  // a word for each step
   BySlab history;
   int history_slots, history_lanes;
+  // The processor does not foresee a walk through many arrays that have left its cache.
+  int steps_ahead = 8;
 
   int width(int slab) const { return slab + 1 < slabs ? kSlab : last_width; }
 };
 
-// The processor does not foresee a walk through many arrays that have left its cache.
-constexpr int kStepsAhead = 8;
 SPIKEPOD_SIMD void prefetch(const float* first, int count) {
-  for (int i = 0; i < count; i += 16) __builtin_prefetch(first + i);
+  prefetch_bytes(first, count * sizeof(float));
 }
 
 // The tile comes with the currents and leaves with the potentials. `floor` is that of near neurons.
@@ -46,7 +46,7 @@ SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float 
     float *row = s.tile[slab] + t * kSlab, *own = states[slab];
     float* kept = s.history[slab] + (t + 1) * s.history_slots * s.history_lanes;
     Bits spikes = 0, near = 0;
-    prefetch(row + kStepsAhead * kSlab, kSlab);
+    prefetch(row + s.steps_ahead * kSlab, kSlab);
     for (int lane = 0, width = s.width(slab); lane < width; lane += kLanes) {
       Vec state[kStates];
       for (int k = 0; k < kStates; ++k) state[k] = load(own + k * kSlab + lane);
@@ -79,9 +79,9 @@ struct CoupledBackward {
   BySlab carry;        // zeros at first: ∂L/∂state, then the feedback's share of ∂L/∂s
   BySlab dparameters;  // added to, unless null
   float wake;
+  BySlab dcurrents;  // where this step's ∂L/∂I goes
 };
 
-// Fills the tile's row with ∂L/∂I.
 template <class Neuron>
 SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBackward& b,
                                        ptrdiff_t t) {
@@ -91,13 +91,10 @@ SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBac
   for (int slab = 0; slab < s.slabs; ++slab) {
     const SlabOfNeurons neurons = s.neurons[slab];
     float* dparameters = b.dparameters[slab];
-    float *row = s.tile[slab] + t * kSlab, *carry = b.carry[slab];
+    float *row = b.dcurrents[slab], *carry = b.carry[slab];
     const float* kept = s.history[slab] + t * history_row;
     const int width = s.width(slab);
-    if (t >= kStepsAhead) {
-      prefetch(row - kStepsAhead * kSlab, kSlab);
-      prefetch(kept - kStepsAhead * history_row, history_row);
-    }
+    if (t >= s.steps_ahead) prefetch(kept - s.steps_ahead * history_row, history_row);
     const Bits spikes = s.fired[slab][t - 1], entries = s.listed[slab][t];
     const int count = __builtin_popcountll(entries);
     const float *dspikes = b.ends[slab].dspikes -= count, *slopes = b.ends[slab].slopes -= count;

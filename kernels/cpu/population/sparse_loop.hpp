@@ -26,16 +26,15 @@ inline CoupledNeurons slabs_from(const CoupledNeurons& all, int first) {
           from_slab(all.listed, first),
           from_slab(all.history, first),
           all.history_slots,
-          all.history_lanes};
+          all.history_lanes,
+          1};
 }
 
-// One step's rows in the slabs that are taken after those from `first`.
-inline void prefetch_next(const CoupledNeurons& all, BySlab array, int first, ptrdiff_t t) {
+// Calls visit(slab) on the slabs that are taken after those from `first`.
+template <class Visit>
+inline void for_next_slabs(const CoupledNeurons& all, int first, Visit visit) {
   const int end = std::min(all.slabs, first + 2 * kSlabsAtOnce);
-  for (int slab = first + kSlabsAtOnce; slab < end; ++slab) {
-    prefetch(array[slab] + t * kSlab, kSlab);
-    asm volatile("");  // or GCC drops a loop that only prefetches
-  }
+  for (int slab = first + kSlabsAtOnce; slab < end; ++slab) visit(slab);
 }
 
 // As `coupled_forward`. `row` comes as zeros.
@@ -49,10 +48,12 @@ inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySl
         [&](int, int sender) { lists.send(sender, row, 1); });
     for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
       const CoupledNeurons some = slabs_from(s, first);
-      prefetch_next(s, s.tile, first, t);
+      for_next_slabs(s, first, [&](int slab) {
+        for (int i = 0; i < kSlab; i += 16) prefetch_line(s.tile[slab] + t * kSlab + i);
+        prefetch_line(s.fired[slab] + t + 1), prefetch_line(s.listed[slab] + t + 1);
+      });
       for (int slab = first; slab < first + some.slabs; ++slab) {
         float *tile = s.tile[slab] + t * kSlab, *own = row + slab * kSlab;
-        prefetch(tile + kSlab, kSlab);
         SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) {
           store(tile + i, load(tile + i) + load(own + i));
           store(own + i, Vec{});
@@ -72,30 +73,48 @@ inline void sparse_backward(const CoupledSample& s, const SynapseList& list,
                        listed = s.out.words(Emitter::kListed, s.sample);
   const BySlab feedback = {b.carry.first + s.kernel.states * kSlab, b.carry.stride};
   const auto sender_of = [&](int k) { return s.list[k]; };
-  const auto spike = [&](size_t sender) { return lists.spike_gradient(sender, row, 1, dweights); };
+  const auto feedback_of = [&](size_t sender) {
+    float* own = feedback[sender / kSlab] + sender % kSlab;
+    prefetch_line(own);
+    return own;
+  };
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
     for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
       const CoupledNeurons some = slabs_from(s, first);
-      const CoupledBackward own = {b.ends + first, nullptr, from_slab(b.carry, first),
-                                   from_slab(b.dparameters, first), b.wake};
-      prefetch_next(s, s.tile, first, t);
+      const CoupledBackward own = {b.ends + first,
+                                   nullptr,
+                                   from_slab(b.carry, first),
+                                   from_slab(b.dparameters, first),
+                                   b.wake,
+                                   {row + first * kSlab, kSlab}};
+      for_next_slabs(s, first, [&](int slab) {
+        for (const float* end : {b.ends[slab].dspikes, b.ends[slab].slopes}) {
+          prefetch_line(end - 4), prefetch_line(end + kLanes - 1);
+        }
+        prefetch_line(s.fired[slab] + t - 1), prefetch_line(s.listed[slab] + t - 1);
+      });
       s.kernel.step_back(some, own, t);
       for (int slab = first; slab < first + some.slabs; ++slab) {
-        copy_slab(row + slab * kSlab, s.tile[slab] + t * kSlab);
+        SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) {
+          stream(s.tile[slab] + t * kSlab + i, load(row + slab * kSlab + i));
+        }
       }
     }
     // Spikes from before the pass take no gradient, but their synapses do.
     lists.for_each(sent.list(t - 1, s.list), sender_of, dweights, [&](int, size_t sender) {
-      feedback[sender / kSlab][sender % kSlab] += sum(spike(sender));
+      float* own = feedback_of(sender);
+      *own += sum(lists.spike_gradient(sender, row, 1, dweights));
     });
     int32_t* end = s.list;
     for (int slab = 0; t > 0 && slab < s.slabs; ++slab) {
       end = append_bits(listed[slab][t - 1] & ~sent[slab][t - 1], slab * kSlab, end);
     }
     lists.for_each(end - s.list, sender_of, nullptr, [&](int, size_t sender) {
-      feedback[sender / kSlab][sender % kSlab] += sum(lists.near_gradient(sender, row));
+      float* own = feedback_of(sender);
+      *own += sum(lists.near_gradient(sender, row));
     });
   }
+  end_streams();
 }
 
 }  // namespace spikepod

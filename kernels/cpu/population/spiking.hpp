@@ -78,7 +78,9 @@ class Spiking : public Population {
         std::copy_n(dynamics_[k].value(slab), kSlab, values + k * kSlab);
       }
       kernel_.derive(values, kSlab, population_.threshold);
-      neurons.values = values;
+      // Slabs that are alike share their values, of which a wide layer's would crowd the cache.
+      const bool alike = std::equal(values, values + kernel_.values * kSlab, values_.data());
+      neurons.values = alike ? values_.data() : values;
       neurons.self = recurrent_ && !full() ? recurrent_->weight.value(slab) : nullptr;
       neurons.threshold = population_.threshold;
       neurons.present = ~Bits{0} >> (kSlab - split.width(slab));

@@ -48,6 +48,22 @@ SPIKEPOD_SIMD void store(float* to, Vec x) {
   typedef float Loose __attribute__((vector_size(4 * kLanes), aligned(4)));
   *reinterpret_cast<Loose*>(to) = x;
 }
+// Stores past the caches, to an aligned vector that will not be read soon. Other threads may read
+// it after `end_streams`.
+SPIKEPOD_SIMD void stream(float* to, Vec x) {
+#if defined(__AVX512F__)
+  _mm512_stream_ps(to, x);
+#elif defined(__AVX2__)
+  _mm256_stream_ps(to, x);
+#else
+  store(to, x);
+#endif
+}
+SPIKEPOD_SIMD void end_streams() {
+#if defined(__AVX2__)
+  _mm_sfence();
+#endif
+}
 // For a value with two uses, which the compiler would otherwise load twice.
 SPIKEPOD_SIMD Vec load_once(const float* from) {
   Vec x = load(from);
@@ -255,11 +271,15 @@ class FlushDenormals {
 #endif
 };
 
-// Asks for some memory to be brought into the L2 cache.
+// These two ask for memory to be brought into the L1 cache, and into the L2 cache.
+SPIKEPOD_SIMD void prefetch_line(const void* item) {
+  __builtin_prefetch(item);
+  asm volatile("");  // or GCC drops a loop or a function that only prefetches
+}
 SPIKEPOD_SIMD void prefetch_bytes(const void* first, size_t count) {
   for (size_t i = 0; i < count; i += 64) {
     __builtin_prefetch(static_cast<const char*>(first) + i, 0, 2);
-    asm volatile("");  // or GCC drops a loop that only prefetches
+    asm volatile("");
   }
 }
 
