@@ -17,6 +17,7 @@ from typing import TextIO
 from spikepod.errors import SpikepodError
 from spikepod.pictures import Picture
 from spikepod.results import EpochMetrics
+from spikepod.sources.text import decode
 from spikepod.spec import dump_spec, load_spec
 from spikepod_engine.backends import Backend, DeviceError, Plan
 from spikepod_engine.replicas.launcher import Launcher, Watch
@@ -29,13 +30,7 @@ from spikepod_worker import forkserver, messages
 
 _PROGRESS_SECONDS = 0.25
 # Nearly every job needs these. None may open a device or start a thread, which a fork would lack.
-_LOADED_ON_USE = (
-    "chardet",
-    "email.parser",
-    "numpy.ma",
-    "numpy.random",
-    "spikepod_engine.backends.cpu",
-)
+_LOADED_ON_USE = ("email.parser", "numpy.ma", "numpy.random", "spikepod_engine.backends.cpu")
 
 
 class _TooLarge(Exception):
@@ -185,6 +180,7 @@ def main() -> None:
     """Arguments: the descriptor of the fork server's socket, and the file of each job's order."""
     for module in _LOADED_ON_USE:
         import_module(module)
+    decode(b"data")  # loads chardet and its tables, with which each job reads its spec
     descriptor = forkserver.serve(int(sys.argv[1]))  # from here on, this is one job's process
     _volunteer_for_the_oom_killer()
     order_file = Path(sys.argv[2])

@@ -298,9 +298,9 @@ def nonzero_values(dense: Array, kind: Kind) -> Events:
     if math.prod(dense.shape[2:]) > MAX_CHANNELS or 0 in dense.shape[2:]:
         raise BadData(f"has the shape {dense.shape[1:]}; 1 to {MAX_CHANNELS:,} channels fit")
     values = finite_values(dense)
-    check_count(int(np.count_nonzero(values)))
-    samples, steps, *place = where = np.nonzero(values)
-    values, spatial = values[where], len(place) == 3
+    check_count(int(np.count_nonzero(is_active := values != 0)))
+    samples, steps, *place = np.nonzero(is_active)
+    values, spatial = values[is_active], len(place) == 3
     return Events(
         np.bincount(samples, minlength=len(dense)),
         steps,

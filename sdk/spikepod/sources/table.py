@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +16,7 @@ HEAD_LINES = 100
 MAX_COLUMNS = 200_000
 BLOCK_CHARACTERS = 1 << 20
 
-Rows = dict[int, list[str]]  # the cells of a text's first lines that are not blank
+Rows = Mapping[int, list[str]]  # the cells of a text's first lines that are not blank
 
 _HEAD_CHARACTERS = 1 << 18  # no further line is begun
 _FIRST_LINES = re.compile(rf"(?:.*\n?){{,{HEAD_LINES}}}")
@@ -166,6 +166,23 @@ class Head:
         return bool(below) and len(rows[line]) not in below
 
 
+@dataclass
+class _BareRows(Rows):
+    """Each is split when it is asked for: below a plain header, few are."""
+
+    lines: dict[int, str]
+    separator: str
+
+    def __getitem__(self, line: int) -> list[str]:
+        return self.lines[line].split(self.separator)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.lines)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+
 def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row's first line, from 0, and its cells."""
     if separator == " ":
@@ -186,7 +203,7 @@ def _head_rows(head: str, separator: str) -> Rows:
         head = re.sub(r"(?<=\w) (?=[(\[]\w+[)\]])", "", head)  # time (ms) is one name
     elif not any(mark in head for mark in _NOT_BARE if mark != separator) and head.isascii():
         lines = enumerate(line.rstrip(separator) for line in head.split("\n"))
-        return {n: line.split(separator) for n, line in lines if line}
+        return _BareRows({n: line for n, line in lines if line}, separator)
     with suppress(BadData):  # a wide row, read with the wrong separator
         for line, cells in _split(head, separator):
             if cells := _trimmed(cells):

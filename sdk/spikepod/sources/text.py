@@ -9,24 +9,27 @@ UNREADABLE = "\ufffd"
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
 _PLAIN = b"\t\n\r" + bytes(range(32, 127))
-_CONTEXT = 1 << 16  # bytes
 # A word of another script, as Windows-1252 shows it: êîøêà.
 _GARBLED = re.compile(r"\b(?![äöüåæøéèàßÄÖÜÅÆØÉ]+\b)[À-ÿ]{3,}\b")
 
 
-def decode(content: bytes) -> str:
-    """Text with plain line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252.
+def encoding_of(content: bytes) -> str:
+    """UTF-8, UTF-16, UTF-32 or Windows-1252.
 
-    Words of any other encoding become `UNREADABLE`, which matters only if they are used.
+    Words of any other encoding decode to `UNREADABLE`, which matters only if they are used.
     """
     import chardet
 
-    sample = _without_plain_tail(content)
-    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"
     if encoding == "Windows-1252" and _GARBLED.search(content.decode(encoding, "replace")):
-        encoding = "utf-8"  # a wrong label must be refused, and not trained on
-    text = content.decode(encoding, "replace").removeprefix("\ufeff")
+        return "utf-8"  # a wrong label must be refused, and not trained on
+    return encoding
+
+
+def decode(content: bytes) -> str:
+    """Text with plain line ends."""
+    text = content.decode(encoding_of(content), "replace").removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.rstrip("\x1a")
@@ -47,9 +50,3 @@ def check_readable(text: str) -> None:
     """Refuse text that `decode` could not read."""
     if UNREADABLE in text:
         raise BadData(f"{quoted(text)} is in an unknown text encoding; save the file as UTF-8")
-
-
-def _without_plain_tail(content: bytes) -> bytes:
-    """Rows of plain ASCII tell no encodings apart, and chardet would still score their language."""
-    telling = content.translate(None, _PLAIN)
-    return telling and content[: content.rindex(telling[-1]) + _CONTEXT]

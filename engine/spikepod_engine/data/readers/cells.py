@@ -26,7 +26,7 @@ def read(file: File) -> "TextColumns":
     """The columns of the table in a text file."""
     if file.size > MAX_BYTES:
         raise BadData("is larger than 1 GiB, the limit for one table; split it into several files")
-    text = decode(file.path.read_bytes())
+    text = file.text or decode(file.path.read_bytes())
     if "@" in text[: 1 << 16] and _SKTIME.search(text, 0, 1 << 16):
         raise BadData(
             "is in sktime's .ts format, which spikepod does not read. Load it with sktime or aeon, "
@@ -118,25 +118,28 @@ class TextColumns(Columns):
 def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> Array | None:
     """NumPy's reading of a block, if every line is a full row with nothing to interpret."""
     block, separator, width = block.strip("\n"), table.separator, len(table.columns)
-    lines = block.count("\n") + 1
     spaced = separator == " "
-    cells = len(block.split()) if spaced else block.count(separator) + lines
-    if not block or cells != lines * width or '"' in block or "#" in block:
+    if not block or '"' in block or "#" in block:
         return None
-    if f"\n{block}".find(f"\n{separator * (width - 1)}") >= 0 and not spaced:
-        return None  # a row of bare separators
-    if kind is not object:
+    if kind is object:
+        if not spaced and f"\n{separator * (width - 1)}" in f"\n{block}":
+            return None  # a row of bare separators, which NumPy refuses only as numbers
+    else:
         if "." in block and table.decimal_mark(".") != ".":
             return None
         if separator != "," and "," in block and table.decimal_mark(",") == ",":
             block = block.replace(",", ".")
         if _has_only_integers(block, separator):
             kind = np.int64  # which NumPy parses twice as fast
+    lines = block.split("\n")
+    cells = len(block.split()) if spaced else block.count(separator) + len(lines)
+    if cells != len(lines) * width:
+        return None
     with suppress(ValueError):
         # With the last column in every row, the count above leaves none with too many.
         last: dict[int | str, Any] = {} if width - 1 in columns else {width - 1: len}
         part: Array = np.loadtxt(
-            block.split("\n"),
+            lines,
             kind,
             comments=None,
             delimiter=None if spaced else separator,
@@ -144,7 +147,7 @@ def _plain(table: TextTable, block: str, columns: Sequence[int], kind: type) -> 
             converters=last or None,
             ndmin=2,
         )
-        return part[:, : len(columns)] if len(part) == lines else None
+        return part[:, : len(columns)] if len(part) == len(lines) else None
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from spikepod.sources.columns import Column, column_named
 from spikepod.sources.faults import BadData
-from spikepod.sources.text import decode
+from spikepod.sources.text import encoding_of
 from spikepod_engine.data.events import Array, Size
 from spikepod_engine.data.names import label_text
 from spikepod_engine.data.readers import clocks
@@ -154,8 +154,11 @@ def texts_of(vector: Array) -> Texts:
     distinct, firsts, rows = np.unique(vector, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     items = distinct[order] if distinct.dtype.kind in "SO" else distinct[order].astype(str)
-    texts = [decode(item) if isinstance(item, bytes) else str(item) for item in items.tolist()]
-    return texts, np.argsort(order)[rows]
+    cells = items.tolist()
+    if encoded := [cell for cell in cells if isinstance(cell, bytes)]:
+        encoding = encoding_of(b"\n".join(encoded))
+        cells = [c.decode(encoding, "replace") if isinstance(c, bytes) else c for c in cells]
+    return list(map(str, cells)), np.argsort(order)[rows]
 
 
 def labels_of(vector: Array) -> list[str]:

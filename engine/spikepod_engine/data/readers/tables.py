@@ -158,17 +158,20 @@ def _on_sensor(events: Events, found: Assignment, planes: Array) -> Events:
 def _frames(found: Assignment, order: Array | None) -> tuple[Events, list[Track | None]]:
     """Each sample's frames, and the label or the targets on its rows."""
     table, context, values = found.table, found.context, inputs_of(found)
-    seconds = None
+    owner, seconds = found.owner, None
     if (clock := found.first("time")) is not None and len(table):
         seconds = table.times(clock).astype(np.float64)
         if table.dates(clock) is None:
-            own = seconds[found.owner == np.bincount(found.owner).argmax()]
-            seconds *= logs.clock_tick(table.header[clock], own, context)
+            longest = slice(None) if order is None else owner == np.bincount(owner).argmax()
+            seconds *= logs.clock_tick(table.header[clock], seconds[longest], context)
     columns = found.all("target") or found.all(ROW_LABEL) or found.all("label")
     whole = targets.of_columns(table, columns) if columns and len(table) else None
+    if order is None:
+        with table.naming_rows():
+            events, track = logs.frames(values, seconds, context, whole)
+        return events, [track]
     samples = []
-    ends = np.cumsum(np.bincount(found.owner))[:-1]
-    for rows in [np.arange(len(table))] if order is None else np.split(order, ends):
+    for rows in np.split(order, np.cumsum(np.bincount(owner))[:-1]):
         track = whole and replace(whole, values=whole.values[rows])
         with table.naming_rows(rows):
             own = None if seconds is None else seconds[rows]

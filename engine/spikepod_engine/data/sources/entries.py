@@ -11,6 +11,7 @@ import numpy as np
 
 from spikepod.sources.faults import naming_file, printable, refusal
 from spikepod.sources.listing import TABLE_SUFFIXES
+from spikepod.sources.text import decode
 from spikepod_engine.data import readers
 from spikepod_engine.data.account import Account
 from spikepod_engine.data.events import (
@@ -52,7 +53,8 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
 
     def read_together(small: list[Entry]) -> Chunk:
         with turn if all(_is_brief(entry.file) for entry in small) else nullcontext():
-            chunks = [task() for entry in small for task in _tasks(entry, context)]
+            ready = [entry._replace(file=_decoded(entry.file)) for entry in small]
+            chunks = [task() for entry in ready for task in _tasks(entry, context)]
         with naming_file(title):
             return merge(chunks)
 
@@ -75,6 +77,14 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
 def _is_brief(file: File) -> bool:
     """Whether reading is many short NumPy calls, at each of which threads would swap the GIL."""
     return file.size < _BRIEF_BYTES and file.title.lower().endswith(_BRIEF_SUFFIXES)
+
+
+def _decoded(file: File) -> File:
+    """Small tables are decoded in one run, for chardet and the parser evict each other's data."""
+    if file.size < _BRIEF_BYTES and file.title.lower().endswith(TABLE_SUFFIXES):
+        with naming_file(file.title):
+            return replace(file, text=decode(file.path.read_bytes()))
+    return file
 
 
 def _tasks(entry: Entry, context: Context) -> Iterator[Task]:

@@ -1,6 +1,6 @@
 """A file of a source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ class File:
     path: Path
     title: str  # what the user knows it as
     companions: "tuple[tuple[str, File], ...]" = ()  # the other files of its recording, by name
+    text: str | None = field(default=None, compare=False, repr=False)  # if it was decoded ahead
 
     @cached_property
     def size(self) -> int:
