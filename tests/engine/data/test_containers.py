@@ -38,6 +38,13 @@ X = np.random.default_rng(0).integers(1, 9, (6, 10, 3)).astype(float)
 Y = np.arange(6) % 2
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_labels_may_be_bytes(tmp_path, encoding):
+    labels = ["left", "café", "süß"] * 2
+    content = npz(x=X, y=np.char.encode(labels, encoding))
+    assert read(write(tmp_path / "set.npz", content)).labels == labels
+
+
 @pytest.mark.parametrize(
     ("arrays", "left_out"),
     [

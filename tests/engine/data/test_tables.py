@@ -179,6 +179,15 @@ def test_one_accent_among_many_plain_rows_is_read(tmp_path, encoding, place):
     assert read(write(tmp_path / "trials.csv", text.encode(encoding))).labels[place] == "café"
 
 
+@pytest.mark.parametrize(
+    "trials", [("10", "0"), ("7", "07"), ("0", "00"), (str(2**53), str(2**53 + 1))]
+)
+def test_numbered_trials_keep_their_spelling(tmp_path, trials):
+    text = "trial,label,t_us,ch\n" + "".join(f"{t},1,{n},0\n" for t in trials for n in (1, 2))
+    found = read(write(tmp_path / "trials.csv", text))
+    assert [name.rpartition(":")[2] for name in found.names] == list(trials)
+
+
 def test_whole_numbers_may_have_more_than_64_bits(tmp_path):
     text = f"t_us,ch,value\n1,0,007\n2,1,{2**70}\n"
     assert read(write(tmp_path / "events.csv", text)).sample(0).values.tolist() == [7, 2**70]

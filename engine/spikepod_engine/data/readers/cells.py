@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,7 @@ from spikepod.sources.faults import BadData, quoted
 from spikepod.sources.table import is_number
 from spikepod.sources.text import decode
 from spikepod_engine.data.events import Array, check_count
-from spikepod_engine.data.readers.columns import Columns, Texts
+from spikepod_engine.data.readers.columns import Columns, Texts, texts_of
 from spikepod_engine.data.readers.text_tables import TextTable, find_table
 from spikepod_engine.data.sources.files import File
 
@@ -102,7 +103,17 @@ class TextColumns(Columns):
             parts.append(part)
         return np.concatenate(parts)
 
+    @cached_property
+    def _has_one_spelling(self) -> bool:
+        """Whether all cells are digits with no 0 in front, so that a number gives its cell back."""
+        marks = bytes.maketrans(f"23456789{self._table.separator}".encode(), b"11111111\n")
+        shapes = (f"\n{block}".encode().translate(marks) for block, _ in self._table.blocks())
+        return not any(s.translate(None, b"01\n") or b"\n00" in s or b"\n01" in s for s in shapes)
+
     def _read_texts(self, n: int) -> Texts:
+        is_parsed = self._grid is not None and n in self._places
+        if is_parsed and self._has_one_spelling and self.numbers(n).max(initial=0) < 2**53:
+            return texts_of(self.numbers(n).astype(np.int64))
         table, positions, parts = self._table, dict[str, int](), [np.empty(0, np.int64)]
         for block, start in table.blocks():
             plain = _plain(table, block, [n], object)
