@@ -29,7 +29,8 @@ def label_text(text: str) -> str:
 
 def likeness(label: str) -> str:
     """Equal for two spellings of one label. Single letters keep their case, as in EMNIST."""
-    return label if len(label) == 1 else unicodedata.normalize("NFKC", label).casefold()
+    is_letter = len(label) == 1 and not label.isdecimal()
+    return label if is_letter else unicodedata.normalize("NFKC", label).casefold()
 
 
 def naturally(text: str) -> list[tuple[int, str]]:

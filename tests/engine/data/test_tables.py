@@ -188,6 +188,12 @@ def test_numbered_trials_keep_their_spelling(tmp_path, trials):
     assert [name.rpartition(":")[2] for name in found.names] == list(trials)
 
 
+def test_a_digit_in_full_width_is_no_other_trial_or_class(tmp_path):
+    text = "trial,label,t_us,ch\n1,0,1,0\n\uff11,0,2,0\n2,\uff10,1,0\n2,0,2,0\n3,1,1,0\n"
+    found = prepare(write(tmp_path / "trials.csv", text), validation=0)
+    assert (len(found.train), found.classes) == (3, ["0", "1"])
+
+
 def test_whole_numbers_may_have_more_than_64_bits(tmp_path):
     text = f"t_us,ch,value\n1,0,007\n2,1,{2**70}\n"
     assert read(write(tmp_path / "events.csv", text)).sample(0).values.tolist() == [7, 2**70]

@@ -14,7 +14,7 @@ from spikepod_engine.data.cache import inventory
 from spikepod_engine.data.cache.entries import Entry, locked, seal
 
 # Raise this with any change to what a reader returns or to how an entry is laid out.
-VERSION = 11
+VERSION = 12
 
 
 def key_of(*parts: object) -> str:

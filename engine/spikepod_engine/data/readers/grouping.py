@@ -1,5 +1,7 @@
 """Which rows of a table of events or steps make one sample, and what is true of a whole sample."""
 
+import unicodedata
+
 import numpy as np
 
 from spikepod.sources.faults import quoted
@@ -161,9 +163,15 @@ def _varies(codes: Array, owner: Array) -> bool:
 
 
 def _split_by(found: Assignment, n: int) -> None:
-    is_sample = found.roles[n] == "sample"
-    _refine(found, found.table.texts(n)[1] if is_sample else _codes(found, n))
+    _refine(found, _sample_codes(found, n) if found.roles[n] == "sample" else _codes(found, n))
     found.keys.append(n)
+
+
+def _sample_codes(found: Assignment, n: int) -> Array:
+    """07 is another sample than 7, but a 7 in full width is not."""
+    (distinct, rows), codes = found.table.texts(n), dict[str, int]()
+    own = [codes.setdefault(unicodedata.normalize("NFKC", cell), len(codes)) for cell in distinct]
+    return np.array(own, np.int64)[rows]
 
 
 def _refine(found: Assignment, codes: Array) -> None:
