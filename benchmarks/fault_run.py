@@ -38,7 +38,7 @@ from tests.harness.disks import NoPrivateMounts, small_disk
 from tests.harness.processes import is_gone, until
 from tests.harness.replicas import ThreadLauncher
 
-EPOCHS = 12
+EPOCHS = {1: 36, 2: 12}  # by replicas: a second or two of training, for a fault to land in
 LEASE_SECONDS = 3
 DISK_MIB = 512
 PATIENCE_SECONDS = 300
@@ -60,7 +60,7 @@ class Work:
 
     def spec_of(self, seed):
         replicas = self.replicas if seed in self.replicated else 1
-        spec = tiny_spec(epochs=EPOCHS, seed=seed, replicas=replicas)
+        spec = tiny_spec(epochs=EPOCHS[replicas], seed=seed, replicas=replicas)
         if seed % 2:
             if not (table := self.folder / f"table-{seed}.csv").exists():
                 write_table(table, seed=seed, rows=800)
@@ -68,10 +68,10 @@ class Work:
         return spec
 
     def top_up(self, replicated):
-        """Keep work waiting. It is sent from a thread, so that submissions too meet the faults."""
+        """One more job, unless one waits. A thread sends it, so that it too meets the faults."""
         if all(each.done() for each in self.submissions) and not self.client.jobs(state="queued"):
             seed = len(self.submissions)
-            if replicated or seed % 9 == 8:
+            if replicated or seed % 15 == 14:
                 self.replicated.add(seed)
             send = partial(self.client.submit, self.spec_of(seed))
             self.submissions.append(self.submitter.submit(_when_there_is_room, send))
@@ -135,26 +135,30 @@ class Faults:
             plan = plan or self.rng.sample(self.kinds, len(self.kinds))
             time.sleep(self.rng.uniform(0, 0.1))
             if plan[-1]():
-                done[plan.pop().__name__] += 1
+                done[name := plan.pop().__name__] += 1
+                print(f"{time.strftime('%X')} fault {done.total()}: {name}", file=sys.stderr)
         for thaw in self.thaws.values():
             thaw.join()
         return done
 
-    def _running(self, suits=lambda record: True, *, replicated=False):
-        """A job on a worker that is awake: three times in four, one that has begun to train."""
-        training = self.rng.random() < 0.75
+    def _running(self, suits=lambda record: True, *, replicated=False, training=False):
+        """A job on a worker that is awake: at least three times in four, one that is training."""
+        training |= self.rng.random() < 0.75
+        if self.rng.random() < 0.25:  # a bystander
+            self.work.top_up(replicated)
 
         def find():
             time.sleep(0.1)
-            self.work.top_up(replicated)
             asleep = {name for name, thaw in self.thaws.items() if thaw.is_alive()}
-            return [
+            found = [
                 job
                 for job in self.client.jobs(state="running")
                 if asleep.isdisjoint([job.record.worker, *job.record.replicas])
                 if suits(job.record) and (job.record.replicas or not replicated)
-                if job.record.activity == "training" or not training
             ]
+            if not found:
+                self.work.top_up(replicated)
+            return [job for job in found if job.record.activity == "training" or not training]
 
         return self.rng.choice(until(find, "a running job", PATIENCE_SECONDS))
 
@@ -221,7 +225,7 @@ class Faults:
         return key
 
     def _harm_checkpoint(self, how):
-        job = self._running(lambda record: record.activity == "training")
+        job = self._running(training=True)
 
         def choose(keys):
             if not (names := [file.name for file in job.artifacts()]):
@@ -289,9 +293,10 @@ def faults_of(job, expected_model, folder):
     if job.refresh().state != "succeeded":
         return [f"is {job.state}: {job.record.error}"]
     model = (job.download(folder / str(job.id)) / "model.safetensors").read_bytes()
+    epochs = list(range(1, job.record.spec["train"]["epochs"] + 1))
     checks = {
         "succeeded more than once": sum(x.text.startswith("succeeded") for x in job.logs()) == 1,
-        "has the wrong epochs": [m.epoch for m in job.metrics()] == list(range(1, EPOCHS + 1)),
+        "has the wrong epochs": [m.epoch for m in job.metrics()] == epochs,
         "has other weights": hashlib.sha256(model).hexdigest() == expected_model,
     }
     return [fault for fault, passed in checks.items() if not passed]
