@@ -123,14 +123,18 @@ class Group:
         frame = np.empty(self._frame_bytes.get((rank, self.rank), _LEAST_FRAME), np.uint8)
         return frame, self._gloo.recv([self._tensor(frame)], rank, 0)
 
-    def sum(self, array: Any) -> None:
+    def sum(self, array: Any, meanwhile: Callable[[], None] | None = None) -> None:
         """Replace each replica's array, NumPy's or CuPy's, by the sum of them all."""
         from torch.distributed import AllreduceOptions
 
         tensor, options = self._tensor(array), AllreduceOptions()
         options.timeout = self._timeout
         with _blaming("a replica was lost"):
-            (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], options).wait()
+            work = (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], options)
+        if meanwhile:
+            meanwhile()
+        with _blaming("a replica was lost"):
+            work.wait()
 
     def close(self) -> None:
         """The others notice at once."""

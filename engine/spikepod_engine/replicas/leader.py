@@ -45,6 +45,7 @@ class Leader(Backend):
         self.setup, self._own, self._group = setup, own, group
         self.name = own.name  # type: ignore[misc]
         self._others = range(1, group.size)
+        self._errand: Callable[[], None] | None = None
         group.patience = _PATIENCE_SECONDS
 
     def begin(self, order: orders.Begin) -> None:
@@ -83,6 +84,10 @@ class Leader(Backend):
         )
         return shares.joined([own, *self._replies()])
 
+    def during_next_step(self, errand: Callable[[], None]) -> None:
+        """It is run while the gradients are under way."""
+        self._errand = errand
+
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         cuts = shares.cuts(len(batch), self._group.size)
         targets = self.setup.objective.goal(batch).count
@@ -94,7 +99,8 @@ class Leader(Backend):
             {rank: orders.pack_pass(steps[rank], parts[rank]) for rank in self._others},
             lambda: self._own.differentiate(mine, modes[0]) if mine else None,
         )
-        shares.sum_gradients(self._own, self._group, mine is not None)
+        errand, self._errand = self._errand, None
+        shares.sum_gradients(self._own, self._group, mine is not None, errand)
         norm = self._own.update(lr)
         return replace(shares.joined([own, *self._replies()]), gradient_norm=norm)
 

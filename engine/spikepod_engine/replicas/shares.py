@@ -1,5 +1,6 @@
 """Cuts a batch into the replicas' shares, and puts their results together."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -55,12 +56,14 @@ def joined(shares: list[Outputs | None]) -> Outputs:
     )
 
 
-def sum_gradients(backend: Backend, group: Group, has_one: bool) -> None:
+def sum_gradients(
+    backend: Backend, group: Group, has_one: bool, meanwhile: Callable[[], None] | None = None
+) -> None:
     """Every replica then clips and applies the same sum, so their weights stay the same."""
 
     def add_up(gradient: Any) -> None:
         if not has_one:
             gradient.fill(0)
-        group.sum(gradient)
+        group.sum(gradient, meanwhile)
 
     backend.change_gradient(add_up)
