@@ -359,6 +359,7 @@ def main():
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the logs in a new folder")
     parser.add_argument("--write", action="store_true")
     options = vars(parser.parse_args())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
     write, began = options.pop("write"), time.monotonic()
     with ExitStack() as stack:
         folder = options.pop("keep") or Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -32,7 +32,7 @@ from spikepod_engine.model.starting_weights import draw_weights
 from spikepod_engine.replicas import cost, orders
 from spikepod_engine.train import trainer
 
-EPOCHS = 4
+EPOCHS = 6
 MACHINE_CORES = 8
 
 
@@ -134,6 +134,7 @@ def main() -> None:
             one, two, apart = 1000 * np.array(rounds).T / parts.batches
             ratios = [spread(ratio, ".2f") for ratio in (one / two, 2 * one / apart)]
             tables["replicas"].append([label, spread(one, ".1f"), spread(two, ".1f"), *ratios])
+            print(*tables["replicas"][-1], sep=" | ", file=sys.stderr)
             figures = [parts.gradient_bytes / 1e6, parts.batch_bytes / 1e6]
             figures.append(1000 * (parts.cutting + parts.packing))
             tables["sizes"].append([label, str(parts.samples), *(f"{x:.2f}" for x in figures)])
