@@ -32,13 +32,13 @@ from spikepod_engine.model.starting_weights import draw_weights
 from spikepod_engine.replicas import cost, orders
 from spikepod_engine.train import trainer
 
-EPOCHS = 6
+LEAST_EPOCHS, LEAST_STEPS = 4, 9
 MACHINE_CORES = 8
 
 
 def epoch_seconds(job: Job, cores: list[int]) -> float:
     """The median, without the first, for a replica of one thread on each of those cores."""
-    settings = ["resources.threads=1", f"resources.replicas={len(cores)}", f"train.epochs={EPOCHS}"]
+    settings = ["resources.threads=1", f"resources.replicas={len(cores)}"]
     command = [Path(sys.executable).with_name("spikepod"), "train", job.file, "--out"]
     command += [tempfile.mkdtemp(dir=job.file.parent), *(f"--set={each}" for each in settings)]
     command[:0] = ["taskset", "--cpu-list", ",".join(map(str, cores))]
@@ -130,7 +130,8 @@ def main() -> None:
         }
         for label, job in jobs.items():
             parts = Parts.measure(job)
-            rounds = [one_round(job, cores) for _ in range(options.rounds)]
+            brief = job.changed(f"train.epochs={max(LEAST_EPOCHS, LEAST_STEPS // parts.batches)}")
+            rounds = [one_round(brief, cores) for _ in range(options.rounds)]
             one, two, apart = 1000 * np.array(rounds).T / parts.batches
             ratios = [spread(ratio, ".2f") for ratio in (one / two, 2 * one / apart)]
             tables["replicas"].append([label, spread(one, ".1f"), spread(two, ".1f"), *ratios])
