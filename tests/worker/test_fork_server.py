@@ -68,6 +68,16 @@ def test_a_job_whose_server_dies_goes_on_in_another_process(lab, worker):
     reaches(job.cancel(), "cancelled")
 
 
+def test_sigterm_to_every_process_lets_the_job_save_its_checkpoint(lab, worker):
+    job = lab.client.submit(tiny_spec(epochs=100_000, partition="w"))
+    reaches(job, "running", epoch=1)
+    for process in (fork_server(worker), training_process(worker)):
+        process.terminate()
+    reaches(job, "running", attempt=2)
+    reaches(job.cancel(), "cancelled")
+    assert "queued: the training process was told to stop" in [x.text for x in job.logs()]
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_an_idle_worker_takes_its_server_with_it(lab, number):
     worker = lab.worker("idle")

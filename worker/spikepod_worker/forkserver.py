@@ -50,8 +50,11 @@ def serve(descriptor: int) -> int:
                 return messages
             os.close(messages)
             os.close(printed)
+            # A shutdown may signal every process, and the fork needs us until its checkpoint.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
             channel.sendall(_NUMBER.pack(pid))
             channel.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
     raise SystemExit
 
 
