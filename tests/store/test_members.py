@@ -207,3 +207,17 @@ def test_preempting_it_frees_all_its_workers(lab, store):
     for _ in range(2):
         lab.submit(priority=5)
     assert requests(lab, job, single) == ["preempt", None]
+
+
+def test_a_worker_that_is_kept_for_it_is_not_free_for_another_job(lab, store):
+    cpu, lowly = lab.worker("cpu"), lab.submit(priority=-1)
+    leases.claim(store, cpu)
+    busy, kept = (lab.worker(name, "cuda", at=LOOPBACK) for name in "ab")
+    lab.submit()
+    leases.claim(store, busy)
+    job = lab.submit(replicas=2, backend="cuda")
+    leases.claim(store, kept)
+    lab.submit()
+    assert leases.claim(store, kept) is None
+    assert lab.job(job).waiting == "it needs 2 workers at once, and 1 is free for it"
+    assert requests(lab, lowly) == ["preempt"]

@@ -20,6 +20,7 @@ from spikepod_store.store import Store
 
 log = logging.getLogger("spikepod.jobs")
 _QUEUED = jobs.c.state == State.QUEUED
+_NEEDS = select(jobs.c.id, jobs.c.priority, *jobs.c[Needs._fields]).where(_QUEUED)
 
 
 class Candidate(NamedTuple):
@@ -111,13 +112,13 @@ def _victims(connection: Connection) -> list[int]:
     busy = sorted(
         (p for p in usable if p not in free), key=lambda p: (p.priority, -(p.worker.job or 0))
     )
-    urgent = {
-        row["id"]: row
-        for partition in busy
-        for row in connection.execute(_more_urgent(partition, usable)).mappings()
-    }
+    # A job that workers are kept for comes first for them, even if it outranks nobody.
+    awaited = {p.worker.waits_for for p in usable if p.worker.waits_for}
+    queries = [_NEEDS.where(jobs.c.id.in_(awaited)), *(_more_urgent(p, usable) for p in busy)]
+    urgent = {row["id"]: row for query in queries for row in connection.execute(query).mappings()}
+    line = sorted(urgent.values(), key=lambda j: (-j["priority"], j["id"] not in awaited, j["id"]))
     victims: list[int] = []
-    for job in sorted(urgent.values(), key=lambda row: (-row["priority"], row["id"])):
+    for job in line:
         outranked = [p for p in busy if p.priority < job["priority"]]
         places = _places(needs := Needs.of(job), free + outranked, free)
         # Too few for its replicas are left at work. It would be first in line for them, though.
@@ -152,8 +153,7 @@ def _more_urgent(partition: Partition, usable: list[Partition]) -> Select[*tuple
     peers = [members.Peer(each.name, each.backends, None) for each in near]
     possible = [(jobs.c.backend == name) & members.enough(peers, name) for name in offer.accepts]
     return (
-        select(jobs.c.id, jobs.c.priority, *(jobs.c[field] for field in Needs._fields))
-        .where(_QUEUED, jobs.c.priority > partition.priority)
+        _NEEDS.where(jobs.c.priority > partition.priority)
         .where(or_(*possible), offer.fitting_jobs())
         .order_by(jobs.c.priority.desc())
         .limit(len(usable))
