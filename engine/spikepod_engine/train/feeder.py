@@ -7,6 +7,8 @@ from spikepod_engine import data
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.train.schedule import Schedule
 
+_MOST_EARLY_BYTES = 32 * 2**20  # a plan counts only one batch, so a large one waits for its turn
+
 
 class Feeder:
     """A batch follows from its update's number alone, so building it early changes nothing."""
@@ -18,15 +20,18 @@ class Feeder:
         self._busiest_step = busiest_step
         self._order = lru_cache(1)(schedule.order)
         self._ready: dict[int, Batch] = {}
+        self._last_bytes = 0
 
     def take(self, update: int) -> Batch:
         """That update's batch, augmented."""
-        self.prepare(update)
-        return self._ready.pop(update)
+        batch = self._ready.pop(update) if update in self._ready else self._build(update)
+        arrays = batch.offsets, batch.channels, batch.values, batch.targets
+        self._last_bytes = sum(array.nbytes for array in arrays if array is not None)
+        return batch
 
     def prepare(self, update: int) -> None:
-        """Build it now, unless the run ends before it."""
-        if update < self._schedule.updates and update not in self._ready:
+        """Build it now, unless the run ends before it, or the batch in use is large."""
+        if update < self._schedule.updates and self._last_bytes <= _MOST_EARLY_BYTES:
             self._ready = {update: self._build(update)}
 
     def _build(self, update: int) -> Batch:

@@ -17,7 +17,7 @@ class Resources(Section):
     replicas: int = Field(1, ge=1, le=256)
     """Workers that share each batch. With more than one, `auto` is `cpu`."""
     threads: int | None = Field(None, ge=1, le=1024)
-    """Of each replica. Default: the cores that the process may use."""
+    """Of each replica. Default: the cores that the process may use, or fewer for a small job."""
     partition: str | None = Field(None, min_length=1, max_length=100)
     """Run only on the worker bound to this partition."""
     priority: int = Field(0, ge=-1000, le=1000)

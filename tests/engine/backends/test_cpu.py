@@ -40,6 +40,32 @@ def test_the_same_seed_and_thread_count_give_the_same_bits(seed):
     assert train() == train() == train()
 
 
+def test_a_deferred_update_outlasts_an_errand_that_fails():
+    """Reading the weights does the update at once. Otherwise the next pass does."""
+    setup = one_layer({"size": 128}, inputs=30, steps=9, train={"clip": 0.01}, readout=Readout())
+    rng = np.random.default_rng(0)
+    weights = random_weights(setup.graph, rng)
+    batch = Batch.from_dense(rng.random((4, 9, 30)) < 0.3, np.arange(4) % 2)
+
+    def press_ctrl_c():
+        raise KeyboardInterrupt
+
+    def interrupt(backend):
+        backend.during_next_step(press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
+            backend.step(batch, Training(0.5), lr=1)
+
+    def train(between_steps):
+        backend = CpuBackend(setup)
+        backend.load(weights, {})
+        for _ in range(3):
+            backend.step(batch, Training(0.5), lr=1)
+            between_steps(backend)
+        return backend.weights()["layers.0.weight"].tobytes()
+
+    assert train(interrupt) == train(CpuBackend.weights) != weights["layers.0.weight"].tobytes()
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_sixty_four_threads_agree_with_the_reference(seed):
     case = random_case(seed, Resources(threads=64), largest=300, supports=CpuBackend.supports)
