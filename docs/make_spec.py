@@ -26,7 +26,8 @@ train: {epochs: 10}
 ```
 
 `--set model.layers.0.size=512` changes a key from the command line. Each run stores its spec with
-every default filled in, as `spec.yaml`. [The model](model.md) gives the equations behind the keys,
+the defaults filled in, as `spec.yaml`. Keys newer than 0.1.0 stand there only if they were set.
+[The model](model.md) gives the equations behind the keys,
 and [Data](data.md) the formats.
 """
 _TYPES = {"boolean": "`true`, `false`", "string": "text", "null": "`null`"}

@@ -65,6 +65,8 @@ def use_methods():
         assert {*map(repr, job.logs() + job.metrics())} < {*map(repr, job.events())}
         assert {f.name for f in job.download("run").iterdir()} == {f.name for f in job.artifacts()}
         assert "succeeded" in client.job(job.id).refresh()._repr_html_()
+        for again in (job.record.spec, client.check(named).spec, "run/spec.yaml"):
+            assert client.check(again).plan["memory_bytes"] > 0
 
         parked = client.submit(PARKED | {"train": {"init": "run"}})
         assert parked.record.waiting

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field, PlainSerializer, TypeAdapter
 
 from spikepod.pictures import Confusion, Raster, Scatter
 from spikepod.results import EpochMetrics, Summary
 from spikepod.spec import JobSpec
+from spikepod.spec.loading import filled_in
 from spikepod_engine.replicas.rendezvous import Rendezvous
 
 OUT_OF_MEMORY = "training ran out of memory: shrink model.layers, data.steps or train.batch_size"
@@ -16,7 +17,7 @@ OUT_OF_MEMORY = "training ran out of memory: shrink model.layers, data.steps or 
 class Order(BaseModel):
     """What to train. The run's folder may already hold a checkpoint."""
 
-    spec: JobSpec
+    spec: Annotated[JobSpec, PlainSerializer(filled_in)]
     backend: str
     inputs: dict[str, Path]  # the file behind each `sha256:` source
     run: Path

@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 
 from spikepod.records import NAME_PATTERN, DryRun, JobRecord, Page, State
 from spikepod.spec import JobSpec
+from spikepod.spec.loading import filled_in
 from spikepod_api.admission import admit
 from spikepod_api.dependencies import Caller, Id, Paging, TheStore
 from spikepod_api.problems import documented
@@ -45,7 +46,7 @@ def submit_job(
         submission, plan = admit(store, user, spec, dry_run=True)
         with store.db.read() as connection:
             waiting = scheduling.why_waiting(submission.needs, read_partitions(connection))
-        answer = DryRun(spec=submission.spec.model_dump(), plan=plan.model_dump(), waiting=waiting)
+        answer = DryRun(spec=filled_in(submission.spec), plan=plan.model_dump(), waiting=waiting)
         return JSONResponse(answer.model_dump(mode="json"))
     job = key = None
     if idempotency_key:

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from textwrap import indent
 from typing import Any, cast
@@ -22,6 +24,15 @@ from spikepod.spec.model import Model
 from spikepod.spec.section import MAX_PROBLEMS, Section
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | JobSpec
+# The keys added since 0.1.0, but for those that have an `exclude_if`.
+_LATER_KEYS = {
+    (): "task",
+    ("data",): "sample_rate roles axes pattern chip targets stride variable_length "
+    "standardize_targets resample",
+    ("data", "audio"): "causal noise_floor_db",
+    ("sparsity",): "max_inputs",
+    ("resources",): "replicas",
+}
 
 
 def load_spec(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> JobSpec:
@@ -87,8 +98,18 @@ def parse_spec(document: object) -> JobSpec:
 
 
 def dump_spec(spec: JobSpec) -> str:
-    """YAML with every default filled in."""
-    return dump_document(spec.model_dump(mode="json"))
+    """YAML with the defaults filled in."""
+    return dump_document(filled_in(spec))
+
+
+def filled_in(spec: JobSpec) -> dict[str, Any]:
+    """With the defaults of 0.1.0's keys, so that its client can submit what uses no others."""
+    document = spec.model_dump(mode="json")
+    for path, keys in _LATER_KEYS.items():
+        section: Any = reduce(getattr, path, spec)
+        for key in set(keys.split()) - section.model_fields_set:
+            del reduce(getitem, path, document)[key]
+    return document
 
 
 def apply_override(document: dict[str, Any], override: str) -> str:

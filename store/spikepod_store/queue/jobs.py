@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, delete, func, inse
 from spikepod.errors import Conflict
 from spikepod.records import JobRecord, Page, State, StopRequest
 from spikepod.spec import JobSpec
+from spikepod.spec.loading import filled_in
 from spikepod_store.accounts import quotas
 from spikepod_store.accounts.users import User
 from spikepod_store.db.database import insert_new, now
@@ -74,7 +75,7 @@ def row_for(user: User, submission: Submission) -> dict[str, Any]:
     return {
         "name": spec.name,
         "owner": user.name,
-        "spec": spec.model_dump(mode="json"),
+        "spec": filled_in(spec),
         "epochs": spec.train.epochs,
         "priority": spec.resources.priority,
         "state": State.QUEUED,
