@@ -53,8 +53,10 @@ class Tuning:
 def _helpful_threads(setup: Setup) -> int:
     heard, rows = setup.usual_step, 0.0
     for layer in setup.graph.layers:
+        sent = setup.train.target_rate * layer.population.size
+        heard += sent if layer.recurrence else 0
         rows += math.ceil(layer.population.size / 64) * (2 * heard + _ROWS_A_SWEEP)
-        heard = setup.train.target_rate * layer.population.size
+        heard = sent
     return math.ceil(rows * setup.steps * setup.train.batch_size / _LEAST_ROWS_A_THREAD)
 
 
