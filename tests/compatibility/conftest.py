@@ -1,10 +1,10 @@
 import pytest
 
 from tests.compatibility.make_samples import SAMPLES
-from tests.compatibility.releases import RELEASES
+from tests.compatibility.releases import SAMPLED
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=SAMPLED)
 def sample(request):
     """The folder of a release's samples."""
     return SAMPLES / request.param

@@ -1,6 +1,7 @@
 """Stores a service that was killed with work in every state, and a row in every table.
 
 `busy.zip` holds its `database.sql`, its `storage`, and `expected.json`. `make_samples` calls this.
+The running job has two replicas, so this needs PyTorch.
 """
 
 import json
@@ -10,7 +11,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.harness.deployment import Deployment, reaches
+from tests.harness.deployment import Deployment, reaches, write_table
 
 DATABASE = "spikepod.db"
 SPEC = {
@@ -23,6 +24,7 @@ SPEC = {
 ENDLESS = SPEC | {
     "data": SPEC["data"] | {"steps": 100_000},
     "train": SPEC["train"] | {"epochs": 10_000},
+    "resources": SPEC["resources"] | {"replicas": 2},
 }
 DIVERGING = SPEC | {"train": {"lr": 1e30, "clip": None, "optimizer": "sgd", "weight_decay": 1e6}}
 SWEEP = {"spec": SPEC, "grid": {"train.lr": [0, 0.2]}, "seeds": 3, "halving": {"epoch": 4}}
@@ -50,6 +52,19 @@ def _remove_up_to_the_files(service, job):
     shutil.copytree(copy, storage, dirs_exist_ok=True)
 
 
+def _upload_tables(service):
+    """A dataset with a reading, a removed one that a job keeps, and an upload not yet used."""
+    admin = service.client
+    kept, dropped, unused = (
+        write_table(service.folder / f"{seed}.csv", seed=seed, rows=20) for seed in range(3)
+    )
+    admin.add_dataset("rows", kept, label_column="label")
+    admin.add_dataset("dropped", dropped)
+    admin.submit(SPEC | {"data": {"source": "dataset:dropped", "steps": 12}}).wait()
+    admin.remove_dataset("dropped")
+    admin.check(SPEC | {"data": {"source": str(unused)}})
+
+
 def _fill(service, dataset):
     admin, http = service.client, service.http
     token, revoked = admin.create_token("ada").token, admin.create_token("bo")
@@ -57,6 +72,7 @@ def _fill(service, dataset):
     (session,) = http.post(f"{service.url}/sign-in", data={"token": token}).cookies.values()
     http.cookies.clear()
     admin.add_dataset("taps", dataset)
+    _upload_tables(service)
     requests = []
 
     def post(route, body):
@@ -70,6 +86,7 @@ def _fill(service, dataset):
     reaches(jobs["failed"], "failed")
     halved = admin.sweep(post("/sweeps", SWEEP)).wait()
     assert any(setting.stopped_at for setting in halved.record.settings)
+    folded = admin.sweep(post("/sweeps", {"spec": SPEC, "folds": 2})).wait()
     running = admin.job(post("/jobs", ENDLESS))
     reaches(running, "running", epoch=1)
     reaches(running.pause(), "paused")  # so that it has a checkpoint
@@ -78,7 +95,7 @@ def _fill(service, dataset):
     jobs["queued"] = admin.job(post("/jobs", SPEC | {"name": "1e-3", "tags": ["ü", "no"]}))
     waiting = post("/sweeps", SWEEP)
 
-    routes = ["/tokens", f"/sweeps/{halved.id}", f"/sweeps/{waiting}"]
+    routes = ["/tokens", "/datasets", *(f"/sweeps/{n}" for n in (halved.id, folded.id, waiting))]
     routes += [f"/jobs/{job.id}{part}" for job in jobs.values() for part in ("", "/logs")]
     answers = {route: http.get(route).raise_for_status().json() for route in routes}
     _remove_up_to_the_files(service, removed)
@@ -94,7 +111,7 @@ def _fill(service, dataset):
 
 def make(folder):
     with tempfile.TemporaryDirectory() as scratch, Deployment(Path(scratch)) as service:
-        expected = _fill(service.serve(worker=True), folder / "dataset.zip")
+        expected = _fill(service.serve(workers=2), folder / "dataset.zip")
         kept = Path(scratch) / "kept"
         shutil.copytree(service.home / "storage", kept / "storage")
         (kept / "database.sql").write_text(dump(service))

@@ -12,7 +12,16 @@ import numpy as np
 import torch
 
 from spikepod_engine.torch import SpikingNetwork
+from tests.compatibility.make_runs import QUADRATIC
 from tests.compatibility.make_samples import SAMPLES, SPEC
+
+EXTENDED = {
+    "neurons": {"quadratic": QUADRATIC},
+    "layers": [
+        {"conv": {"channels": 4, "kernel": [1, 2]}},
+        {"size": 8, "neuron": "quadratic", "delay": {"max": 2}},
+    ],
+}
 
 
 def spikes():
@@ -27,6 +36,7 @@ def main():
         "built": SpikingNetwork(4, 2, model, max_activity=0.8, target_rate=0.3).initialise(
             spikes()
         ),
+        "extended": SpikingNetwork((1, 1, 4), 2, EXTENDED, target_rate=0.3).initialise(spikes()),
         "loaded": SpikingNetwork.load(folder),
     }
     logits = {name: net.eval()(spikes()).tolist() for name, net in networks.items()}

@@ -1,8 +1,8 @@
 """Stores local runs and packed uploads, for every later version to be tested on.
 
 `runs.zip` holds a folder for each case, with its made-up `inputs`, the `run` that
-`spikepod train` wrote, and the run's `predictions.json`. `stopped` also holds the run as it was
-when a signal stopped it in the middle of an epoch. `make_samples` calls this.
+`spikepod train` wrote, and the run's `predictions.json`. Those named `stopped…` also hold the run
+as it was when a signal stopped it in the middle of an epoch. `make_samples` calls this.
 """
 
 import json
@@ -80,7 +80,39 @@ def _features(folder, rng):
     _table(folder / "rows.csv", "mass,length,price,kind", rows)
 
 
+def _arrays(folder, rng):
+    """Samples of their own lengths, with a label at each step."""
+    x = rng.random((8, 12, 4)) < 0.5
+    np.savez(folder / "steps.npz", x=x, y=x[..., 0].astype(int), lengths=rng.integers(8, 13, 8))
+
+
+def _track(folder, rng):
+    """One long log, with two targets on each row."""
+    values = rng.random((96, 3)).round(2)
+    rows = [[t, *row, 10 * row[0], row[1] - 5] for t, row in enumerate(values)]
+    _table(folder / "track.csv", "time_ms,a,b,c,vx,vy", rows)
+
+
+def _events_case(*layers, readout=None, **train):
+    model = {"layers": [{"size": 8} | layer for layer in layers], "readout": readout or {}}
+    return _class_folders(_events), {"data": EVENTS, "model": model, "train": train}
+
+
 EVENTS = {"time_unit": "ms", "dt": 0.001}
+QUADRATIC = {
+    "states": ["v"],
+    "parameters": {"leak": {"value": [0.05, 0.1], "range": [0, 0.5]}, "critical": 0.75},
+    "update": [
+        "kept = max(v, -1) * (1 - detach(s))",
+        "v = kept + leak * kept * (kept - critical) + I",
+    ],
+}
+# Its steps are many, so that a signal comes within the first few epochs.
+ENDLESS = {
+    "data": EVENTS | {"steps": 20_000},
+    "model": {"readout": {"reduce": "max"}},
+    "train": {"epochs": 10_000, "batch_size": 1, "schedule": "constant"},
+}
 # For each case: what makes its inputs, and what it adds to the spec.
 CASES = {
     "sound": (_manifest, {"data": {"audio": {"bands": 6, "levels": 2}, "dt": 0.004}}),
@@ -101,13 +133,58 @@ CASES = {
             "train": {"loss": "count_mse"},
         },
     ),
-    # Its steps are many, so that a signal comes within the first few epochs.
-    "stopped": (
+    "stopped": (_class_folders(_events), ENDLESS),
+    "each-step": (
+        _arrays,
+        {"data": {"variable_length": True}, "model": {"readout": {"reduce": "none"}}},
+    ),
+    "regression": (
+        _track,
+        {
+            "task": "regression",
+            "data": {"roles": {"vx": "target", "vy": "target"}},
+            "model": {"readout": {"reduce": "none", "skip_steps": 2}},
+        },
+    ),
+    "convolution": (
+        _class_folders(_camera),
+        {"model": {"layers": [{"conv": {"channels": 3, "padding": 1}, "pool": {}}, {"size": 8}]}},
+    ),
+    "delays": _events_case(
+        {"delay": {"max": 2}, "recurrent": "full", "recurrent_delay": {"max": 2}},
+        readout={"delay": {"max": 2, "per": "synapse"}},
+    ),
+    "written-neuron": (
         _class_folders(_events),
         {
-            "data": EVENTS | {"steps": 20_000},
-            "model": {"readout": {"reduce": "max"}},
-            "train": {"epochs": 10_000, "batch_size": 1, "schedule": "constant"},
+            "data": EVENTS,
+            "model": {
+                "neurons": {"quadratic": QUADRATIC},
+                "layers": [
+                    {"size": 8, "neuron": "quadratic", "learn_dynamics": True},
+                    {"size": 8, "neuron": "alif", "parameters": {"gain": 1}},
+                ],
+            },
+        },
+    ),
+    "pruned": _events_case({"density": 0.5}, {"recurrent": "full", "fan_in": 8}, epochs=4),
+    "weight-bits": _events_case({"recurrent": "full"}, weight_bits=4),
+    "synapse-lists": _events_case({"recurrent": "full", "fan_in": 8, "storage": "list"}),
+    "mixed16": _events_case({"recurrent": "full"}, precision="mixed16"),
+    # Its checkpoint holds weights that are not yet rounded, delays, senders and a weighted tally.
+    "stopped-sparse": (
+        _class_folders(_events),
+        {
+            "seed": 2,  # under which both outputs follow the input
+            "data": ENDLESS["data"],
+            "model": ENDLESS["model"]
+            | {
+                "layers": [
+                    {"size": 16, "fan_in": 4, "storage": "list"},
+                    {"size": 16, "delay": {"max": 2}},
+                ]
+            },
+            "train": ENDLESS["train"] | {"weight_bits": 8, "class_weights": {"left": 2}},
         },
     ),
 }
@@ -121,7 +198,7 @@ def _spec(changes):
         "train": {"epochs": 2, "batch_size": 4, "target_rate": 0.3},
         "resources": {"backend": "cpu", "threads": 1},
     }
-    return {key: spec.get(key, {}) | changes.get(key, {}) for key in [*spec, *changes]}
+    return changes | {key: section | changes.get(key, {}) for key, section in spec.items()}
 
 
 def _state(run):
@@ -146,7 +223,7 @@ def _make(case, make_inputs, changes):
     make_inputs(case / "inputs", np.random.default_rng(0))
     (case / "job.json").write_text(json.dumps(_spec(changes)))
     command = [SPIKEPOD, "train", case / "job.json", "--out", case / "run"]
-    if case.name == "stopped":
+    if case.name.startswith("stopped"):
         command += _stop_within_an_epoch(command, case)
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     predictions = predict(case / "run", case / "inputs")

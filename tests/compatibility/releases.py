@@ -10,9 +10,12 @@ import pytest
 
 from spikepod_engine import predict
 from tests.compatibility.make_busy_service import DATABASE
+from tests.compatibility.make_samples import SAMPLES
 
 # Each with its commit.
 RELEASES = {"0.1.0": "d1fdf01a760fad62a9777700f421cdda2d9fa56d"}
+# The releases, and today's version once its samples are made.
+SAMPLED = sorted(folder.name for folder in SAMPLES.iterdir())
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -45,6 +48,8 @@ def cut_to(new, old):
 def assert_same_predictions(model, source, expected, tolerance=1e-4):
     found = predict(model, source)
     assert [(p.sample, p.label) for p in found] == [(p["sample"], p["label"]) for p in expected]
-    logits = np.array([p["logits"] for p in expected])
-    assert np.ptp(logits, axis=0).min() > 0.01
-    assert np.array([p.logits for p in found]) == pytest.approx(logits, abs=tolerance)
+    key = "logits" if expected[0]["logits"] else "values"
+    # A row for each sample, or for each step of each, since their lengths may differ.
+    outputs = np.vstack([p[key] for p in expected])
+    assert np.ptp(outputs, axis=0).min() > 0.01
+    assert np.vstack([getattr(p, key) for p in found]) == pytest.approx(outputs, abs=tolerance)

@@ -27,7 +27,9 @@ def taken_over(sample, tmp_path_factory):
     shutil.unpack_archive(sample / "busy.zip", folder)
     with Deployment(folder) as service:
         shutil.copytree(folder / "storage", service.home / "storage")
-        restore(service, folder / "database.sql", *CLOCK)
+        script = folder / "database.sql"
+        has_members = "CREATE TABLE members" in script.read_text()
+        restore(service, script, *CLOCK, *["UPDATE members SET lease_until = 0"] * has_members)
         yield service.serve(), json.loads((folder / "expected.json").read_text())
 
 
@@ -84,8 +86,11 @@ def test_a_new_worker_goes_on_with_the_unfinished_work(taken_over):
     """This comes last, since it changes what the others read."""
     service, expected = taken_over
     jobs = {state: service.client.job(number) for state, number in expected["jobs"].items()}
+    if (replicas := jobs["running"].record.spec["resources"].get("replicas", 1)) > 1:
+        pytest.importorskip("torch")
     resumed = sum("resuming after" in line.text for line in jobs["running"].logs())
-    service.worker("new")
+    for number in range(replicas):
+        service.worker(f"new-{number}", wait=False)
     until(lambda: sum("resuming after" in line.text for line in jobs["running"].logs()) > resumed)
     reaches(jobs["running"].cancel(), "cancelled")
     jobs["queued"].wait()

@@ -10,10 +10,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility.make_samples import SAMPLES
 from tests.compatibility.releases import RELEASES, git
 from tests.harness.deployment import tiny_spec
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=RELEASES)
+def sample(request):
+    """Only of the versions whose commit is known."""
+    return SAMPLES / request.param
 
 
 @pytest.mark.parametrize("part", ["methods", "commands"])

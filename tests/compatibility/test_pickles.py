@@ -6,13 +6,19 @@ import pytest
 
 from spikepod_engine import predict
 from tests.compatibility.make_samples import SAMPLES
+from tests.compatibility.releases import SAMPLED
 
 pytestmark = pytest.mark.slow
+PICKLED = [
+    (release, name)
+    for release in SAMPLED
+    for name in json.loads((SAMPLES / release / "networks.json").read_text())
+]
 
 
-@pytest.mark.parametrize("name", ["built", "loaded"])
-@pytest.mark.parametrize("file", sorted(SAMPLES.glob("*/networks.pt")), ids=lambda f: f.parent.name)
-def test_a_pickled_network_runs_trains_and_saves(file, name, tmp_path):
+@pytest.mark.parametrize(("release", "name"), PICKLED)
+def test_a_pickled_network_runs_trains_and_saves(release, name, tmp_path):
+    file = SAMPLES / release / "networks.pt"
     torch = pytest.importorskip("torch")
     from tests.compatibility.make_pickles import spikes
 
@@ -23,7 +29,7 @@ def test_a_pickled_network_runs_trains_and_saves(file, name, tmp_path):
 
     net.train()(spikes()).square().sum().backward()
     assert net.readout.weight.grad.abs().max() > 0
-    net.save(tmp_path / "model.safetensors", **({"dt": 0.001} if name == "built" else {}))
+    net.save(tmp_path / "model.safetensors", **({} if name == "loaded" else {"dt": 0.001}))
     if name == "loaded":
         dataset = file.with_name("dataset.zip")
         assert predict(tmp_path, dataset) == predict(file.parent, dataset)

@@ -13,7 +13,14 @@ from spikepod_engine.train import trainer
 from spikepod_engine.train.checkpoint import Checkpoint
 from tests.compatibility.make_samples import MAKERS, SAMPLES, SPEC
 from tests.compatibility.openapi import breaking_changes
-from tests.compatibility.releases import RELEASES, assert_same_predictions, cut_to, git, restore
+from tests.compatibility.releases import (
+    RELEASES,
+    SAMPLED,
+    assert_same_predictions,
+    cut_to,
+    git,
+    restore,
+)
 from tests.harness.deployment import Deployment, reaches
 
 
@@ -22,8 +29,9 @@ def stored(sample, name):
 
 
 def test_every_release_has_all_its_samples():
-    assert sorted(folder.name for folder in SAMPLES.iterdir()) == sorted(RELEASES)
-    wanted = [SAMPLES / release / name for release in RELEASES for name in [*MAKERS, "networks.pt"]]
+    assert RELEASES.keys() <= set(SAMPLED) <= {*RELEASES, version("spikepod")}
+    names = [*MAKERS, "networks.pt", "starts.safetensors"]
+    wanted = [SAMPLES / release / name for release in SAMPLED for name in names]
     assert [file for file in wanted if not file.is_file()] == []
 
 
