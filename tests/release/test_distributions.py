@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility.make_runs import QUADRATIC
 from tests.harness.deployment import tiny_spec
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -44,6 +45,17 @@ class Environment:
     def check_demo(self):
         accuracy = re.search(r"test accuracy +([\d.]+)%", self.run("spikepod", "demo").stdout)
         assert float(accuracy[1]) > 80
+
+    def check_written_neuron(self):
+        """It is compiled from the installed headers, with no compiler on the PATH."""
+        place = "import spikepod_engine; print(spikepod_engine.__file__)"
+        assert Path(self.run("python", "-c", place).stdout.strip()).is_relative_to(self.folder)
+        layers = [{"size": 16, "neuron": "quadratic"}]
+        model = {"neurons": {"quadratic": QUADRATIC}, "layers": layers}
+        (self.folder / "own.json").write_text(json.dumps(tiny_spec(epochs=1) | {"model": model}))
+        shutil.rmtree(self.folder / "own", ignore_errors=True)
+        self.run("spikepod", "train", "own.json", "--out", "own", PATH="")
+        assert list((self.folder / "home/neurons").glob("*.so"))
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +96,7 @@ def test_the_source_distribution_builds_a_wheel_that_runs_the_demo(tree, full, t
     (full.folder / "job.json").write_text(json.dumps(spec))
     full.run("spikepod", "train", "job.json", "--out", "run", **variables)
     full.run("spikepod", "export", "run", "--nir", "m.nir", "--check", "randman", **variables)
-    spec["model"]["layers"] = [{"size": 16, "neuron": "izhikevich"}]
-    (full.folder / "job.json").write_text(json.dumps(spec))
-    full.run("spikepod", "train", "job.json", "--out", "own", **variables)
+    full.check_written_neuron()
     bare = {"PATH": "", "SPIKEPOD_HOME": str(full.folder / "bare")}
     assert "accuracy" in full.run("spikepod", "evaluate", "own", "randman", **bare).stdout
     without_extra = full.run("python", "-c", "import spikepod_engine.torch", status=1)
@@ -98,6 +108,7 @@ def test_the_source_distribution_builds_a_wheel_that_runs_the_demo(tree, full, t
 def test_a_git_url_installs_and_runs_the_demo(tree, full):
     full.install_spikepod(f"git+{tree.as_uri()}")
     full.check_demo()
+    full.check_written_neuron()
 
 
 @builds
