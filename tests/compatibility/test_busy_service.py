@@ -88,12 +88,14 @@ def test_a_new_worker_goes_on_with_the_unfinished_work(taken_over):
     jobs = {state: service.client.job(number) for state, number in expected["jobs"].items()}
     if (replicas := jobs["running"].record.spec["resources"].get("replicas", 1)) > 1:
         pytest.importorskip("torch")
+    sweep = service.client.sweep(expected["waiting_sweep"])
+    sweep.jobs()[2].pause()  # or the poor setting's runs could all end between two rankings
     resumed = sum("resuming after" in line.text for line in jobs["running"].logs())
     for number in range(replicas):
         service.worker(f"new-{number}", wait=False)
     until(lambda: sum("resuming after" in line.text for line in jobs["running"].logs()) > resumed)
     reaches(jobs["running"].cancel(), "cancelled")
     jobs["queued"].wait()
-    settings = service.client.sweep(expected["waiting_sweep"]).wait().record.settings
+    settings = sweep.wait().record.settings
     assert [setting.stopped_at for setting in settings] == [4, None]
     assert settings[1].n == 3
