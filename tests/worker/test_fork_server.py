@@ -1,6 +1,12 @@
 """Each job is a fresh fork of the process that its worker keeps ready."""
 
+import os
+import select
 import signal
+import socket
+import struct
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -96,3 +102,15 @@ def test_a_server_that_cannot_start_fails_the_job_and_says_why(lab, tmp_path):
         lab.client.submit(tiny_spec(partition="broken")).wait()
     assert "import of numpy halted" in worker.output()
     assert worker.stop() == 0
+
+
+def test_a_server_whose_worker_dies_with_an_answer_unread_ends_quietly():
+    program = "import sys, spikepod_worker.forkserver as f; f.serve(int(sys.argv[1]))"
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, "-c", program, str(theirs.fileno())]
+    with theirs:
+        server = subprocess.Popen(command, pass_fds=[theirs.fileno()], stderr=subprocess.PIPE)
+    with ours, open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        socket.send_fds(ours, [struct.pack("i", 0)], [nowhere.fileno()] * 2)
+        select.select([ours], [], [], 60)
+    assert server.communicate()[1] == b""

@@ -38,7 +38,8 @@ _HALTED = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 def serve(descriptor: int) -> int:
     """The server's loop. It returns only in a fork, and gives that its pipe for messages."""
     gc.freeze()  # a fork's collections would otherwise copy every page of objects
-    with socket.socket(fileno=descriptor) as channel:
+    # A worker that is killed resets the socket, and takes the process group with it.
+    with socket.socket(fileno=descriptor) as channel, suppress(ConnectionError, PermissionError):
         while (request := socket.recv_fds(channel, _NUMBER.size, 2))[0]:
             (group,), (messages, printed) = _NUMBER.unpack(request[0]), request[1]
             if not (pid := os.fork()):
