@@ -78,8 +78,7 @@ def speed_rows(folder: Path, peers: Path, steps: int) -> Iterator[list[str]]:
         yield [name, f"{np.median(ours):.2f}", "built in", *figures, f"{first:.1f}" * (first > 0.1)]
     runner, job = Runner(peers), random_job(folder, ACTIVITY, [two_layers(neuron="izhikevich")])
     runner.check(job, ["jax"])
-    rounds = [runner.compare(job, ["jax"]) for _ in range(ROUNDS)]
-    ours, theirs = (np.array([ms[name] for ms in rounds]) for name in ("spikepod", "jax"))
+    ours, theirs = map(np.array, runner.compare({"spikepod": job, "jax": job}, ROUNDS).values())
     figures = f"{np.median(theirs):.1f}", spread(theirs / ours, ".1f")
     yield ["`izhikevich`", f"{np.median(ours):.2f}", "JAX", *figures, ""]
 

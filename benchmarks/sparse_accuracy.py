@@ -28,6 +28,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "grad_threshold 0.9": {},
     "exact, float16": {"sparsity": {"grad_threshold": None}, "train": {"precision": "float16"}},
     "0.9, float16": {"train": {"precision": "float16"}},
+    "0.9, mixed16": {"train": {"precision": "mixed16"}},
     **{f"0.9, max_activity {cap}": {"sparsity": {"max_activity": cap}} for cap in CAPS},
 }
 CURVES = ("exact BPTT", "grad_threshold 0.9", "0.9, float16", "0.9, max_activity 0.02")

@@ -2,19 +2,23 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import h5py
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from spikepod.spec import JobSpec, load_spec
+from spikepod_engine.backends.cpu import CpuBackend
+from spikepod_engine.backends.cpu.settings import Tuning
 from spikepod_engine.bench import workload
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.network import Network
+from spikepod_engine.train import trainer
 
 _DT = 0.001
 _TIMING = [
@@ -48,6 +52,16 @@ def save_spec(spec: JobSpec, parent: Path) -> Path:
     file = Path(tempfile.mkdtemp(dir=parent)) / "spec.json"
     file.write_text(spec.model_dump_json())
     return file
+
+
+def open_job(job: Job, **tuning: Any) -> tuple[CpuBackend, Callable[[], Batch]]:
+    """A back end with the job's weights and that tuning, and what builds its first batch."""
+    spec = job.spec
+    sets = trainer.sets_for(spec, lambda *_: None)
+    setup = trainer.setup_for(spec, sets)
+    backend = CpuBackend(setup, replace(Tuning.choose(setup), **tuning))
+    backend.load(load_file(spec.train.init), {})
+    return backend, partial(sets.train.batch, np.arange(spec.train.batch_size))
 
 
 def layers(count: int, **settings: object) -> str:

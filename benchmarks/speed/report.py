@@ -1,64 +1,70 @@
 """The tables and plots of docs/performance.md."""
 
 from collections.abc import Callable, Iterator
+from statistics import median
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.manual import COLOURS, put_table, save_plot
+from benchmarks.manual import COLOURS, put_table, save_plot, spread
+from benchmarks.speed.runners import NAMES
+from benchmarks.speed.workloads import VARIANTS
 
 Row = dict[str, Any]
 Table = Iterator[list[str]]
-PEERS = {"jax": "JAX", "snntorch": "snnTorch", "spikingjelly": "SpikingJelly"}
 
 
-def _ms(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _ms(times: list[float]) -> str:
+    return spread(times, ",.0f" if median(times) >= 100 else ".1f")
 
 
-def _speedup(row: Row) -> float:
-    return min(row[peer] for peer in PEERS if peer in row) / row["spikepod"]
+def _ratios(row: Row, above: str, below: str) -> list[float]:
+    return [a / b for a, b in zip(row["ms"][above], row["ms"][below], strict=True)]
+
+
+def _speedups(row: Row, ours: str = "spikepod") -> list[float]:
+    """In each round, over the peer whose median is lowest."""
+    fastest = min(NAMES.keys() & row["ms"], key=lambda peer: median(row["ms"][peer]))
+    return _ratios(row, fastest, ours)
+
+
+def _times(ratios: list[float]) -> str:
+    return f"**{median(ratios):.1f}×** ({min(ratios):.1f}–{max(ratios):.1f})"
 
 
 def _race(title: str, label: Callable[[Row], str]) -> Callable[[list[Row]], Table]:
     def table(rows: list[Row]) -> Table:
-        peers = [peer for peer in PEERS if any(peer in row for row in rows)]
-        yield [title, "spikepod", *(PEERS[peer] for peer in peers), "times the fastest peer"]
-        for row in sorted(rows, key=lambda row: (row.get("exact"), row.get("activity"))):
-            times = (_ms(row.get(name)) for name in ("spikepod", *peers))
-            yield [label(row), *times, f"**{_speedup(row):.1f}×**"]
+        peers = [peer for peer in NAMES if peer in rows[0]["ms"]]
+        yield [title, "spikepod", *(NAMES[peer] for peer in peers), "times the fastest peer"]
+        for row in rows:
+            times = (_ms(row["ms"][name]) for name in ("spikepod", *peers))
+            yield [label(row), *times, _times(_speedups(row))]
 
     return table
 
 
 def _activity(row: Row) -> str:
-    measured = "exact gradient" if row["exact"] else f"{100 * row['listed_rate']:.3g} % listed"
+    measured = "exact gradient" if "exact" in row else f"{100 * row['listed_rate']:.3g} % listed"
     return f"{100 * row['activity']:g} % ({measured})"
 
 
-def _threads(rows: list[Row]) -> Table:
-    yield ["threads", "ms a step", "times as fast as one"]
-    for row in rows:
-        gain = rows[0]["spikepod"] / row["spikepod"]
-        yield [str(row["threads"]), _ms(row["spikepod"]), f"{gain:.2f}×"]
-
-
-def _models(rows: list[Row]) -> Table:
-    yield ["samples a second", "float32", "float16", "snnTorch"]
-    for row in rows:
-        rates = (1000 * row["batch_size"] / row[key] for key in ("float32", "float16", "snntorch"))
-        yield [row["model"], *(f"{rate:,.0f}" for rate in rates)]
+def _variants(rows: list[Row]) -> Table:
+    (row,) = rows
+    yield ["with", "ms a step", "over the time above", "times the fastest peer"]
+    for name in VARIANTS:
+        against = "" if name == "one thread" else _times(_speedups(row, name))
+        yield [name, _ms(row["ms"][name]), spread(_ratios(row, name, "spikepod"), ".2f"), against]
 
 
 def _scaling(rows: list[Row]) -> Table:
     yield ["trainer", "steps", "samples", "seconds an epoch", "peak memory, MB"]
     for row in rows:
         yield [
-            PEERS.get(row["trainer"], row["trainer"]),
+            NAMES.get(row["trainer"], row["trainer"]),
             f"{row['steps']:,}",
             str(row["samples"]),
-            f"{row['epoch_seconds']:.3g}",
+            spread(row["epoch_seconds"], ".3g"),
             f"{row['peak_bytes'] / 1e6:,.0f}",
         ]
 
@@ -75,57 +81,71 @@ def _digits_race(rows: list[Row]) -> Table:
         yield [str(row["seed"]), ours, theirs, ratio]
 
 
-def _bandwidth(rows: list[Row]) -> Table:
-    (row,) = rows
-    reached = 1000 * row["step_bytes"] / row["spikepod"]
-    yield ["rows read from the L2 cache", "GB/s"]
-    yield ["a loop that does nothing else", f"{row['ceiling'] / 1e9:.0f}"]
+def _kernels(rows: list[Row]) -> Table:
+    yield ["kernel", "ns a row"]
+    for row in rows:
+        yield [row["kernel"].replace("_", " "), spread(row["ns"], ".1f")]
+
+
+def _work(rows: list[Row]) -> Table:
     yield [
-        "over whole training steps",
-        f"{reached / 1e9:.0f} ({100 * reached / row['ceiling']:.0f} %)",
+        "threads",
+        "MB read",
+        "MB merged",
+        "both, over two threads'",
+        "serial",
+        "longest task",
+        "predicted gain",
     ]
+    for row in rows:
+        yield [
+            str(row["threads"]),
+            f"{row['read'] / 1e6:,.0f}",
+            f"{row['merged'] / 1e6:,.1f}",
+            f"{(row['read'] + row['merged']) / (rows[0]['read'] + rows[0]['merged']):.2f}",
+            f"{100 * row['serial']:.1f} %",
+            f"{100 * row['longest']:.1f} %",
+            spread(row["gain"], ".1f"),
+        ]
 
 
+# For each experiment.
 TABLES = {
+    "headline": _race("ms a step at activity", _activity),
     "activity": _race("ms a step at activity", _activity),
     "width": _race("ms a step", lambda row: f"700-{row['size']}-{row['size']}-20"),
     "recurrent": _race("ms a step", lambda row: "140-360-360-20"),
-    "threads": _threads,
-    "models": _models,
+    "models": _race("ms a step", lambda row: row["model"]),
     "scaling": _scaling,
     "digits_race": _digits_race,
-    "bandwidth": _bandwidth,
+    "kernels": _kernels,
+    "work": _work,
 }
 
 
-def _curve(axes: Axes, points: dict[float, float], xlabel: str, tick: str = "{:g}") -> None:
+def _curve(axes: Axes, points: dict[float, float]) -> None:
     x = sorted(points)
     axes.plot(x, [points[at] for at in x], "o-", color=COLOURS[0], linewidth=2)
     for at in x:
         label = f"{points[at]:.1f}×" if points[at] < 10 else f"{points[at]:.0f}×"
         axes.annotate(label, (at, points[at]), (4, 8), textcoords="offset points", weight="bold")
-    axes.set(xscale="log", xlabel=xlabel, ylim=(0, 1.2 * max(points.values())))
-    axes.set_xticks(x, [tick.format(at) for at in x])
+    axes.set(xscale="log", ylim=(0, 1.2 * max(points.values())))
+    axes.set(
+        xlabel="share of neurons active at each step", ylabel="times as fast as the fastest peer"
+    )
+    axes.set_xticks(x, [f"{at:g} %" for at in x])
     axes.margins(x=0.1)
 
 
 def write(results: dict[str, list[Row]]) -> None:
     for name, rows in results.items():
         put_table("performance.md", name, TABLES[name](rows))
-    ylabel = "times as fast as the fastest peer"
-    if "activity" in results:
+    if "headline" in results:
+        put_table("performance.md", "variants", _variants(results["headline"]))
+    if {"headline", "activity"} <= results.keys():
         figure = Figure((7.5, 3.4), layout="constrained")
         axes = figure.subplots()
-        points = {100 * r["activity"]: _speedup(r) for r in results["activity"] if not r["exact"]}
-        _curve(axes, points, "share of neurons active at each step", "{:g} %")
-        axes.set(ylabel=ylabel, title="Training 700-974-974-974-20 on the same CPU cores")
+        rows = [row for row in results["headline"] + results["activity"] if "exact" not in row]
+        _curve(axes, {100 * row["activity"]: median(_speedups(row)) for row in rows})
+        axes.set_title("Training 700-974-974-974-20 on the same CPU cores")
         save_plot(figure, "speed-activity")
-    if {"width", "threads"} <= results.keys():
-        figure = Figure((7.5, 3.2), layout="constrained")
-        left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-        _curve(left, {r["size"]: _speedup(r) for r in results["width"]}, "neurons a layer")
-        alone = results["threads"][0]["spikepod"]
-        _curve(right, {r["threads"]: alone / r["spikepod"] for r in results["threads"]}, "threads")
-        left.set_ylabel(ylabel)
-        right.set_ylabel("times as fast as one thread")
-        save_plot(figure, "speed-width-threads")

@@ -1,6 +1,5 @@
 """Runs a job as a command, with spikepod or a peer, and times its epochs from outside."""
 
-import json
 import os
 import re
 import statistics
@@ -8,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -16,16 +15,15 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from benchmarks.speed.jobs import Job
+from benchmarks.speed.jobs import Job, open_job
 from spikepod_engine.backends import Training
-from spikepod_engine.backends.cpu import CpuBackend
-from spikepod_engine.train import trainer
 
 PEERS = Path(__file__).with_name("peers")
+NAMES = {"jax": "JAX", "snntorch": "snnTorch", "spikingjelly": "SpikingJelly"}
+ROUNDS = 5
 # A few of millions of membranes lie within rounding of the threshold, and flip a spike.
 _AGREEMENT = 0.02
 _SECONDS = 1.5
-_FEWEST_EPOCHS = 3
 
 
 @dataclass
@@ -36,7 +34,6 @@ class Run:
     ends: list[float] = field(default_factory=list)
     accuracy: float = 0
     peak_bytes: int = 0
-    listed_rate: float | None = None
 
     @property
     def step_ms(self) -> float:
@@ -45,7 +42,7 @@ class Run:
 
 
 def timed_enough(run: Run) -> bool:
-    return len(run.ends) >= _FEWEST_EPOCHS and run.ends[-1] - run.ends[0] >= _SECONDS
+    return run.ends[-1] - run.ends[0] >= _SECONDS
 
 
 class Runner:
@@ -65,7 +62,6 @@ class Runner:
         name: str,
         job: Job,
         until: Callable[[Run], bool] = timed_enough,
-        cores: int | None = None,
     ) -> Run:
         """Train with an empty cache until `until` holds or the epochs run out."""
         home = Path(tempfile.mkdtemp(dir=job.file.parent))
@@ -77,7 +73,6 @@ class Runner:
             home / "run",
         ]
         command = ours if name == "spikepod" else [self.python, self._script, name, job.file]
-        allowed = sorted(os.sched_getaffinity(0))[:cores]
         run, log, started = Run(job.batches), [], time.perf_counter()
         with subprocess.Popen(
             command,
@@ -85,7 +80,6 @@ class Runner:
             stderr=subprocess.PIPE,
             text=True,
             env=unlimited_environment() | {"SPIKEPOD_HOME": str(home)},
-            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         ) as process:
             for line in process.stderr or ():
                 log.append(line)
@@ -99,29 +93,26 @@ class Runner:
                         break
         if not run.ends:
             raise SystemExit(f"{name} failed:\n{''.join(log)}")
-        if name == "spikepod":
-            first = (home / "run/metrics.jsonl").read_text().splitlines()[0]
-            run.listed_rate = statistics.mean(json.loads(first)["listed_rate"])
         return run
 
-    def compare(self, job: Job, peers: Sequence[str], cores: int | None = None) -> dict[str, float]:
-        """Milliseconds a step. spikepod runs before and after each peer, and its median counts."""
-        ours, result = [self.run("spikepod", job, cores=cores)], {}
-        for peer in peers:
-            result[peer] = self.run(peer, job, cores=cores).step_ms
-            ours.append(self.run("spikepod", job, cores=cores))
-        step_ms = statistics.median(run.step_ms for run in ours)
-        return result | {"spikepod": step_ms, "listed_rate": ours[0].listed_rate or 0}
+    def compare(self, jobs: Mapping[str, Job], rounds: int = ROUNDS) -> dict[str, list[float]]:
+        """Each job's milliseconds a step, in interleaved rounds.
+
+        One under a peer's name is run by that peer, and any other by spikepod.
+        """
+        times: dict[str, list[float]] = {name: [] for name in jobs}
+        for _ in range(rounds):
+            for name, job in jobs.items():
+                run = self.run(name if name in NAMES else "spikepod", job)
+                times[name].append(round(run.step_ms, 3))
+        return times
 
     def check(self, job: Job, peers: Sequence[str]) -> float:
         """Stop unless the peers' logits and gradients are spikepod's exact ones. Gives the gap."""
         each_step = job.spec.model.readout.reduce == "none"  # then the targets fix the steps
         job = job.changed("train.batch_size=8", *([] if each_step else ["data.steps=40"]))
-        spec = job.spec
-        sets = trainer.sets_for(spec, lambda *_: None)
-        setup, batch = trainer.setup_for(spec, sets), sets.train.batch(np.arange(8))
-        backend = CpuBackend(setup)
-        backend.load(load_file(spec.train.init), {})
+        backend, first_batch = open_job(job)
+        setup, batch = backend.setup, first_batch()
         logits = backend.forward(batch, Training(None)).values
         backend.backward(setup.objective.loss(logits, setup.objective.goal(batch))[1])
         ours = backend.gradient() | {"logits": logits}

@@ -16,8 +16,7 @@ import numpy as np
 
 from benchmarks.manual import DOCS, put_table, spread
 from benchmarks.speed.jobs import Job, save_spec
-from benchmarks.speed.report import PEERS
-from benchmarks.speed.runners import Runner
+from benchmarks.speed.runners import NAMES, Runner
 from spikepod.spec import load_spec
 
 _TRAINERS = ("spikepod", "jax", "snntorch")
@@ -60,14 +59,13 @@ def main() -> None:
         print(f"gradients agree within {gap:.2%}", flush=True)
         for number in range(args.rounds):
             for name in _TRAINERS[: 2 if number else 3]:  # snnTorch is far the slowest
-                until = {} if name == "spikepod" else {"until": lambda run: len(run.ends) > 1}
-                seconds[name].append(runner.run(name, job, **until).step_ms / 1000)
+                seconds[name].append(runner.run(name, job).step_ms / 1000)
                 print(name, f"{seconds[name][-1]:.3f} s", flush=True)
     rows = [["trainer", "seconds an epoch", "times spikepod's"]]
     for name, own in seconds.items():
         ratios = [theirs / ours for theirs, ours in zip(own, seconds["spikepod"], strict=False)]
         ratio = "" if name == "spikepod" else spread(ratios, ".1f")
-        rows.append([PEERS.get(name, name), spread(own, ".3g"), ratio])
+        rows.append([NAMES.get(name, name), spread(own, ".3g"), ratio])
     print(*(" | ".join(row) for row in rows), sep="\n")
     if args.write:
         put_table("sequences.md", "ecg-speed", rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.speed.jobs import Job, layers, random_job, save_spec
-from spikepod.spec import parse_spec
+from spikepod.spec import Layer, Train, parse_spec
 
 ACTIVITIES = (0.05, 0.01, 0.0025, 0.5, 0.95)
 WIDTHS = (128, 256, 512, 1024)
@@ -12,16 +12,30 @@ SIZES = ((100, 2), (1000, 2), (100, 20))  # steps, and batches an epoch
 _SMALL = layers(2, size=256)
 _COUNTED = "model.readout={kind: spike_count, beta: 0.95, population: %d}"
 MODELS = {
-    "`lif`, 3 × 974": [],
-    "`lif`": [_SMALL],
     "`cuba`": [layers(2, size=256, neuron="cuba", reset="subtract")],
     "`adlif`": [layers(2, size=256, neuron="adlif")],
     **{f"`lif`, population {n}": [_SMALL, _COUNTED % n] for n in (1, 10)},
 }
 
+# Of the headline workload.
+VARIANTS = {
+    "default clip, dropout and penalty": [
+        f"train.clip={Train().clip}",
+        f"train.rate_penalty={Train().rate_penalty}",
+        f"model.layers.*.dropout={Layer(size=1).dropout}",
+    ],
+    "`float16`": ["train.precision=float16"],
+    "`mixed16`": ["train.precision=mixed16"],
+    "one thread": ["resources.threads=1"],
+}
+
+
+def at_activity(folder: Path, activity: float) -> Job:
+    return random_job(folder, activity, batches=4 if activity <= 0.05 else 2)
+
 
 def exact(folder: Path) -> Job:
-    return random_job(folder, 0.05).changed("sparsity.grad_threshold=null")
+    return random_job(folder, 0.05, batches=2).changed("sparsity.grad_threshold=null")
 
 
 def of_width(folder: Path, size: int) -> Job:
@@ -48,17 +62,16 @@ def digits(folder: Path, recordings: Path, seed: int) -> Job:
 def every(folder: Path, recordings: Path | None) -> Iterator[tuple[str, Job]]:
     """Each of them once, by name."""
     for activity in ACTIVITIES:
-        yield f"activity {activity:g}", random_job(folder, activity)
+        yield f"activity {activity:g}", at_activity(folder, activity)
     yield "exact", exact(folder)
     for size in WIDTHS:
         yield f"width {size}", of_width(folder, size)
     yield "recurrent", recurrent(folder)
-    yield "one thread", random_job(folder, 0.05).changed("resources.threads=1")
-    for index, (name, overrides) in enumerate(MODELS.items()):
-        job = random_job(folder, 0.05, overrides)
-        if index > 1:  # the first two stand above
-            yield name, job
-        yield f"{name}, float16", job.changed("train.precision=float16")
+    for name, overrides in VARIANTS.items():
+        if "mixed16" not in name:  # which 0.1 lacks
+            yield name, random_job(folder, 0.05).changed(*overrides)
+    for name, overrides in MODELS.items():
+        yield name, random_job(folder, 0.05, overrides)
     for steps, batches in SIZES[1:]:
         yield f"{batches} batches of {steps} steps", of_size(folder, steps, batches)
     if recordings:
