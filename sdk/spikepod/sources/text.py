@@ -23,7 +23,8 @@ def encoding_of(content: bytes) -> str:
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"
     if encoding == "Windows-1252" and _GARBLED.search(content.decode(encoding, "replace")):
-        return "utf-8"  # a wrong label must be refused, and not trained on
+        # Such a label must be refused, and such a comment must leave the UTF-8 around it whole.
+        return "utf-8"
     return encoding
 
 
