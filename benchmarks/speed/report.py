@@ -36,7 +36,8 @@ def _times(ratios: list[float]) -> str:
 def _race(title: str, label: Callable[[Row], str]) -> Callable[[list[Row]], Table]:
     def table(rows: list[Row]) -> Table:
         peers = [peer for peer in NAMES if peer in rows[0]["ms"]]
-        yield [title, "spikepod", *(NAMES[peer] for peer in peers), "times the fastest peer"]
+        against = NAMES[peers[0]] if len(peers) == 1 else "the fastest peer"
+        yield [title, "spikepod", *(NAMES[peer] for peer in peers), f"times {against}"]
         for row in rows:
             times = (_ms(row["ms"][name]) for name in ("spikepod", *peers))
             yield [label(row), *times, _times(_speedups(row))]
@@ -130,9 +131,7 @@ def _curve(axes: Axes, points: dict[float, float]) -> None:
         label = f"{points[at]:.1f}×" if points[at] < 10 else f"{points[at]:.0f}×"
         axes.annotate(label, (at, points[at]), (4, 8), textcoords="offset points", weight="bold")
     axes.set(xscale="log", ylim=(0, 1.2 * max(points.values())))
-    axes.set(
-        xlabel="share of neurons active at each step", ylabel="times as fast as the fastest peer"
-    )
+    axes.set(xlabel="share of neurons active at each step", ylabel="times as fast as JAX")
     axes.set_xticks(x, [f"{at:g} %" for at in x])
     axes.margins(x=0.1)
 
@@ -146,6 +145,7 @@ def write(results: dict[str, list[Row]]) -> None:
         figure = Figure((7.5, 3.4), layout="constrained")
         axes = figure.subplots()
         rows = [row for row in results["headline"] + results["activity"] if "exact" not in row]
-        _curve(axes, {100 * row["activity"]: median(_speedups(row)) for row in rows})
+        over_jax = {100 * row["activity"]: _ratios(row, "jax", "spikepod") for row in rows}
+        _curve(axes, {activity: median(ratios) for activity, ratios in over_jax.items()})
         axes.set_title("Training 700-974-974-974-20 on the same CPU cores")
         save_plot(figure, "speed-activity")
