@@ -48,6 +48,7 @@ FOR_A_PERSON = {
     "the disk was full": ("No space left|disk is full", "fill_disk"),
     "its upload was harmed": ("^the upload .* upload it again", "harm_upload"),
 }
+GAVE_UP = re.compile("error: (the database is unavailable|.*(No space left|disk is full))")
 
 
 class Work:
@@ -149,6 +150,7 @@ class Faults:
 
         def find():
             time.sleep(0.1)
+            self.restart_late_starters()
             asleep = {name for name, thaw in self.thaws.items() if thaw.is_alive()}
             found = [
                 job
@@ -261,12 +263,13 @@ class Faults:
         disk.fill()
         spare.remove()  # as a user must be able to
         disk.clear()
-        for worker in self.workers.values():
-            if not worker.alive and re.search(
-                FOR_A_PERSON["the disk was full"][0], worker.output()
-            ):
-                worker.start()  # it was starting just then
         return True
+
+    def restart_late_starters(self):
+        """As a supervisor would: workers that met a full disk or a long outage as they began."""
+        for worker in self.workers.values():
+            if worker.popen.poll() == 1 and GAVE_UP.match(worker.output().splitlines()[-1]):
+                worker.start()
 
     def flush_redis(self):
         self.deployment.cluster.redis.flush()
@@ -321,6 +324,7 @@ def run(folder, cluster, *, workers, faults, seed):
         harms = Faults(deployment, started, work, random.Random(seed))
         done = harms.cause(faults or len(harms.kinds))
         expected = [work.undisturbed_model(n) for n in range(len(work.submissions))]
+        harms.restart_late_starters()
         jobs = work.see_through(done)
         wrong = [
             f"job {job.id} {fault}"
