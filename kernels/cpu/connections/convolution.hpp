@@ -147,7 +147,7 @@ class Convolution {
   void for_each_row(float* tile, float factor, float* dweights, const MapSignal& x, Strip strip,
                     int t, uint32_t Run::* end, Visit visit) const {
     const ConvAxis axis = conv_.y;
-    const Divider by_stride(axis.stride);
+    const Divider by_stride = by_stride_;
     const Run* runs = x.samples[strip.sample].runs[t - lag_];
     Stamps stamps = {columns_.data(),       x.shift, length_, source_size(), strips_.pitch,
                      axis.stride * length_, factor};
@@ -169,6 +169,7 @@ class Convolution {
   const Tuning& tuning_;
   const int lag_;
   const size_t length_;  // of a stamp's run
+  const Divider by_stride_{uint32_t(conv_.y.stride)};
   const StampKernels kernels_;
   Tensor weight_;
   Patches patches_;

@@ -5,8 +5,35 @@
 #include <cmath>
 
 #include "../settings.hpp"
+#include "map_sweeps.hpp"
 
 namespace spikepod {
+
+// A step with no current but the bias, for a vector of channels. The spikes' stamps then complete
+// it.
+template <class Neuron>
+struct Leak {
+  static constexpr bool kLeaks = true;
+  Vec bias, beta, threshold;
+
+  Leak(const MapNeurons& layer, size_t channel)
+      : bias(load(layer.parameters + channel)),
+        beta(load(layer.parameters + layer.period + channel)),
+        threshold(splat(layer.threshold)) {}
+
+  SPIKEPOD_INLINE Vec operator()(Vec v, Mask spiked) const {
+    Neuron::forward(&v, &beta, threshold, spiked, bias);
+    return v;
+  }
+};
+
+// In its place, where the membranes are to stay as they are.
+struct NoLeak {
+  static constexpr bool kLeaks = false;
+
+  NoLeak(const MapNeurons&, size_t) {}
+  Vec operator()(Vec v, Mask) const { return v; }
+};
 
 class LeakyMaps {
  public:
@@ -21,27 +48,19 @@ class LeakyMaps {
 
   const bool resets_to_zero;
 
-  // Takes a step with no current but the bias. The spikes' stamps then complete it.
+  // Takes whole rows of membranes through their `Leak`.
   void leak(const MapNeurons& layer, float* membranes, size_t size) const {
     resets_to_zero ? leak<Lif>(layer, membranes, size) : leak<LifSubtract>(layer, membranes, size);
   }
 
  private:
   template <class Neuron>
-  static void leak(const MapNeurons n, float* membranes, size_t size) {
-    const Vec threshold = splat(n.threshold);
-    for (size_t phase = 0; phase < n.period; phase += kSlab) {
-      Vec bias[kVectors], beta[kVectors];
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        bias[q] = load(n.parameters + phase + q * kLanes);
-        beta[q] = load(n.parameters + n.period + phase + q * kLanes);
-      }
-      for (float* word = membranes + phase; word < membranes + size; word += n.period) {
-        SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-          Vec v = load_once(word + q * kLanes);
-          Neuron::forward(&v, beta + q, threshold, above(v, threshold), bias[q]);
-          store(word + q * kLanes, v);
-        }
+  static void leak(const MapNeurons& layer, float* membranes, size_t size) {
+    for (size_t phase = 0; phase < layer.period; phase += kLanes) {
+      const Leak<Neuron> step(layer, phase);
+      for (size_t i = phase; i < size; i += layer.period) {
+        const Vec v = load(membranes + i);
+        store(membranes + i, step(v, above(v, step.threshold)));
       }
     }
   }

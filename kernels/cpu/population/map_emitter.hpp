@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "leaky_maps.hpp"
 #include "windows.hpp"
 
 namespace spikepod {
@@ -35,7 +36,7 @@ struct alignas(64) ListedNeurons {
 
 // What a member gets from the layer above at one step.
 struct MemberGradient {
-  uint32_t cell;  // in the shelf
+  size_t cell;  // in the shelf
   Flags fired;
   Vec slope;   // 0 where no neuron is listed
   Vec dspike;  // from the next layer
@@ -84,13 +85,16 @@ class MapEmitter {
     signal.samples[sample].runs.clear(-1);
   }
 
-  // Lists a shelf's neurons whose membranes are above `floor`.
-  void emit(const Pass& pass, int sample, int t, Shelf shelf, const float* membranes, float floor,
-            StripScratch& scratch) {
-    windows.with_members(shelf, [&](auto members) {
-      const uint32_t count = find(members, membranes, floor, scratch.windows.data());
+  // Lists a shelf's neurons whose membranes are above `floor`, and takes all through their `Leak`.
+  template <class Leak>
+  void emit(const Pass& pass, int sample, int t, Shelf shelf, const MapNeurons& neurons,
+            float* membranes, float floor, StripScratch& scratch) {
+    windows.blank_overhang(shelf, membranes);
+    windows.with_members([&](auto members) {
+      const uint32_t count = find<Leak>(members, neurons, membranes, floor, scratch.windows.data());
       with_routing(pass, sample, t, shelf, [&](auto routing) {
-        list(members, routing, pass, sample, t, shelf, membranes, floor, count, scratch);
+        list<Leak>(members, routing, pass, sample, t, shelf, neurons, membranes, floor, count,
+                   scratch);
       });
     });
   }
@@ -117,7 +121,7 @@ class MapEmitter {
     const MapLists& out = signal.samples[sample];
     const Run run = shelf.index < signal.height ? out.runs[t][shelf.index] : Run{};
     factor *= scale(pass);
-    windows.with_members(shelf, [&](auto members) {
+    windows.with_members([&](auto members) {
       with_routing(pass, sample, t, shelf, [&](auto routing) {
         const Window* table = windows.data();
         const float* slopes = &own.slopes[extent.first_slope];
@@ -153,7 +157,7 @@ class MapEmitter {
   void for_each_listed(int sample, int t, Shelf shelf, Visit visit) const {
     const ListedNeurons& own = listed[sample];
     const auto extent = own.extents[t][shelf.index];
-    windows.with_members(shelf, [&](auto members) {
+    windows.with_members([&](auto members) {
       for (size_t at = extent.begin; at < extent.end; at += kHead + members.count()) {
         const Word* record = &own.records[at];
         const Window window = windows.data()[record[0].window];
@@ -216,29 +220,39 @@ class MapEmitter {
 
   size_t record_size() const { return kHead + windows.members(); }
   // Of every spike, from dropout.
-  float scale(const Pass& pass) const { return pass.training ? 1 / (1 - population_.dropout) : 1; }
+  float scale(const Pass& pass) const { return pass.training ? training_scale_ : 1; }
 
-  // Finds the windows that have a neuron to list first: a test of each would be a coin toss.
-  template <class Members>
-  uint32_t find(Members members, const float* membranes, float floor, uint32_t* found) const {
+  // Finds the windows that have a neuron to list first: a test of each would be a coin toss. Lanes
+  // with none leak here, and the others when they are listed.
+  template <class Leak, class Members>
+  uint32_t find(Members members, const MapNeurons neurons, float* membranes, float floor,
+                FoundWindow* found) const {
     const Window* table = windows.data();
     uint32_t count = 0;
     for (uint32_t k = 0, end = windows.a_shelf(); k < end; ++k) {
+      const Window window = table[k];
+      const Leak leak(neurons, window.channel);
       Vec highest = splat(floor);
-      members.for_each(table[k], [&](Member member) {
-        highest = larger(load(membranes + member.cell), highest);
+      members.for_each(
+          window, [&](Member member) { highest = larger(load(membranes + member.cell), highest); });
+      const Mask near = above(highest, splat(floor));
+      members.for_each(window, [&](Member member) {
+        const Vec v = load(membranes + member.cell);
+        if (Leak::kLeaks) store(membranes + member.cell, select(near, v, leak(v, Mask{})));
       });
-      found[count] = k;
-      count += (bits_of(above(highest, splat(floor))) & table[k].present) != 0;
+      const Flags lanes = bits_of(near) & window.present;
+      found[count] = {k, lanes};
+      count += lanes != 0;
     }
     return count;
   }
 
   // Gives each window of a channel one entry. Under max pooling its gradient goes to the window's
   // first spike, or with no spike to its first neuron.
-  template <class Members, class Routing>
+  template <class Leak, class Members, class Routing>
   void list(Members members, Routing routing, const Pass& pass, int sample, int t, Shelf shelf,
-            const float* membranes, float floor, uint32_t count, StripScratch& scratch) {
+            const MapNeurons neurons, float* membranes, float floor, uint32_t count,
+            StripScratch& scratch) {
     ListedNeurons& own = listed[sample];
     MapLists& out = signal.samples[sample];
     const uint32_t words = checked_entries(own.words + count * record_size());
@@ -252,27 +266,29 @@ class MapEmitter {
     const Vec threshold = splat(population_.threshold), spike = splat(scale(pass));
     const Flags heard = shelf.index < signal.height ? kAllLanes : 0;
     size_t spikes = 0;
-    for (const uint32_t *found = scratch.windows.data(), *end = found + count; found < end;
+    for (const FoundWindow *found = scratch.windows.data(), *end = found + count; found < end;
          ++found) {
-      const Window window = table[*found];
-      Flags any_fired = 0, any_listed = 0;
+      const Window window = table[found->number];
+      const Leak leak(neurons, window.channel);
+      const Mask lanes = mask_of(found->lanes);
+      Flags any_fired = 0, any_listed = routing.plain ? found->lanes : 0;
       Vec total = {};
       members.for_each(window, [&](Member member) {
         const Vec v = load(membranes + member.cell);
-        const Mask over = above(v, threshold);
-        const Flags present = window.present & member.inside;
-        const Flags listed = bits_of(above(v, splat(floor))) & present;
-        const Flags fired = bits_of(over) & present, sent = routing.kept(window, member);
+        const Mask over = above(lanes, v, threshold);
+        const Flags listed = bits_of(above(lanes, v, splat(floor)));
+        const Flags fired = bits_of(over), sent = routing.kept(window, member);
+        if (Leak::kLeaks) store(membranes + member.cell, select(lanes, leak(v, over), v));
         append(kept, listed, v);
         record[kHead + member.number].lanes = {uint16_t(listed), uint16_t(fired)};
         spikes += count_of(fired);
-        total += when(routing.plain ? over : mask_of(fired & sent), spike);
+        total = select(routing.plain ? over : mask_of(fired & sent), total + spike, total);
         any_fired |= fired & sent;
-        any_listed |= (routing.max() && member.number ? fired : listed) & sent;
+        if (!routing.plain) any_listed |= (routing.max() && member.number ? fired : listed) & sent;
       });
       any_fired &= window.heard & heard;
       any_listed &= window.heard & heard;
-      record[0].window = *found;
+      record[0].window = found->number;
       record[1].lanes = {uint16_t(any_listed), uint16_t(any_fired)};
       record += kHead + members.count();
       append(values, any_fired, routing.max() ? spike : total);
@@ -297,6 +313,7 @@ class MapEmitter {
   const ConvSettings& conv_;
   const int index_;
   const unsigned cutoff_;
+  const float training_scale_ = 1 / (1 - population_.dropout);
 };
 
 }  // namespace spikepod

@@ -83,8 +83,8 @@ class Maps {
     if (start && replays(pass)) save(&kept_[strip.sample * sample_size()], states, strip);
     if (start) {
       out.windows.for_each_shelf(strip, [&](Shelf shelf) {
-        out.emit(pass, strip.sample, -1, shelf, states + shelf.first, population_.threshold,
-                 scratch);
+        out.emit<NoLeak>(pass, strip.sample, -1, shelf, neurons(), states + shelf.first,
+                         population_.threshold, scratch);
       });
     }
     if (leaky_) leaky_->leak(neurons(), states, size_of(strip));
@@ -94,12 +94,16 @@ class Maps {
   void advance(const Pass& pass, Strip strip, int t, StripScratch& scratch) {
     const float floor = std::min(pass.grad_threshold, 1.0f) * population_.threshold;
     const bool leaks = leaky_ && t + 1 < pass.wave.steps(strip.sample);
+    auto emit = &MapEmitter::emit<NoLeak>;
+    if (leaks && pass.membranes.empty()) {
+      emit = leaky_->resets_to_zero ? &MapEmitter::emit<Leak<Lif>>
+                                    : &MapEmitter::emit<Leak<LifSubtract>>;
+    }
     out.windows.for_each_shelf(strip, [&](Shelf shelf) {
       float* states = states_in(scratch) + shelf.first;
       const size_t size = shelf.rows * strips_.pitch;
       if (!leaky_) kernel_.forward(neurons(), {tile(scratch) + shelf.first, states, states, size});
-      out.emit(pass, strip.sample, t, shelf, states, floor, scratch);
-      if (leaks && pass.membranes.empty()) leaky_->leak(neurons(), states, size);
+      (out.*emit)(pass, strip.sample, t, shelf, neurons(), states, floor, scratch);
     });
     if (population_.written) check_finite(pass, strip, t, scratch);
     if (pass.membranes.empty()) return;

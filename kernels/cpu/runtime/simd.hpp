@@ -72,6 +72,12 @@ SPIKEPOD_SIMD Vec load_once(const float* from) {
 #endif
   return x;
 }
+// For an address that a loop steps on, where GCC would keep one for each of its offsets.
+template <class Item>
+SPIKEPOD_SIMD Item* in_register(Item* address) {
+  asm("" : "+r"(address));
+  return address;
+}
 SPIKEPOD_SIMD Vec magnitude(Vec x) { return (Vec)((IntVec)x & 0x7fffffff); }
 SPIKEPOD_SIMD Vec larger(Vec a, Vec b) { return a > b ? a : b; }  // b, if a is NaN
 
@@ -81,6 +87,9 @@ SPIKEPOD_SIMD Vec larger(Vec a, Vec b) { return a > b ? a : b; }  // b, if a is 
 
 using Mask = __mmask16;
 SPIKEPOD_SIMD Mask above(Vec a, Vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+SPIKEPOD_SIMD Mask above(Mask among, Vec a, Vec b) {
+  return _mm512_mask_cmp_ps_mask(among, a, b, _CMP_GT_OQ);
+}
 SPIKEPOD_SIMD Vec when(Mask mask, Vec x) { return _mm512_maskz_mov_ps(mask, x); }
 SPIKEPOD_SIMD Vec unless(Mask mask, Vec x) { return _mm512_mask_mov_ps(x, mask, Vec{}); }
 SPIKEPOD_SIMD Mask mask_of(Bits bits) { return static_cast<Mask>(bits); }
@@ -92,6 +101,7 @@ SPIKEPOD_SIMD float sum(Vec x) { return _mm512_reduce_add_ps(x); }
 
 using Mask = IntVec;
 SPIKEPOD_SIMD Mask above(Vec a, Vec b) { return a > b; }
+SPIKEPOD_SIMD Mask above(Mask among, Vec a, Vec b) { return among & (a > b); }
 SPIKEPOD_SIMD Vec when(Mask mask, Vec x) { return (Vec)(mask & (IntVec)x); }
 SPIKEPOD_SIMD Vec unless(Mask mask, Vec x) { return (Vec)(~mask & (IntVec)x); }
 SPIKEPOD_SIMD Mask mask_of(Bits bits) {
@@ -130,7 +140,13 @@ SPIKEPOD_SIMD float sum(Vec x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 #endif
 
 SPIKEPOD_SIMD Vec select(Mask mask, Vec yes, Vec no) {
+#if defined(__AVX512F__)
+  return _mm512_mask_mov_ps(no, mask, yes);
+#elif defined(__AVX2__)
+  return _mm256_blendv_ps(no, yes, (Vec)mask);
+#else
   return (Vec)((IntVec)when(mask, yes) | (IntVec)unless(mask, no));
+#endif
 }
 
 // A word's flags from `lane` on. With a constant lane, this takes fewer instructions than

@@ -18,8 +18,8 @@ struct Strip {
 };
 
 // A strip's arrays are [row][x][channel], so the neurons that a spike reaches in a row are
-// neighbours. Between rows lies a gap, where a kernel may hang over the edge: forward it collects
-// currents that nothing reads, and backward it holds zeros.
+// neighbours. Between rows lies a gap, where a kernel or a pooling window may hang over the edge:
+// forward it collects currents that nothing reads, and backward it holds zeros.
 struct Strips {
   Strips(const ConvSettings& conv, const Tuning& tuning)
       : height(conv.y.outputs),
@@ -46,7 +46,7 @@ struct Strips {
 
  private:
   static int overhang(const ConvAxis& x) {
-    return std::max({0, x.reach() - 1 - x.padding / x.stride,
+    return std::max({(x.pool - x.outputs % x.pool) % x.pool, x.reach() - 1 - x.padding / x.stride,
                      (x.inputs - 1 + x.padding) / x.stride + 1 - x.outputs});
   }
   // Whole pooling windows.
@@ -57,16 +57,21 @@ struct Strips {
   }
 };
 
+// A window of a shelf, and its lanes in which a member is to be listed.
+struct FoundWindow {
+  uint32_t number, lanes;
+};
+
 // One thread's working memory for a strip.
 struct alignas(64) StripScratch {
-  Buffer<float> tile;        // I or ∂L/∂I
-  Buffer<float> states;      // or their gradients, and then that of the spikes fed back
-  Buffer<float> history;     // the states at every step, to learn dynamics
-  Buffer<float> picture;     // a busy input, or its gradient
-  Buffer<Bits> fired;        // a word for each 64 neurons
-  Buffer<bool> live;         // for each word, whether any gradient has reached it
-  Buffer<uint32_t> windows;  // of a shelf, that list a neuron
-  Buffer<uint32_t> places;   // of a shelf's entries that have no spike
+  Buffer<float> tile;     // I or ∂L/∂I
+  Buffer<float> states;   // or their gradients, and then that of the spikes fed back
+  Buffer<float> history;  // the states at every step, to learn dynamics
+  Buffer<float> picture;  // a busy input, or its gradient
+  Buffer<Bits> fired;     // a word for each 64 neurons
+  Buffer<bool> live;      // for each word, whether any gradient has reached it
+  Buffer<FoundWindow> windows;
+  Buffer<uint32_t> places;  // of a shelf's entries that have no spike
 };
 
 }  // namespace spikepod
