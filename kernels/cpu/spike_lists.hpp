@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "runtime/packing.hpp"
 #include "runtime/split.hpp"
 
 namespace spikepod {
@@ -185,20 +186,31 @@ struct Signal {
   }
 };
 
+// In place of a burst: a vector of items at a time, which pays for busy words where one instruction
+// packs a vector.
+constexpr int kByVectors = 0;
+
 // Appends base + i for each set bit i, and returns the new end. A test for each bit would
 // mispredict on most words, so it writes `kBurst` items and then fours, and some of them past that
 // end.
 template <int kBurst = 2, class Index>
 inline Index* append_bits(Bits bits, uint32_t base, Index* out) {
+  if constexpr (kBurst == kByVectors) {
+    uint32_t* list = reinterpret_cast<uint32_t*>(out);
+    SPIKEPOD_UNROLL for (uint32_t lane = 0; lane < kSlab; lane += kLanes) {
+      append(list, bits >> lane & kAllLanes, base + (lane + lane_numbers()));
+    }
+    return reinterpret_cast<Index*>(list);
+  }
   Index* const end = out + __builtin_popcountll(bits);
-  const auto append = [&](int count) {
+  const auto write = [&](int count) {
     SPIKEPOD_UNROLL for (int i = 0; i < count; ++i) {
       // Or GCC gathers them in a vector first, at twice the cost.
       *const_cast<volatile Index*>(out++) = base + lowest_bit(bits);
       bits &= bits - 1;
     }
   };
-  for (append(kBurst); bits;) append(4);
+  for (write(kBurst); bits;) write(4);
   return end;
 }
 
@@ -209,7 +221,7 @@ inline auto with_burst(size_t bits, size_t words, Use&& use) {
   if (4 * bits < words) return use(std::integral_constant<int, 1>{});
   if (4 * bits < 5 * words) return use(std::integral_constant<int, 3>{});
   if (2 * bits < 7 * words) return use(std::integral_constant<int, 6>{});
-  return use(std::integral_constant<int, kLongestBurst>{});
+  return use(std::integral_constant<int, kMaskRegisters ? kByVectors : kLongestBurst>{});
 }
 
 }  // namespace spikepod

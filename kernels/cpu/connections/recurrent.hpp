@@ -27,25 +27,20 @@ class Recurrent {
   Tensor weight;
   std::optional<SenderDelays> delays;
 
-  // Adds R s to one step's currents. `heard` lists the spikes of every slab.
-  void add_dense(BySlab row, const int32_t* heard, int count) const {
-    with_matrix(
-        [&](auto weights, auto n) { add_heard<n>(row, weights, split_.slabs, heard, count); });
+  // Of a dense R's working copy. They hold until the pass ends.
+  RecurrentProducts products() const {
+    RecurrentProducts chosen;
+    weight.with_any_rows(0, [&](auto* rows) {
+      with_vectors(split_.width(split_.slabs - 1), [&](auto n) {
+        chosen = {rows, weight.slab_size(), split_.slabs, n, delays ? delays->steps() : nullptr};
+      });
+    });
+    return chosen;
   }
   void add_diagonal(float* row, int slab, Bits heard) const {
     for (int i = 0; i < kSlab; i += kLanes) {
       store(row + i, load(row + i) + when(mask_of(heard >> i), load(weight.value(slab) + i)));
     }
-  }
-
-  // R[sender] · dI for each listed sender. The row of zeros lies `last` rows after `dcurrent`.
-  void dots(float* out, Matrix<float> dcurrent, const int32_t* listed, int count, int last) const {
-    with_matrix([&](auto weights, auto n) {
-      delays
-          ? find_dots<n, true>(out, dcurrent, weights, split_.slabs, listed, count, delays->steps(),
-                               last)
-          : find_dots<n, false>(out, dcurrent, weights, split_.slabs, listed, count, nullptr, last);
-    });
   }
 
   // From a block's tile of ∂L/∂I, and the population's own lists.
@@ -87,16 +82,6 @@ class Recurrent {
   }
 
  private:
-  // Calls use(R's working copy, the constant number of vectors in its last slab).
-  template <class Use>
-  void with_matrix(Use use) const {
-    weight.with_any_rows(0, [&](auto* rows) {
-      using Weight = std::decay_t<decltype(*rows)>;
-      with_vectors(split_.width(split_.slabs - 1),
-                   [&](auto n) { use(Matrix<Weight>{rows, weight.slab_size()}, n); });
-    });
-  }
-
   const Split split_;
 };
 

@@ -88,7 +88,7 @@ class Sparse : public Connection {
         float* tile = population_.wave_tile(wave, slab, sample) + t * kSlab;
         float* own = row + (slab - first) * kSlab;
         const float* bias = population_.bias.value(slab);
-        spikepod::prefetch(tile + kSlab, kSlab);
+        prefetch_bytes(tile + kSlab, kSlab * sizeof(float));
         SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) {
           store(tile + i, load(own + i) + load(bias + i));
           store(own + i, Vec{});
@@ -108,7 +108,7 @@ class Sparse : public Connection {
     const auto fetch = [&](size_t t) {
       for (int slab = first; slab < end; ++slab) {
         const float* tile = population_.wave_tile(wave, slab, sample) + t * kSlab;
-        spikepod::prefetch(tile + kSlab, kSlab);
+        prefetch_bytes(tile + kSlab, kSlab * sizeof(float));
         copy_slab(row + (slab - first) * kSlab, tile);
       }
     };

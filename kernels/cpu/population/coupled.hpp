@@ -22,10 +22,11 @@ void coupled_forward(const CoupledSample& sample, BySlab states, float floor) {
   const CoupledSample s = sample;
   const bool dense = s.recurrent && s.recurrent->dense, capped = s.out.capped() || s.out.fixed();
   const Emitter::Words sent = s.out.words(Emitter::kSent, s.sample);
+  const RecurrentProducts products = dense ? s.recurrent->products() : RecurrentProducts{};
   for (ptrdiff_t t = 0; t < s.steps; ++t) {
     int count = dense ? sent.list(t - 1, s.list) : 0;
     if (s.ring) count = s.ring->exchange(s.list, count);
-    if (count) s.recurrent->add_dense({s.tile.first + t * kSlab, s.tile.stride}, s.list, count);
+    products.add({s.tile.first + t * kSlab, s.tile.stride}, s.list, count);
     for (int slab = 0; s.neurons->self && slab < s.slabs; ++slab) {
       s.recurrent->add_diagonal(s.tile[slab] + t * kSlab, slab, sent[slab][t - 1]);
     }
@@ -45,13 +46,14 @@ void coupled_backward(const CoupledSample& sample, const CoupledBackward& backwa
   CoupledBackward b = backward;
   b.dots = dots;
   const Emitter::Words listed = s.out.words(Emitter::kListed, s.sample);
+  const RecurrentProducts products = s.recurrent->products();
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
     b.dcurrents = {s.tile.first + t * kSlab, s.tile.stride};
     for (int slab = 0; t >= s.steps_ahead && slab < s.slabs; ++slab) {
-      prefetch(b.dcurrents[slab] - s.steps_ahead * kSlab, kSlab);
+      prefetch_bytes(b.dcurrents[slab] - s.steps_ahead * kSlab, kSlab * sizeof(float));
     }
-    s.recurrent->dots(dots, {s.tile.first + (t + 1) * kSlab, s.tile.stride}, s.list,
-                      listed.list(t, s.list), s.steps - 1 - t);
+    products.dots(dots, {s.tile.first + (t + 1) * kSlab, s.tile.stride}, s.list,
+                  listed.list(t, s.list), s.steps - 1 - t);
     if constexpr (std::is_void_v<Neuron>) {
       s.kernel.step_back(s, b, t);
     } else {

@@ -31,8 +31,14 @@ struct CoupledNeurons {
   int width(int slab) const { return slab + 1 < slabs ? kSlab : last_width; }
 };
 
-SPIKEPOD_SIMD void prefetch(const float* first, int count) {
-  prefetch_bytes(first, count * sizeof(float));
+// Calls visit(lane) on each vector of that many lanes.
+template <class Visit>
+SPIKEPOD_SIMD void for_each_vector(int width, Visit visit) {
+  if (kMaskRegisters && width == kSlab) {
+    SPIKEPOD_UNROLL for (int lane = 0; lane < kSlab; lane += kLanes) visit(lane);
+  } else {
+    for (int lane = 0; lane < width; lane += kLanes) visit(lane);
+  }
 }
 
 // The tile comes with the currents and leaves with the potentials. `floor` is that of near neurons.
@@ -40,14 +46,16 @@ template <class Neuron>
 SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float floor,
                                   ptrdiff_t t) {
   constexpr int kStates = Neuron::kStates;
+  const int history_row = s.history_slots * s.history_lanes;
   const Vec threshold = splat(s.neurons->threshold), lowest = splat(floor);
   for (int slab = 0; slab < s.slabs; ++slab) {
     const float* values = s.neurons[slab].values;
     float *row = s.tile[slab] + t * kSlab, *own = states[slab];
-    float* kept = s.history[slab] + (t + 1) * s.history_slots * s.history_lanes;
+    float* kept = s.history[slab] + (t + 1) * history_row;
     Bits spikes = 0, near = 0;
-    prefetch(row + s.steps_ahead * kSlab, kSlab);
-    for (int lane = 0, width = s.width(slab); lane < width; lane += kLanes) {
+    prefetch_bytes(row + s.steps_ahead * kSlab, kSlab * sizeof(float));
+    prefetch_bytes(kept + s.steps_ahead * history_row, history_row * sizeof(float));
+    for_each_vector(s.width(slab), [&](int lane) __attribute__((always_inline)) {
       Vec state[kStates];
       for (int k = 0; k < kStates; ++k) state[k] = load(own + k * kSlab + lane);
       const Vec current = load(row + lane);
@@ -60,7 +68,7 @@ SPIKEPOD_INLINE void step_coupled(const CoupledNeurons& s, BySlab states, float 
       }
       spikes |= bits_of(above(state[0], threshold)) << lane;
       near |= bits_of(above(state[0], lowest)) << lane;
-    }
+    });
     s.fired[slab][t] = spikes & s.neurons[slab].present;
     s.listed[slab][t] = near & s.neurons[slab].present;
   }
@@ -88,33 +96,35 @@ SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBac
   constexpr int kStates = Neuron::kStates;
   const int history_row = s.history_slots * s.history_lanes;
   const float* dots = b.dots;
+  const Vec wake = splat(b.wake);
   for (int slab = 0; slab < s.slabs; ++slab) {
     const SlabOfNeurons neurons = s.neurons[slab];
     float* dparameters = b.dparameters[slab];
     float *row = b.dcurrents[slab], *carry = b.carry[slab];
     const float* kept = s.history[slab] + t * history_row;
-    const int width = s.width(slab);
-    if (t >= s.steps_ahead) prefetch(kept - s.steps_ahead * history_row, history_row);
-    const Bits spikes = s.fired[slab][t - 1], entries = s.listed[slab][t];
-    const int count = __builtin_popcountll(entries);
+    if (t >= s.steps_ahead) {
+      prefetch_bytes(kept - s.steps_ahead * history_row, history_row * sizeof(float));
+    }
+    const Bits *spikes = s.fired[slab] + t - 1, *entries = s.listed[slab] + t, listed = *entries;
+    const int count = __builtin_popcountll(listed);
     const float *dspikes = b.ends[slab].dspikes -= count, *slopes = b.ends[slab].slopes -= count;
-    for (int lane = 0; lane < width; lane += kLanes) {
+    for_each_vector(s.width(slab), [&](int lane) __attribute__((always_inline)) {
       Vec dstate[kStates], feedback = {};
       for (int k = 0; k < kStates; ++k) dstate[k] = load(carry + k * kSlab + lane);
-      const Flags flags = entries >> lane & kAllLanes;
-      const Vec from_above = dots ? load(dspikes) + load(dots) : load(dspikes);
+      const int at = __builtin_popcountll(listed & ((Bits{1} << lane) - 1));
+      const Flags flags = load_flags(entries, lane);
+      const Vec from_above = dots ? load(dspikes + at) + load(dots + at) : load(dspikes + at);
       const Vec dspike = unpacked(flags, from_above) + load(carry + kStates * kSlab + lane);
-      dstate[0] += when(mask_of(flags), take(slopes, flags) * dspike);
-      dspikes += count_of(flags);
-      if (dots) dots += count_of(flags);
-      Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, mask_of(spikes >> lane),
+      dstate[0] += when(mask_of(flags), unpacked(flags, load(slopes + at)) * dspike);
+      Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, load_mask(spikes, lane),
                                        kept, s.history_lanes, dparameters);
-      const Mask present = mask_of(neurons.present >> lane);
-      if (b.wake) dcurrent += when(present, splat(b.wake));
+      const Mask present = load_mask(&s.neurons[slab].present, lane);
+      dcurrent += when(present, wake);
       store(row + lane, kSilentInPadding<Neuron> ? dcurrent : when(present, dcurrent));
       for (int k = 0; k < kStates; ++k) store(carry + k * kSlab + lane, dstate[k]);
       store(carry + kStates * kSlab + lane, feedback);
-    }
+    });
+    if (dots) dots += count;
   }
 }
 

@@ -244,15 +244,23 @@ class Emitter {
     });
   }
 
-  // Takes out of one step's list the spikes that dropout hides, and counts the rest.
-  int drop_out(uint32_t* list, int count, unsigned key, unsigned step) const {
-    uint32_t* kept = list;
-    for (int k = 0; k < count; k += kLanes) {
-      const IndexVec neurons = load(list + k), drawn = draw_each(key, step * size_ + neurons);
-      const Flags present = kAllLanes >> std::max(0, k + kLanes - count);
-      append(kept, present & at_least(drawn, cutoff_), neurons);
+  // Takes out the spikes that dropout hides. The lists come a vector after their place.
+  void drop_out(Lists& lists, int steps, unsigned key) const {
+    uint32_t *const first = reinterpret_cast<uint32_t*>(lists.index.data()), *kept = first;
+    int64_t* start = lists.start.data();
+    const unsigned cutoff = cutoff_, size = size_;
+    unsigned first_draw = -signal.lag * size;
+    for (int64_t t = 0, begin = 0; t < steps; ++t, first_draw += size) {
+      const int64_t end = start[t + 1];
+      do {
+        const IndexVec neurons = load(first + kLanes + begin);
+        const int count = std::min<int64_t>(kLanes, end - begin);
+        const Flags passes = at_least(draw_each(key, first_draw + neurons), cutoff);
+        append(kept, passes & ((1u << count) - 1), neurons);
+        begin += count;
+      } while (begin < end);
+      start[t + 1] = kept - first;
     }
-    return kept - list;
   }
 
   void build_rows(int sample) {
@@ -260,18 +268,14 @@ class Emitter {
     lists.fired = count_bits(kFired, sample);
     lists.sent = capped_ ? count_bits(kSent, sample) : lists.fired;
     int64_t* start = lists.start.data();
-    int32_t* index = lists.index.resize(lists.sent + room());
-    const unsigned key = key_of(sample);
+    int32_t* index = lists.index.resize(lists.sent + room() + kLanes);
     const int steps = wave_->steps(sample), lag = signal.lag;
     Words sent = words(kSent, sample);
     sent.usual = 64 * lists.sent / (size_t(slabs_) * (steps + 1));
     start[0] = 0;
-    for (int t = 0; t < steps; ++t) {
-      int32_t* list = index + start[t];
-      int count = sent.list(t - lag, list);
-      if (masks_) count = drop_out(reinterpret_cast<uint32_t*>(list), count, key, t - lag);
-      start[t + 1] = start[t] + count;
-    }
+    int32_t* list = masks_ ? index + kLanes : index;
+    for (int t = 0; t < steps; ++t) start[t + 1] = start[t] + sent.list(t - lag, list + start[t]);
+    if (masks_) drop_out(lists, steps, key_of(sample));
     signal.rows[sample] = {start, index, nullptr};
     for (int slab = 0; slab < slabs_; ++slab) {
       last_sent_[size_t(sample) * slabs_ + slab] = bits(kSent, slab, sample)[steps - 1];

@@ -30,18 +30,11 @@ struct alignas(64) Listed {
     for (int t = 0; t < steps; ++t) count += __builtin_popcountll(listed[t]);
     Memory memory(Memory::kAllocate);
     reserve(memory, count);
-    uint32_t* const cells = places.data();
     with_burst(count, steps, [&](auto burst) {
-      uint32_t* next = cells;
-      for (int t = 0; t < steps; ++t) next = append_bits<burst>(listed[t], t * kSlab, next);
+      burst == kByVectors ? pack(listed, sent, membranes, steps)
+                          : pick<burst>(listed, sent, membranes, steps);
     });
-    float* const v = slopes.data();
-    for (size_t k = 0, end = count; k < end; ++k) {
-      const uint32_t cell = cells[k], spike = sent[cell / kSlab] >> cell % kSlab & 1;
-      v[k] = membranes[cell];
-      cells[k] = cell * kEntryKinds + kNear - spike;  // a branch would be a coin toss
-    }
-    store(v + count, Vec{});
+    store(slopes.data() + count, Vec{});
   }
 
   // Marks those that dropout hides, in a layer of that size. `lowest` is the slab's first neuron.
@@ -52,6 +45,34 @@ struct alignas(64) Listed {
       const IndexVec entry = load(entries), cell = entry / uint32_t{kEntryKinds};
       const IndexVec drawn = draw_each(key, cell / kSlab * size + lowest + cell % kSlab);
       store(entries, entry ^ ((IndexVec)(drawn < cutoff) & 1));
+    }
+  }
+
+ private:
+  template <int kBurst>
+  void pick(const Bits* listed, const Bits* sent, const float* membranes, int steps) {
+    uint32_t *const cells = places.data(), *next = cells;
+    for (int t = 0; t < steps; ++t) next = append_bits<kBurst>(listed[t], t * kSlab, next);
+    float* const v = slopes.data();
+    for (size_t k = 0, end = count; k < end; ++k) {
+      const uint32_t cell = cells[k], spike = sent[cell / kSlab] >> cell % kSlab & 1;
+      v[k] = membranes[cell];
+      cells[k] = cell * kEntryKinds + kNear - spike;  // a branch would be a coin toss
+    }
+  }
+
+  void pack(const Bits* listed, const Bits* sent, const float* membranes, int steps) {
+    uint32_t* cells = places.data();
+    float* v = slopes.data();
+    IndexVec near = lane_numbers() * uint32_t{kEntryKinds} + uint32_t{kNear};
+    for (int t = 0; t < steps; ++t, membranes += kSlab) {
+      SPIKEPOD_UNROLL for (int lane = 0; lane < kSlab; lane += kLanes) {
+        const Flags flags = listed[t] >> lane & kAllLanes;
+        const Vec spike = when(load_mask(sent + t, lane), (Vec)(IndexVec{} + 1));
+        append(v, flags, load(membranes + lane));
+        append(cells, flags, near - (IndexVec)spike);
+        near += kLanes * kEntryKinds;
+      }
     }
   }
 };

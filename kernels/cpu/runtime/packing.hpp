@@ -13,6 +13,15 @@ constexpr Flags kAllLanes = (1u << kLanes) - 1;
 
 SPIKEPOD_SIMD int count_of(Flags flags) { return __builtin_popcount(flags); }
 
+// A word's flags from `lane` on.
+SPIKEPOD_SIMD Flags load_flags(const Bits* word, int lane) {
+#if defined(__AVX512F__)
+  return load_mask(word, lane);
+#else
+  return *word >> lane & kAllLanes;
+#endif
+}
+
 // 0, 1, 2 …
 SPIKEPOD_SIMD IndexVec lane_numbers() {
   IndexVec numbers = {};
