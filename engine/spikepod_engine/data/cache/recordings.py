@@ -40,6 +40,7 @@ class Recordings:
     """A converted source. The lists and arrays have one item a sample; the events stay on disk."""
 
     title: str  # the source, as the user named it
+    targets_title: str  # the table of its targets, or else the source again
     folder: Entry
     part_starts: list[int]  # the first sample of each part
     kind: Kind
@@ -171,6 +172,7 @@ def open_recordings(
     facts = np.load(folder / "samples.npy")
     return Recordings(
         source,
+        targets or source,
         folder,
         **index,
         events=facts[:, 0],

@@ -152,8 +152,9 @@ class Clocks:
             f"{t / 1e6:.9g}" for t in (*self._track(n).span, *self._recorded(n))
         )
         return InputError(
-            f"{self.recordings.title}: the targets are on another clock. They run from {start} to "
-            f"{end} s, but {self.recordings.names[n]} from {first} to {last} s. {_SAME_CLOCK}"
+            f"{self.recordings.targets_title}: the targets are on another clock. They run from "
+            f"{start} to {end} s, but {self.recordings.names[n]} from {first} to {last} s. "
+            f"{_SAME_CLOCK}"
         )
 
 

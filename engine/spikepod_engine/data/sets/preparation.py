@@ -88,7 +88,7 @@ def prepare(
     chosen = _select(data, parts, encoding)
     found = {role: own.found(question, _SETS[role]) for role, own in chosen.items()}
     legend = targets.legend_for(
-        source.title, found["train"], question, standardize=data.standardize_targets
+        source.targets_title, found["train"], question, standardize=data.standardize_targets
     )
     sets = {role: own.labelled(found[role], legend, role, progress) for role, own in chosen.items()}
     if sets["train"].entries == 0:

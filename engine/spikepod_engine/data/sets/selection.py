@@ -79,7 +79,7 @@ class Selection(NamedTuple):
             found = targets.values_of_each(recordings, indices)
         else:
             found = targets.class_of_each(recordings, indices)
-        targets.require_some(recordings.title, role, found)
+        targets.require_some(recordings.targets_title, role, found)
         if question.each_step and not are_present(self._unskipped(found.values, question)).any():
             raise InputError(
                 f"{recordings.title}: model.readout.skip_steps leaves out every target of the "
@@ -92,7 +92,7 @@ class Selection(NamedTuple):
     ) -> Samples:
         """The set with its targets. Its `role` in a run is None for a trained model's set."""
         title = self.recordings.title
-        encoded, unknown = targets.encoded(title, found, legend)
+        encoded, unknown = targets.encoded(self.recordings.targets_title, found, legend)
         if unknown:
             row, label = unknown
             row = (

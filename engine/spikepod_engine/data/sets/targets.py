@@ -197,7 +197,7 @@ def targets_of_steps(
 def understood(recordings: Recordings, values: Floats, question: Question) -> Found:
     """A track's values, with its columns as the last axis, as numbers or as labels."""
     assert recordings.tracks
-    title, width, labels = recordings.title, values.shape[-1], recordings.tracks.labels
+    title, width, labels = recordings.targets_title, values.shape[-1], recordings.tracks.labels
     if question.regression:
         return Found(_as_numbers(recordings, values), _output_names(recordings, width))
     known = np.nan_to_num(values, nan=0 if width > 1 else -1)
@@ -289,7 +289,7 @@ def _columns(title: str, theirs: list[str], ours: list[str]) -> list[int]:
         return list(range(len(ours)))
     if ours[0] == "0" or not all(likeness(name) in positions for name in ours):
         raise InputError(
-            f"{title}: has {len(theirs):,} targets ({some(theirs)}), but the model has "
-            f"{len(ours):,} outputs ({some(ours)})"
+            f"{title}: has {len(theirs):,} target{'s' * (len(theirs) != 1)} ({some(theirs)}), "
+            f"but the model has {len(ours):,} output{'s' * (len(ours) != 1)} ({some(ours)})"
         )
     return [positions[likeness(name)] for name in ours]
