@@ -214,8 +214,9 @@ inline Index* append_bits(Bits bits, uint32_t base, Index* out) {
   return end;
 }
 
-// Calls use(burst), with a constant that few of these words have more bits than.
 constexpr int kLongestBurst = 9;
+
+// Calls use(burst), with a constant that few of these words have more bits than, or `kByVectors`.
 template <class Use>
 inline auto with_burst(size_t bits, size_t words, Use&& use) {
   if (4 * bits < words) return use(std::integral_constant<int, 1>{});

@@ -31,8 +31,11 @@ struct alignas(64) Listed {
     Memory memory(Memory::kAllocate);
     reserve(memory, count);
     with_burst(count, steps, [&](auto burst) {
-      burst == kByVectors ? pack(listed, sent, membranes, steps)
-                          : pick<burst>(listed, sent, membranes, steps);
+      if constexpr (burst == kByVectors) {
+        pack(listed, sent, membranes, steps);
+      } else {
+        pick<burst>(listed, sent, membranes, steps);
+      }
     });
     store(slopes.data() + count, Vec{});
   }

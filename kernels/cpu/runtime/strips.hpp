@@ -19,7 +19,7 @@ struct Strip {
 
 // A strip's arrays are [row][x][channel], so the neurons that a spike reaches in a row are
 // neighbours. Between rows lies a gap, where a kernel or a pooling window may hang over the edge:
-// forward it collects currents that nothing reads, and backward it holds zeros.
+// forward it collects currents that no neuron gets, and backward it holds zeros.
 struct Strips {
   Strips(const ConvSettings& conv, const Tuning& tuning)
       : height(conv.y.outputs),
