@@ -5,6 +5,7 @@ name: monkey-reach
 task: regression
 data:
   source: monkey-reach.npz
+  axes: [sample, time, channel]
   steps: 14
   dt: 0.1
   variable_length: true

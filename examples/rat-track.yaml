@@ -13,5 +13,5 @@ data:
 model:
   layers:
     - {size: 128, recurrent: full, beta: 0.9}
-  readout: {reduce: none, beta: 0.8, normalize: true, skip_steps: 20}
+  readout: {reduce: none, beta: 0.9, normalize: true, skip_steps: 20}
 train: {epochs: 30}
