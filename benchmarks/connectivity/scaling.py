@@ -14,19 +14,18 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 import h5py
 import numpy as np
 
-from benchmarks.manual import put_table
+from benchmarks.manual import put_table, spread
 from spikepod.results import EpochMetrics
 from spikepod.spec import parse_spec
 from spikepod_engine.backends import Plan
 from spikepod_engine.train import trainer
 
-SIZES, FAN_IN, SAMPLES, REPEATS = (5_000, 50_000), 100, 144, 5
+SIZES, FAN_IN, SAMPLES, REPEATS = (5_000, 50_000), 100, 144, 11
 
 
 class Run(NamedTuple):
@@ -86,16 +85,17 @@ def main() -> None:
         write_part(options.digits / "train.h5", part := Path(folder, "digits.h5"))
         turns = [[measure(part, size) for size in SIZES] for _ in range(REPEATS)]
     heading = "neurons", "synapses", "firing", "ms a sample", "times", "peak, MiB", "plan, MiB"
-    rows, least = [list(heading)], median(turn[0].sample_ms for turn in turns)
+    rows = [list(heading)]
     for size, runs in zip(SIZES, zip(*turns, strict=True), strict=True):
         times = [run.sample_ms for run in runs]
+        ratios = [ms / turn[0].sample_ms for ms, turn in zip(times, turns, strict=True)]
         rows.append(
             [
                 f"{size:,}",
                 f"{size * FAN_IN:,}",
                 f"{100 * runs[0].firing_rate:.1f} %",
-                f"{median(times):.2f} ({min(times):.2f}–{max(times):.2f})",
-                f"{median(times) / least:.1f}",
+                spread(times, ".2f"),
+                spread(ratios, ".1f") if size > SIZES[0] else "",
                 f"{max(run.peak_mib for run in runs):,.0f}",
                 f"{runs[0].plan_mib:,.0f}",
             ]
