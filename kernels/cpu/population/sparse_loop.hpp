@@ -4,6 +4,7 @@
 // too wide for a step's other arrays to stay in a cache, so the neurons step a few slabs at a time.
 #pragma once
 
+#include "../connections/pack_walk.hpp"
 #include "../connections/synapse_list.hpp"
 #include "coupled.hpp"
 
@@ -37,15 +38,19 @@ inline void for_next_slabs(const CoupledNeurons& all, int first, Visit visit) {
   for (int slab = first + kSlabsAtOnce; slab < end; ++slab) visit(slab);
 }
 
-// As `coupled_forward`. `row` comes as zeros.
+// As `coupled_forward`.
 inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySlab states,
-                           float floor, float* row) {
+                           float floor, Scratch& scratch) {
+  float* const row = scratch.row.clear(list.row_size());
   const Stripe lists = list[0];
   const Emitter::Words sent = s.out.words(Emitter::kSent, s.sample);
   for (ptrdiff_t t = 0; t < s.steps; ++t) {
-    lists.for_each(
-        sent.list(t - 1, s.list), [&](int k) { return s.list[k]; }, nullptr,
-        [&](int, int sender) { lists.send(sender, row, 1); });
+    PackWalk spikes(lists, s.list, sent.list(t - 1, s.list), nullptr, scratch.cursors.data());
+    while (!spikes.done()) {
+      spikes.round([&](uint32_t, size_t i) {
+        scatter_add(row, lists.packs[i].cells, load(lists.packs[i].weights));
+      });
+    }
     for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
       const CoupledNeurons some = slabs_from(s, first);
       for_next_slabs(s, first, [&](int slab) {
@@ -65,19 +70,33 @@ inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySl
   }
 }
 
-// As `coupled_backward`, and it adds to `dweights`. `row` comes as zeros.
+// From a step's `row` of ∂L/∂I, adds each sender's ∂L/∂s to `dots`. The first so many are `spikes`,
+// which add to `dweights` too.
+inline void list_gradients(float* dots, float* dweights, const Stripe& lists, const float* row,
+                           const int32_t* senders, int spikes, int count, PackCursor* room) {
+  const Stripe::Pack* packs = lists.packs;
+  PackWalk fired(lists, senders, spikes, dweights, room);
+  PackWalk near(lists, senders + spikes, count - spikes, nullptr, room + spikes);
+  while (!fired.done() || !near.done()) {
+    fired.round([=](uint32_t k, size_t i) {
+      const Vec d = gather(row, packs[i].cells);
+      store(dweights + i * kLanes, load(dweights + i * kLanes) + d);
+      dots[k] += sum(load(packs[i].weights) * d);
+    });
+    near.round([=](uint32_t k, size_t i) {
+      dots[spikes + k] += sum(load(packs[i].weights) * gather(row, packs[i].cells));
+    });
+  }
+}
+
+// As `coupled_backward`, and it adds to `dweights`.
 inline void sparse_backward(const CoupledSample& s, const SynapseList& list,
-                            const CoupledBackward& b, float* row, float* dweights) {
+                            const CoupledBackward& b, Scratch& scratch, float* dweights) {
+  float* const row = scratch.row.clear(list.row_size());
   const Stripe lists = list[0];
   const Emitter::Words sent = s.out.words(Emitter::kSent, s.sample),
                        listed = s.out.words(Emitter::kListed, s.sample);
   const BySlab feedback = {b.carry.first + s.kernel.states * kSlab, b.carry.stride};
-  const auto sender_of = [&](int k) { return s.list[k]; };
-  const auto feedback_of = [&](size_t sender) {
-    float* own = feedback[sender / kSlab] + sender % kSlab;
-    prefetch_line(own);
-    return own;
-  };
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
     for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
       const CoupledNeurons some = slabs_from(s, first);
@@ -101,18 +120,15 @@ inline void sparse_backward(const CoupledSample& s, const SynapseList& list,
       }
     }
     // Spikes from before the pass take no gradient, but their synapses do.
-    lists.for_each(sent.list(t - 1, s.list), sender_of, dweights, [&](int, size_t sender) {
-      float* own = feedback_of(sender);
-      *own += sum(lists.spike_gradient(sender, row, 1, dweights));
-    });
-    int32_t* end = s.list;
+    const int spikes = sent.list(t - 1, s.list);
+    int32_t* end = s.list + spikes;
     for (int slab = 0; t > 0 && slab < s.slabs; ++slab) {
       end = append_bits(listed[slab][t - 1] & ~sent[slab][t - 1], slab * kSlab, end);
     }
-    lists.for_each(end - s.list, sender_of, nullptr, [&](int, size_t sender) {
-      float* own = feedback_of(sender);
-      *own += sum(lists.near_gradient(sender, row));
-    });
+    const int count = end - s.list;
+    float* dots = scratch.product.clear(count);
+    list_gradients(dots, dweights, lists, row, s.list, spikes, count, scratch.cursors.data());
+    for (int k = 0; k < count; ++k) feedback[s.list[k] / kSlab][s.list[k] % kSlab] += dots[k];
   }
   end_streams();
 }

@@ -53,6 +53,7 @@ class Spiking : public Population {
     if (learns(pass)) memory.reserve(ddynamics_, ddynamics_size(wave));
     memory.reserve_each(pass.scratch, settings_.tuning.threads, [&](Scratch& scratch) {
       memory.reserve(scratch.list, out.room());
+      if (list_) memory.reserve(scratch.cursors, split.neurons);
       if (delays()) memory.reserve(scratch.ring, ArrivalRing::room(split.neurons, *delays()));
       if (!coupled()) memory.reserve(scratch.tile, size_t(wave.longest) * kSlab);
       if (!pass.training) return;
@@ -301,7 +302,7 @@ class Spiking : public Population {
     }
     const BySlab states = {state(0, sample), state_size()};
     const float floor = pass.grad_threshold * population_.threshold;
-    list_ ? sparse_forward(own, *list_, states, floor, scratch.row.clear(list_->row_size()))
+    list_ ? sparse_forward(own, *list_, states, floor, scratch)
           : coupled_kernel_.forward(own, states, floor);
     for (int slab = 0; slab < split.slabs; ++slab) end_sample(pass, own.tile[slab], slab, sample);
     if (!delays()) return;
@@ -385,7 +386,7 @@ class Spiking : public Population {
                                 {scratch.carry.clear(split.slabs * carry_size()), carry_size()}};
     if (learns(pass)) backward.dparameters = {ddynamics(0, sample), dynamics_.size() * kSlab};
     backward.wake = pull.dcurrent;
-    list_ ? sparse_backward(own, *list_, backward, scratch.row.clear(list_->row_size()), dweights)
+    list_ ? sparse_backward(own, *list_, backward, scratch, dweights)
           : coupled_kernel_.backward(own, backward, scratch.product.data());
   }
 

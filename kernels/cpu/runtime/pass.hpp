@@ -14,12 +14,18 @@ struct Work {
   size_t read = 0, merged = 0;
 };
 
+// How far a `PackWalk` has come in one sender's list.
+struct PackCursor {
+  uint32_t pack, end, entry;
+};
+
 // One thread's working memory.
 struct alignas(64) Scratch {
   HugeBuffer<float> tile, slopes;
   HugeBuffer<float> gradient;  // of one slab of W; zero between uses
   Buffer<float> carry, product;
   Buffer<int32_t> list;
+  Buffer<PackCursor> cursors;
   Buffer<float> row;  // of a stripe of a `SynapseList`
   // For delays: a sample's tile with margins, its differences in time, and an `ArrivalRing`.
   HugeBuffer<float> padded, differences;
