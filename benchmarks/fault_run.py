@@ -48,7 +48,7 @@ FOR_A_PERSON = {
     "the disk was full": ("No space left|disk is full", "fill_disk"),
     "its upload was harmed": ("^the upload .* upload it again", "harm_upload"),
 }
-GAVE_UP = re.compile("error: (the database is unavailable|.*(No space left|disk is full))")
+GAVE_UP = re.compile("(?m)^error: (the database is unavailable|.*(No space left|disk is full))")
 
 
 class Work:
@@ -118,6 +118,7 @@ class Faults:
     def __init__(self, deployment, workers, work, rng):
         self.deployment, self.workers, self.work, self.rng = deployment, workers, work, rng
         self.client, self.thaws, self.frozen = deployment.client, {}, []
+        self.late_starts = 0
         self.kinds = [self.kill_worker, self.kill_training, self.kill_api]
         self.kinds += [self.freeze_worker, self.freeze_training]
         self.kinds += [self.damage_checkpoint, self.lose_checkpoint, self.harm_upload]
@@ -268,7 +269,9 @@ class Faults:
     def restart_late_starters(self):
         """As a supervisor would: workers that met a full disk or a long outage as they began."""
         for worker in self.workers.values():
-            if worker.popen.poll() == 1 and GAVE_UP.match(worker.output().splitlines()[-1]):
+            said = worker.latest_output() if worker.popen.poll() == 1 else ""
+            if GAVE_UP.search(said) and "is ready" not in said:
+                self.late_starts += 1
                 worker.start()
 
     def flush_redis(self):
@@ -349,6 +352,7 @@ def run(folder, cluster, *, workers, faults, seed):
             "extra attempts": sum(job.record.attempt - 1 for job in jobs),
             "resumed from a checkpoint": sum(text.startswith("resuming") for text in lines),
             "started afresh, with no checkpoint": sum("starting afresh" in text for text in lines),
+            "workers that gave up as they started": harms.late_starts,
             "frozen processes noticed": sum("process froze" in text for text in lines),
             **{f"failed and resumed: {reason}": work.resumed[reason] for reason in FOR_A_PERSON},
         }

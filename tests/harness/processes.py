@@ -45,10 +45,11 @@ class Process:
 
     def __init__(self, command, log, **options):
         self.command, self.log, self.options = [str(part) for part in command], log, options
-        self.popen = None
+        self.popen, self._earlier_bytes = None, 0
 
     def start(self):
         with self.log.open("ab") as file:
+            self._earlier_bytes = file.tell()
             self.popen = subprocess.Popen(
                 self.command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, **self.options
             )
@@ -60,6 +61,10 @@ class Process:
 
     def output(self):
         return self.log.read_text(errors="replace")
+
+    def latest_output(self):
+        """Since it was last started."""
+        return self.log.read_bytes()[self._earlier_bytes :].decode(errors="replace")
 
     def wait_for(self, condition):
         """Wait for a sign of life, failing at once if the process exits."""
