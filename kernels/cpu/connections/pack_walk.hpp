@@ -1,6 +1,6 @@
 // Goes through some senders' lists in rounds, taking one pack of each a round.
 //
-// A list is in the order of its cells, so a round reaches only a part of the row. That part stays
+// A list is in the order of its slabs, so a round reaches only a part of the row. That part stays
 // in the L1 cache where the whole row would not, and no list's end is mispredicted.
 #pragma once
 

@@ -70,8 +70,8 @@ inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySl
   }
 }
 
-// From a step's `row` of ∂L/∂I, adds each sender's ∂L/∂s to `dots`. The first so many are `spikes`,
-// which add to `dweights` too.
+// From a step's `row` of ∂L/∂I, adds each sender's ∂L/∂s to `dots`. The first `spikes` of them
+// fired, and add to `dweights` too.
 inline void list_gradients(float* dots, float* dweights, const Stripe& lists, const float* row,
                            const int32_t* senders, int spikes, int count, PackCursor* room) {
   const Stripe::Pack* packs = lists.packs;

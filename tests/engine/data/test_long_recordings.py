@@ -152,7 +152,7 @@ def test_time_zero_brings_a_table_onto_the_recordings_clock(tmp_path):
         ("time\n100\n110\n", "has only times"),
         ("time,a,b\n100,1,2\n110,x,2\n", "line 3, column 'a': 'x' is not a number"),
         ("start,end,a\n102,101,1\n", "line 2: the end is before the start"),
-        ("start,end,label\n100,110,up\n", "the target 'up' is no number"),
+        ("start,end,label\n100,110,up\n", "targets.csv: the target 'up' is no number"),
     ],
 )
 def test_a_table_that_will_not_do_is_refused(tmp_path, targets, cause):

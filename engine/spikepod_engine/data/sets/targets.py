@@ -125,8 +125,8 @@ def _values_of(recordings: Recordings, sample: int) -> Floats:
 def _number(recordings: Recordings, label: str) -> float:
     if (number := number_in(label)) is None:
         raise InputError(
-            f"{recordings.title}: the target {quoted(label)} is no number, as task: regression "
-            "needs. For classes, leave task out."
+            f"{recordings.targets_title}: the target {quoted(label)} is no number, as "
+            "task: regression needs. For classes, leave task out."
         )
     return number
 
