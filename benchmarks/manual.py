@@ -13,7 +13,9 @@ COLOURS = ("#4f46e5", "#0d9488", "#d97706", "#64748b")
 
 
 def spread(values: Sequence[float], form: str) -> str:
-    """The median, and the range."""
+    """The median, and the range if there are several."""
+    if len(values) == 1:
+        return f"{values[0]:{form}}"
     return f"{statistics.median(values):{form}} ({min(values):{form}}–{max(values):{form}})"
 
 
