@@ -25,6 +25,7 @@ def follow(rendezvous: Rendezvous, rank: int, address: str) -> None:
             backend = backend_class(begin.backend)(begin.setup())
         except (SpikepodError, MemoryError) as error:
             group.send({0: _complaint(error)})
+            group.receive(0)  # the leader hangs up once it has read that
             return
         with backend:
             group.send({0: orders.pack_outputs(None)})

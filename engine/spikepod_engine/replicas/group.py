@@ -55,6 +55,7 @@ class Group:
             self._gloo = ProcessGroupGloo(store, rank, size, options)
         self._frame_bytes: dict[tuple[int, int], int] = {}  # by sender and receiver
         self._awaited: dict[int, tuple[NDArray[np.uint8], Any]] = {}
+        self._under_way: dict[int, list[Any]] = {}  # a send that is dropped is called off
 
     @classmethod
     def lead(cls, listener: socket.socket, at: Rendezvous, watch: Callable[[], None]) -> "Group":
@@ -87,8 +88,7 @@ class Group:
             return cls(store, rank, at.replicas, address)
 
     def send(self, messages: Mapping[int, bytes]) -> None:
-        """Each to the replica of that rank. Its answer must be received before the next is sent."""
-        under_way = []
+        """Start each on its way to that rank. Its answer must be received before the next."""
         for rank, message in messages.items():
             size = self._frame_bytes.get((self.rank, rank), _LEAST_FRAME)
             self._frame_bytes[self.rank, rank] = _frame_after(len(message))
@@ -96,15 +96,22 @@ class Group:
             _LENGTH.pack_into(whole.data, 0, len(message))
             whole.data[_LENGTH.size : _LENGTH.size + len(message)] = message
             with self._talking_to(rank):
-                under_way += [
-                    (rank, self._gloo.send([self._tensor(part)], rank, tag))
+                self._under_way[rank] = [
+                    self._gloo.send([self._tensor(part)], rank, tag)
                     for tag, part in enumerate((whole[:size], whole[size:]))
                     if part.size
                 ]
                 self._awaited[rank] = self._await_frame(rank)
-        for rank, work in under_way:
+
+    def flush(self) -> None:
+        """Wait until the messages have left. Call it only with a short `patience`.
+
+        If the other end hangs up meanwhile, Gloo fails a receive at once, but never such a wait.
+        """
+        for rank, works in self._under_way.items():
             with self._talking_to(rank):
-                work.wait(self._timeout)
+                while works:
+                    works.pop().wait(self._timeout)
 
     def receive(self, rank: int) -> bytes:
         """That replica's next message."""
@@ -138,7 +145,7 @@ class Group:
 
     def close(self) -> None:
         """The others notice at once."""
-        for name in ("_awaited", "_nccl", "_gloo", "_store"):
+        for name in ("_under_way", "_awaited", "_nccl", "_gloo", "_store"):
             vars(self).pop(name, None)
 
     @cached_property

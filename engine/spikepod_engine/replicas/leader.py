@@ -113,6 +113,7 @@ class Leader(Backend):
     ) -> Outputs | None:
         """Send the others their orders, and do the same here."""
         self._group.send(asked)
+        self._group.flush()
         began, outputs = time.monotonic(), own_part()
         patience = _PATIENCE_SECONDS + _SLOWEST * (time.monotonic() - began)
         self._group.patience = max(self._group.patience, patience)
