@@ -6,7 +6,7 @@ function(add_kernels name)
   nanobind_add_module(_${name} NOMINSIZE module.cpp)
   target_compile_definitions(_${name} PRIVATE SPIKEPOD_MODULE=_${name})
   # GCC would pack neighbouring scalars in vectors, whose loads then wait for the scalars' stores.
-  target_compile_options(_${name} PRIVATE -O3 -ffp-contract=fast -fno-math-errno
+  target_compile_options(_${name} PRIVATE -ffp-contract=fast -fno-math-errno
                                           -fno-tree-slp-vectorize -Wall ${ARGN})
   target_link_libraries(_${name} PRIVATE Threads::Threads neurons)
   install(TARGETS _${name} DESTINATION ${destination})

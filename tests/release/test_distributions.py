@@ -31,6 +31,8 @@ class Environment:
         self.folder, self.bin = folder, folder / "venv/bin"
         run(sys.executable, "-m", "venv", folder / "venv")
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
+        # In a third of the time. The other tests run the kernels as a release builds them.
+        self.variables["CMAKE_ARGS"] = "-DCMAKE_CXX_FLAGS_RELEASE=-Og"
 
     def run(self, program, *arguments, status=0, **variables):
         env = self.variables | {"SPIKEPOD_HOME": str(self.folder / "home")} | variables

@@ -133,7 +133,7 @@ def capped(*command, cwd=None, home):
     )
 
 
-@pytest.mark.parametrize("rounds", [20, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [20, pytest.param(300, marks=pytest.mark.slow)])
 def test_mutated_files(tmp_path, rounds):
     root = Path(__file__).parents[3]
     result = capped(

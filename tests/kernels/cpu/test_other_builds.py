@@ -86,7 +86,7 @@ def test_the_threads_are_clean_under_thread_sanitizer(tmp_path, built_in_neurons
 def test_neon_under_emulation_trains_as_the_baseline_does(tmp_path, built_in_neurons):
     flags = ["-std=c++17", "-O2", "-pthread", built_in_neurons, PROGRAM, "-o"]
     output(need("aarch64-linux-gnu-g++"), "-static", *flags, tmp_path / "neon")
-    output(need("g++"), *flags, tmp_path / "baseline")
+    output(need("g++"), *flags, tmp_path / "baseline", "-O0")
     neon = [float(x) for x in output(need("qemu-aarch64"), tmp_path / "neon", "2", "3").split()]
     baseline = [float(x) for x in output(tmp_path / "baseline", "2", "3").split()]
     assert len(set(baseline)) > 40
