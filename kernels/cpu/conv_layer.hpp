@@ -39,26 +39,39 @@ class ConvLayer {
       maps_.lay_out();
     }
     connection_.begin_forward(pass, x_);
-    maps_.begin_forward();
+    maps_.begin_forward(pass);
   }
 
   void forward(const Pass& pass, int sample, StripScratch& scratch) {
     maps_.out.begin_sample(sample);
     if (pass.wave.steps(sample) == 0) return;
     strips_.for_each(sample, [&](Strip strip) {
-      maps_.begin_strip(pass, strip, scratch);
+      Levels levels = maps_.begin_strip(pass, strip, scratch);
       for (int t = 0; t < pass.wave.steps(sample); ++t) {
-        connection_.forward(maps_.tile(scratch), x_, strip, t, scratch);
-        maps_.advance(pass, strip, t, scratch);
+        connection_.forward(maps_.tile(scratch), levels.gain(), x_, strip, t, scratch);
+        maps_.advance(pass, strip, t, levels, scratch);
       }
       maps_.end_strip(pass, strip, scratch);
     });
     maps_.out.end_sample(pass, sample);
   }
 
+  void begin_backward(int copy) const {
+    connection_.begin_backward(copy);
+    maps_.begin_backward(copy);
+  }
+
   void backward(const Pass& pass, int sample, int copy, StripScratch& scratch) const {
     const RatePull pull = maps_.pull_on(pass, sample);
+    const int steps = pass.wave.steps(sample);
+    const bool by_changes =
+        maps_.only_leaks_back(pull) &&
+        connection_.follows_changes(x_, sample, steps, out().listed[sample].size);
     strips_.for_each(sample, [&](Strip strip) {
+      if (by_changes) {
+        maps_.list_changes(pass, strip, pull, copy, scratch);
+        return connection_.backward_from_changes(maps_.beta(), x_, strip, steps, copy, scratch);
+      }
       if (maps_.replays(pass)) replay(pass, strip, scratch);
       maps_.go_back(pass, strip, pull, copy, scratch, [&](int t, float factor) {
         connection_.backward(maps_.tile(scratch), factor, x_, strip, t, copy, scratch);
@@ -75,7 +88,7 @@ class ConvLayer {
   void replay(const Pass& pass, Strip strip, StripScratch& scratch) const {
     maps_.begin_replay(pass, strip, scratch);
     for (int t = 0; t < pass.wave.steps(strip.sample); ++t) {
-      connection_.forward(maps_.tile(scratch), x_, strip, t, scratch);
+      connection_.forward(maps_.tile(scratch), 1, x_, strip, t, scratch);
       maps_.replay(strip, t, scratch);
     }
   }

@@ -19,7 +19,8 @@ class ConvStack : public Source {
     const LayerSettings& next = settings.layers[layers_.size()];
     signal.senders = x->senders();
     signal.lag = next.connection.lag;
-    signal.shares = Split(settings, layers_.size()).shares;
+    const Split split(settings, layers_.size());
+    signal.shares = split.shares, signal.by_rows = split.by_rows;
     signal.valued = true;
     signal.expected_spikes = x->expected * settings.expected.fired / settings.expected.listed;
     flatten_.emplace(*x, signal, tuning_);
@@ -42,11 +43,11 @@ class ConvStack : public Source {
     const Wave& wave = pass.wave;
     for (ConvLayer& layer : layers_) layer.begin_forward(pass);
     pass.pool.run(wave.samples, [&](int sample, int thread) {
-      input_.load(pass, sample);
+      input_.load(pass, sample, scratch_[thread]);
       for (ConvLayer& layer : layers_) layer.forward(pass, sample, scratch_[thread]);
       flatten_->list(pass, sample);
     });
-    if (pass.training)
+    if (pass.training && !signal.by_rows)
       pass.run(wave.blocks, [&](int block, Scratch&) { flatten_->sort(wave, block); });
     if (wave.first_sample == 0 && wave.first_step == 0) counts_.assign(layers_.size(), {});
     for (size_t i = 0; i < layers_.size(); ++i) {
@@ -59,14 +60,20 @@ class ConvStack : public Source {
 
   void backward(const Pass& pass) override {
     const Wave& wave = pass.wave;
-    pass.run(wave.blocks, [&](int block, Scratch&) { flatten_->backward(wave, block); });
+    if (!signal.by_rows)
+      pass.run(wave.blocks, [&](int block, Scratch&) { flatten_->from_columns(wave, block); });
     pass.pool.run(copies(pass), [&](int copy, int thread) {
+      if (wave.first_sample == 0) {
+        for (ConvLayer& layer : layers_) layer.begin_backward(copy);
+      }
       for (int sample = copy; sample < wave.samples; sample += copies(pass)) {
+        if (signal.by_rows) flatten_->from_rows(wave, sample);
         for (size_t i = layers_.size(); i-- > 0;) {
           layers_[i].backward(pass, sample, copy, scratch_[thread]);
         }
       }
     });
+    if (wave.first_sample + wave.samples < pass.batch.samples) return;
     for (ConvLayer& layer : layers_) layer.end_backward(pass, copies(pass));
   }
 
@@ -82,8 +89,8 @@ class ConvStack : public Source {
   }
 
  private:
-  // The tasks of the backward pass. Each sums the gradients of its own samples.
-  int copies(const Pass& pass) const { return std::min(pass.wave.samples, tuning_.threads); }
+  // The tasks of the backward pass. Each sums the gradients of its own samples, over all waves.
+  int copies(const Pass& pass) const { return std::min(pass.batch.samples, tuning_.threads); }
 
   const Tuning& tuning_;
   MapInput input_;

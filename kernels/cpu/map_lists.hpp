@@ -5,9 +5,16 @@
 
 namespace spikepod {
 
-// One row's entries at one step. Its spikes come first, and then those that only want a gradient.
+struct Span {
+  uint32_t begin, end;
+
+  uint32_t size() const { return end - begin; }
+};
+
+// The entries of a row at one step, or of some rows of one band: the spikes, and those that only
+// want a gradient.
 struct Run {
-  uint32_t begin, spikes_end, end;
+  Span spikes, near;
 };
 
 // An item for each row and step of a sample, from step −1 on.
@@ -31,16 +38,49 @@ inline void prefetch_earlier(const void* item) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(item) - 3072));
 }
 
+// A list's next lines are seldom in any cache when it comes to write them.
+inline void prefetch_later(const void* item) {
+  __builtin_prefetch(static_cast<const char*>(item) + 512, 1);
+}
+
 // Lists are numbered in 32 bits.
 inline size_t checked_entries(size_t entries) {
   if (entries >> 32) throw std::length_error("one sample lists over 2³² neurons in a layer");
   return entries;
 }
 
+// An entry's place in the maps is one number, with the bits of its y, its x and its channel.
+struct Places {
+  Places(int channels, int width)
+      : x_shift(bits_for(channels)), y_shift(x_shift + bits_for(width)) {}
+
+  uint32_t x_shift, y_shift;
+
+  uint32_t place(uint32_t y, uint32_t x, uint32_t channel) const {
+    return y << y_shift | x << x_shift | channel;
+  }
+  // These three take one place or a vector of them.
+  template <class Place>
+  Place y_of(Place place) const {
+    return place >> y_shift;
+  }
+  template <class Place>
+  Place x_of(Place place) const {
+    return (place & ((1u << y_shift) - 1)) >> x_shift;
+  }
+  template <class Place>
+  Place channel_of(Place place) const {
+    return place & ((1u << x_shift) - 1);
+  }
+
+ private:
+  static int bits_for(int count) { return 31 - __builtin_clz(2 * count - 1); }
+};
+
 // One sample's entries. Each list has room for a vector past its end.
 struct alignas(64) MapLists {
   ByStep<Run> runs;
-  Buffer<uint32_t> places;  // in the row: see `MapSignal::place`
+  Buffer<uint32_t> places;  // see `Places`
   Buffer<float> values;     // of the spikes
   Buffer<float> gradients;  // ∂L/∂value
   uint32_t size = 0;
@@ -56,33 +96,21 @@ struct alignas(64) MapLists {
 };
 
 // All that a convolution hears in one wave, or all that it sends.
-struct MapSignal {
-  MapSignal(int channels, int height, int width)
-      : channels(channels),
-        height(height),
-        width(width),
-        shift(31 - __builtin_clz(2 * channels - 1)) {}
+struct MapSignal : Places {
+  // The rows of a `band` are listed one after another.
+  MapSignal(int channels, int height, int width, int band)
+      : Places(channels, width), channels(channels), height(height), width(width), band(band) {}
 
-  const int channels, height, width, shift;
+  const int channels, height, width, band;
   bool wants_gradient = true;
   double expected = 0;  // entries, as a share of the senders
   std::vector<MapLists> samples;
 
   size_t senders() const { return size_t(channels) * height * width; }
-  uint32_t place(uint32_t x, uint32_t channel) const { return x << shift | channel; }
-  // These three take one place or a vector of them.
-  template <class Place>
-  Place x_of(Place place) const {
-    return place >> shift;
-  }
-  template <class Place>
-  Place channel_of(Place place) const {
-    return place & ((1u << shift) - 1);
-  }
   // In the order (channel, y, x).
   template <class Place>
-  Place sender(uint32_t y, Place place) const {
-    return (channel_of(place) * uint32_t(height) + y) * uint32_t(width) + x_of(place);
+  Place sender(Place place) const {
+    return (channel_of(place) * uint32_t(height) + y_of(place)) * uint32_t(width) + x_of(place);
   }
 
   size_t expected_entries(const Wave& wave) const {
@@ -99,17 +127,22 @@ struct MapSignal {
     });
   }
 
-  // Calls visit(entry, sender, is a spike) on each entry of one step.
+  int band_end(int y) const { return (band_of_(y) + 1) * band; }
+  // Of the rows first … end − 1, which lie in one band.
+  Run run(int sample, int step, int first, int end) const {
+    const Run *runs = samples[sample].runs[step], top = runs[first], bottom = runs[end - 1];
+    return {{top.spikes.begin, bottom.spikes.end}, {top.near.begin, bottom.near.end}};
+  }
+  // Calls visit(run) on as few runs as hold those rows.
   template <class Visit>
-  void for_each_entry(int sample, int step, Visit visit) const {
-    const MapLists& lists = samples[sample];
-    for (int y = 0; y < height; ++y) {
-      const Run run = lists.runs[step][y];
-      for (uint32_t k = run.begin; k < run.end; ++k) {
-        visit(k, sender(y, lists.places[k]), k < run.spikes_end);
-      }
+  void for_each_run(int sample, int step, int first, int end, Visit visit) const {
+    for (int next; first < end; first = next) {
+      visit(run(sample, step, first, next = std::min(end, band_end(first))));
     }
   }
+
+ private:
+  const Divider band_of_{uint32_t(band)};
 };
 
 }  // namespace spikepod

@@ -105,12 +105,13 @@ Settings settings_of(nb::dict from) {
   read_keys(from["expected"], {"input", "fired", "listed"}, s.expected.input, s.expected.fired,
             s.expected.listed);
   Tuning& t = s.tuning;
-  read_keys(
-      from["tuning"],
-      {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
-       "fixed_activity", "strip_neurons", "dense_share", "list_length", "traced", "lifts_caps"},
-      t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
-      t.fixed_activity, t.strip_neurons, t.dense_share, t.list_length, t.traced, t.lifts_caps);
+  read_keys(from["tuning"],
+            {"threads", "block_rows", "wave_rows", "wave_steps", "band_rows", "busy_share",
+             "fixed_activity", "strip_neurons", "dense_share", "change_cost", "list_length",
+             "traced", "lifts_caps"},
+            t.threads, t.block_rows, t.wave_rows, t.wave_steps, t.band_rows, t.busy_share,
+            t.fixed_activity, t.strip_neurons, t.dense_share, t.change_cost, t.list_length,
+            t.traced, t.lifts_caps);
   return s;
 }
 

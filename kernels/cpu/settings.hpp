@@ -87,6 +87,7 @@ struct Tuning {
   bool fixed_activity;      // fill every list with spikes, whatever the neurons do
   int strip_neurons;        // in a strip of a convolution's maps
   float dense_share;        // with more of its input listed than this, a strip's products are dense
+  float change_cost = 1;    // of a stamp that a neuron sends back, against one that a sender makes
   int list_length = 128;    // the synapses of one sender in a stripe of a list, on average
   bool traced = false;      // run the threads' tasks one by one, and time them
   bool lifts_caps = false;  // under fixed activity: slots only size the lists, and couple no slabs

@@ -23,6 +23,12 @@ struct Rows {
   size_t entries(int steps) const { return start[steps] - start[0]; }
 };
 
+// What a layer that goes back by rows needs besides.
+struct ListedRows {
+  Rows near;
+  float *dspikes, *dnear;  // ∂L/∂s of each entry
+};
+
 // The order of one sender's entries. Each product then reads one run of them.
 enum Entry { kMaskedSpike, kSpike, kNear, kMaskedNear, kEntryKinds };  // masked by dropout
 
@@ -31,11 +37,11 @@ class Divider {
  public:
   explicit Divider(uint32_t by)
       : shift_(58 - __builtin_clz(by)), factor_((uint64_t{1} << shift_) / by + 1) {}
-  uint32_t operator()(uint32_t x) const { return x * factor_ >> shift_; }
+  uint32_t operator()(uint32_t x) const { return uint64_t{x} * factor_ >> shift_; }
 
  private:
   int shift_;
-  uint64_t factor_;
+  uint32_t factor_;
 };
 
 // One block's listed entries for up to 64 senders. Its rows are cut into bands that suit a cache,
@@ -144,10 +150,12 @@ struct Signal {
   int shares = 0;              // of ∂L/∂s; 0 if nothing wants it
   float scale = 1;             // of every spike, from dropout
   bool valued = false;         // the entries are inputs with values other than 1
+  bool by_rows = false;        // see `Split`
   double expected_spikes = 0;  // as a share of the senders
   double expected_listed = 0;  // likewise, in the columns
   std::vector<Rows> rows;
   std::vector<Columns> columns;
+  std::vector<ListedRows> listed_rows;  // in their place, if `by_rows`
 
   int slabs() const { return slabs_for(senders); }
   Columns& at(int block, int slab) { return columns[size_t(block) * slabs() + slab]; }
@@ -158,6 +166,7 @@ struct Signal {
     expected_listed = listed;
     memory.reserve_each(rows, wave.samples, [](Rows&) {});
     if (!pass.training) return;
+    if (by_rows) return memory.reserve_each(listed_rows, wave.samples, [](ListedRows&) {});
     const size_t block = wave.largest_block, entries = listed * block * senders / slabs();
     const size_t bands = ceil_div(block, tuning.rows_a_band(entries, block, width_of(senders, 0)));
     memory.reserve_each(columns, size_t(wave.blocks) * slabs(),

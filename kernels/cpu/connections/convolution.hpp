@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../runtime/tensor.hpp"
+#include "back_stamps.hpp"
 #include "patches.hpp"
 #include "stamps.hpp"
 
@@ -16,33 +17,35 @@ class Convolution {
         tuning_(tuning),
         lag_(layer.connection.lag),
         length_(conv_.x.reach() * strips.lanes),
-        kernels_(StampKernels::for_length(length_)),
         weight_(layer.connection.weight, Split(conv_.channels), conv_.taps()),
-        patches_(conv_, strips) {}
+        picture_(conv_),
+        patches_(conv_, strips, picture_),
+        back_stamps_(conv_, picture_) {}
 
   void list_tensors(Tensors& tensors) { tensors.push_back(&weight_); }
 
   // The backward pass has `copies` tasks, each with a gradient of its own.
   void reserve(Memory& memory, const Pass& pass, const MapSignal& x, int copies) {
-    memory.reserve(columns_, conv_.x.inputs);
     memory.reserve_zeros(weights_, size());
-    if (pass.training) memory.reserve_zeros(dweights_, copies * size());
-    patches_.reserve(memory, pass, x);
+    if (pass.training) memory.reserve(dweights_, copies * size());
+    if (pass.training && x.wants_gradient)
+      memory.reserve_zeros(transposed_, picture_.weights_size());
+    patches_.reserve(memory);
+    back_stamps_.reserve(memory, pass, copies);
   }
-  void reserve(Memory& memory, StripScratch& scratch) const { patches_.reserve(memory, scratch); }
+  void reserve(Memory& memory, StripScratch& scratch) const {
+    memory.reserve(scratch.picture, picture_.size(strips_.rows));
+  }
 
   void lay_out() {
-    const ConvAxis& axis = conv_.x;
-    for (int x = 0; x < axis.inputs; ++x) {
-      const int last = (x + axis.padding) / axis.stride, phase = (x + axis.padding) % axis.stride;
-      columns_[x] = {int32_t((last + 1 - axis.reach()) * int(strips_.lanes)),
-                     uint32_t(std::min(phase, axis.kernel) * phase_size())};
-    }
     patches_.lay_out([this](int source, int ky, int kx) { return weight_at(source, ky, kx); });
   }
 
-  // Copies the tensor into the order of the stamps.
+  // Copies the tensor into the order of the stamps, if it has changed.
   void begin_forward(const Pass& pass, const MapSignal& x) {
+    const bool transposes = pass.training && x.wants_gradient;
+    const auto wanted = std::pair(weight_.revision, transposes);
+    if (std::exchange(copied_, wanted) == wanted) return;
     for_each_tap(pass, [&](int tap, int source, int ky, int kx) {
       float* to = &weights_[weight_at(source, ky, kx)];
       for (size_t i = 0; i < strips_.lanes; i += kLanes) {
@@ -50,20 +53,25 @@ class Convolution {
           store(to + i, load(rows + size_t(tap) * kSlab + i % kSlab));
         });
       }
-      if (pass.training && x.wants_gradient) patches_.transpose(source, ky, kx, to);
+      if (!transposes) return;
+      float* across = &transposed_[picture_.first_weight(source, ky, kx)];
+      for (int i = 0; i < conv_.channels; ++i) across[i * picture_.span] = to[i];
     });
   }
 
-  // Adds what arrives at step t to the tile.
-  void forward(float* tile, const MapSignal& x, Strip strip, int t, StripScratch& scratch) const {
-    if (busy(x, strip, t, &Run::spikes_end)) {
-      return patches_.add_currents(tile, weights_.data(), x, strip, t - lag_, scratch);
+  // Adds `gain` times what arrives at step t to the tile.
+  void forward(float* tile, float gain, const MapSignal& x, Strip strip, int t,
+               StripScratch& scratch) const {
+    if (busy(x, strip, t).spikes) {
+      return patches_.add_currents(tile, gain, weights_.data(), x, strip, t - lag_, scratch);
     }
-    const MapLists& lists = x.samples[strip.sample];
-    for_each_row(tile, 1, nullptr, x, strip, t, &Run::spikes_end,
-                 [&](const Stamps& stamps, Run run) {
-                   kernels_.currents(stamps, lists, run.begin, run.spikes_end);
-                 });
+    for_each_run(tile, gain, nullptr, x, strip, t,
+                 [&](Run run, auto stamp) { stamp(currents_, run.spikes); });
+  }
+
+  void begin_backward(int copy) const {
+    std::fill_n(&dweights_[copy * size()], size(), 0);
+    std::fill_n(back_stamps_.dweights(copy), picture_.weights_size(), 0);
   }
 
   // Step t's ∂L/∂I is `factor` times the tile. Adds to one copy of the weights' gradient, and to
@@ -71,32 +79,50 @@ class Convolution {
   void backward(float* tile, float factor, const MapSignal& x, Strip strip, int t, int copy,
                 StripScratch& scratch) const {
     float* dweights = &dweights_[copy * size()];
-    const bool dense_dw = busy(x, strip, t, &Run::spikes_end);
-    const bool dense_dx = x.wants_gradient && busy(x, strip, t, &Run::end);
-    if (dense_dx) patches_.add_value_gradient(tile, factor, x, strip, t - lag_, scratch);
+    const Busy is_busy = busy(x, strip, t);
+    const bool dense_dw = is_busy.spikes, dense_dx = x.wants_gradient && is_busy.entries;
+    if (dense_dx)
+      patches_.add_value_gradient(tile, factor, transposed_.data(), x, strip, t - lag_, scratch);
     if (dense_dw)
       return patches_.add_weight_gradient(dweights, tile, factor, x, strip, t - lag_, scratch);
-    const MapLists& lists = x.samples[strip.sample];
     const bool both = x.wants_gradient && !dense_dx;
-    for_each_row(tile, factor, dweights, x, strip, t, &Run::end,
-                 [&](const Stamps& stamps, Run run) {
-                   if (!both)
-                     return kernels_.weight_gradient(stamps, lists, run.begin, run.spikes_end);
-                   kernels_.both_gradients(stamps, lists, run.begin, run.spikes_end);
-                   kernels_.value_gradient(stamps, lists, run.spikes_end, run.end);
-                 });
+    const bool by_channel = conv_.sources <= 4 && conv_.x.stride == 1 && conv_.y.stride == 1;
+    for_each_run(tile, factor, dweights, x, strip, t, [&](Run run, auto stamp) {
+      if (!both && by_channel) return stamp(weight_gradient_by_channel_, run.spikes);
+      if (!both) return stamp(weight_gradient_, run.spikes);
+      stamp(both_gradients_, run.spikes);
+      stamp(value_gradient_, run.near);
+    });
   }
 
-  // Moves the copies into the tensor's gradient, always in the same order.
+  // Whether a sample's backward products are cheaper from the changes of its `listed` neurons.
+  // Listing a change costs about as much as two vectors in each row of its stamp.
+  bool follows_changes(const MapSignal& x, int sample, int steps, size_t listed) const {
+    const double entries =
+        std::min<double>(x.samples[sample].size, tuning_.dense_share * x.senders() * steps);
+    return tuning_.change_cost * listed * (picture_.span + 2 * kLanes) <
+           entries * length_ / conv_.y.stride;
+  }
+
+  // In place of `backward`, for all the steps of a strip whose changes are in the scratch.
+  void backward_from_changes(float beta, const MapSignal& x, Strip strip, int steps, int copy,
+                             StripScratch& scratch) const {
+    if (x.wants_gradient)
+      back_stamps_.add_value_gradient(transposed_.data(), beta, x, strip, steps, lag_, scratch);
+    back_stamps_.add_weight_gradient(copy, beta, x, strip, steps, lag_, scratch);
+  }
+
+  // Adds the copies to the tensor's gradient, always in the same order.
   void end_backward(const Pass& pass, int copies) {
     if (!weight_.param.trained) return;
     for_each_tap(pass, [&](int tap, int source, int ky, int kx) {
       for (int copy = 0; copy < copies; ++copy) {
         float* from = &dweights_[copy * size() + weight_at(source, ky, kx)];
+        const float* across = back_stamps_.dweights(copy) + picture_.first_weight(source, ky, kx);
+        for (int i = 0; i < conv_.channels; ++i) from[i] += across[i * picture_.span];
         for (size_t i = 0; i < strips_.lanes; i += kLanes) {
           float* to = weight_.gradient(i / kSlab, 0) + size_t(tap) * kSlab + i % kSlab;
           store(to, load(to) + load(from + i));
-          store(from + i, Vec{});
         }
       }
     });
@@ -133,34 +159,48 @@ class Convolution {
     });
   }
 
-  // Whether a dense product beats one over each run's entries up to `end`.
-  bool busy(const MapSignal& x, Strip strip, int t, uint32_t Run::* end) const {
-    const Run* runs = x.samples[strip.sample].runs[t - lag_];
-    const int first = conv_.y.first_heard(strip.first), last = conv_.y.end_heard(strip.end);
-    size_t entries = 0;
-    for (int y = first; y < last; ++y) entries += runs[y].*end - runs[y].begin;
-    return entries > 0 && entries > tuning_.dense_share * (last - first) * x.width * x.channels;
+  // Whether a dense product beats one over the spikes, and one over all the entries.
+  struct Busy {
+    bool spikes, entries;
+  };
+  Busy busy(const MapSignal& x, Strip strip, int t) const {
+    size_t spikes = 0, near = 0;
+    picture_.for_each_run(x, strip, t - lag_,
+                          [&](Run run) { spikes += run.spikes.size(), near += run.near.size(); });
+    const int rows = std::max(0, conv_.y.end_heard(strip.end) - conv_.y.first_heard(strip.first));
+    const float most = tuning_.dense_share * rows * x.width * x.channels;
+    return {spikes > most, spikes + near > most};
   }
 
-  // Calls visit(stamps, run) on each row of senders that has entries before `end` for the strip.
+  // Calls visit(run, stamp) on the strip's senders, in runs whose stamps it cuts off alike. Then
+  // stamp(stamper, span) takes a product over a part of the run.
   template <class Visit>
-  void for_each_row(float* tile, float factor, float* dweights, const MapSignal& x, Strip strip,
-                    int t, uint32_t Run::* end, Visit visit) const {
+  void for_each_run(float* tile, float factor, float* dweights, const MapSignal& x, Strip strip,
+                    int t, Visit visit) const {
     const ConvAxis axis = conv_.y;
-    const Divider by_stride = by_stride_;
-    const Run* runs = x.samples[strip.sample].runs[t - lag_];
-    Stamps stamps = {columns_.data(),       x.shift, length_, source_size(), strips_.pitch,
-                     axis.stride * length_, factor};
-    for (int y = axis.first_heard(strip.first), last = axis.end_heard(strip.end); y < last; ++y) {
-      if (runs[y].begin == runs[y].*end) continue;
-      const int lowest = std::min<int>(strip.end - 1, by_stride(y + axis.padding));
+    const ptrdiff_t pitch = strips_.pitch;
+    const MapLists& lists = x.samples[strip.sample];
+    const StampArrays arrays = {factor,
+                                lists.places.data(),
+                                lists.values.data(),
+                                lists.gradients.data(),
+                                tile,
+                                weights_.data(),
+                                dweights};
+    const int left = (1 - conv_.x.reach()) * int(strips_.lanes);  // of a stamp, from its column
+    for (int y = axis.first_heard(strip.first), last = axis.end_heard(strip.end), end; y < last;
+         y = end) {
+      const int lowest = std::min<int>(strip.end - 1, by_stride_(y + axis.padding));
       const int ky = y + axis.padding - lowest * axis.stride;
+      end = y + 1;
       if (ky >= axis.kernel) continue;
-      stamps.rows = 1 + std::min<int>(lowest - strip.first, by_stride(axis.kernel - 1 - ky));
-      stamps.tile = tile + (lowest - strip.first) * strips_.pitch;
-      stamps.weights = &weights_[ky * length_];
-      if (dweights) stamps.dweights = dweights + ky * length_;
-      visit(stamps, runs[y]);
+      const int rows = 1 + std::min<int>(lowest - strip.first, by_stride_(axis.kernel - 1 - ky));
+      if (axis.stride == 1 && rows == axis.kernel)
+        end = std::min({last, strip.end - axis.padding, x.band_end(y)});
+      visit(x.run(strip.sample, t - lag_, y, end), [&](const auto& stamper, Span span) {
+        stamper(layout_, arrays, rows, left + (lowest - strip.first - y) * pitch, ky * length_,
+                span);
+      });
     }
   }
 
@@ -170,11 +210,29 @@ class Convolution {
   const int lag_;
   const size_t length_;  // of a stamp's run
   const Divider by_stride_{uint32_t(conv_.y.stride)};
-  const StampKernels kernels_;
+  // A stamp's next row lies above it.
+  const StampLayout layout_ = {Places(conv_.sources, conv_.x.inputs),
+                               uint32_t(conv_.x.padding),
+                               uint32_t(conv_.x.stride),
+                               uint32_t(conv_.x.kernel),
+                               int32_t(strips_.pitch),
+                               int32_t(strips_.lanes),
+                               uint32_t(source_size()),
+                               uint32_t(phase_size()),
+                               -ptrdiff_t(strips_.pitch),
+                               conv_.y.stride * length_};
+  const Stamper<kCurrents> currents_{length_};
+  const Stamper<kWeightGradient> weight_gradient_{length_};
+  const Stamper<kWeightGradientByChannel> weight_gradient_by_channel_{length_};
+  const Stamper<kValueGradient> value_gradient_{length_};
+  const Stamper<kWeightGradient | kValueGradient> both_gradients_{length_};
   Tensor weight_;
+  const Picture picture_;
   Patches patches_;
-  Buffer<StampColumn> columns_;
+  BackStamps back_stamps_;
+  std::optional<std::pair<decltype(Tensor::revision), bool>> copied_;  // and whether transposed
   Buffer<float> weights_, dweights_;
+  Buffer<float> transposed_;  // the weights, lined up with the picture's spans
 };
 
 }  // namespace spikepod

@@ -115,13 +115,14 @@ class Dense : public Connection {
         return products<n>(dweights, weight_.bfloat_rows(slab), rounded, x, at, scratch.work);
       }
       weight_.with_rows(slab, [&](auto* weights) {
+        if (x.by_rows) return products_by_row<n>(dweights, weights, tile, pass.wave, x, block);
         products<n>(dweights, weights, tile, x, at, scratch.work);
         if (!delays_) return;
         delays_->backward<n>(tile, pass, x, kSpike, x.scale, weights, dweights, slab, block,
                              at.copy, scratch);
       });
     });
-    if (delays_ || !x.lag || pass.carried.empty()) return;
+    if (delays_ || x.by_rows || !x.lag || pass.carried.empty()) return;
     // Spikes from before the pass are in no column.
     for (int sample = pass.wave.begin(block); sample < pass.wave.end(block); ++sample) {
       const Rows rows = x.rows[sample];
@@ -183,6 +184,19 @@ class Dense : public Connection {
       if (at.slab == split_.first_slab(share)) std::fill_n(dspike, columns.padded_size(), 0);
       both_gradients<kCount>(dweights + first, dspike, weights + first, arrivals,
                              x.valued ? 0 : x.scale, columns, cells, senders);
+    }
+  }
+
+  template <int kCount, class Weight>
+  static void products_by_row(float* dweights, const Weight* weights, const float* tile,
+                              const Wave& wave, const Signal& x, int block) {
+    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+      const float* own = tile + wave.row(block, sample) * kSlab;
+      const ListedRows& listed = x.listed_rows[sample];
+      gradients_by_row<kCount, true>(dweights, listed.dspikes, weights, own, x.rows[sample],
+                                     wave.steps(sample));
+      gradients_by_row<kCount, false>(nullptr, listed.dnear, weights, own, listed.near,
+                                      wave.steps(sample));
     }
   }
 

@@ -15,9 +15,9 @@ class Flatten {
     const size_t entries = from_.expected_entries(pass.wave);
     to_.reserve(memory, pass, tuning_, from_.expected);
     memory.reserve_each(samples_, pass.wave.samples, [&](Sample& own) {
-      own.spikes.reserve(memory, pass, entries);
+      own.spikes.reserve(memory, pass, entries, to_.by_rows);
       memory.reserve(own.values, entries);
-      if (pass.training) own.near.reserve(memory, pass, entries);
+      if (pass.training) own.near.reserve(memory, pass, entries, to_.by_rows);
     });
   }
 
@@ -25,15 +25,15 @@ class Flatten {
   void list(const Pass& pass, int sample) {
     Sample& own = samples_[sample];
     const MapLists& maps = from_.samples[sample];
-    const int steps = pass.wave.steps(sample);
     float* values = own.values.resize(maps.size + kLanes);
-    gather(own.spikes, maps, pass, steps, &Run::begin, &Run::spikes_end,
+    gather(own.spikes, pass, sample, &Run::spikes,
            [&](size_t at, uint32_t k) { store(values + at, load(&maps.values[k])); });
-    if (pass.training) {
-      gather(own.near, maps, pass, steps, &Run::spikes_end, &Run::end, [](size_t, uint32_t) {});
-    }
-    to_.rows[sample] = {&own.spikes.start[1 - to_.lag],
-                        reinterpret_cast<const int32_t*>(own.spikes.senders.data()), values};
+    to_.rows[sample] = own.spikes.rows(to_.lag, values);
+    if (!pass.training) return;
+    gather(own.near, pass, sample, &Run::near, [](size_t, uint32_t) {});
+    if (!to_.by_rows) return;
+    to_.listed_rows[sample] = {own.near.rows(to_.lag, nullptr), own.spikes.gradients.data(),
+                               own.near.gradients.data()};
   }
 
   // Builds one block's lists by sender.
@@ -59,7 +59,8 @@ class Flatten {
     });
   }
 
-  void backward(const Wave& wave, int block) {
+  // These two hand the gradients back to the maps.
+  void from_columns(const Wave& wave, int block) {
     const Columns* columns = &to_.at(block, 0);
     std::vector<const float*> dspike(to_.slabs());
     for (int slab = 0; slab < to_.slabs(); ++slab)
@@ -75,20 +76,38 @@ class Flatten {
     }
   }
 
+  void from_rows(const Wave& wave, int sample) {
+    float* gradients = from_.samples[sample].gradients.data();
+    for (const Lists* lists : {&samples_[sample].spikes, &samples_[sample].near}) {
+      for (int64_t k = lists->start[1], end = lists->start[wave.steps(sample) + 1 - to_.lag];
+           k < end; ++k) {
+        gradients[lists->entries[k]] = lists->gradients[k];
+      }
+    }
+  }
+
  private:
   // One kind of a sample's entries. Step t has those from start[t + 1] on.
   struct Lists {
     Buffer<int64_t> start;
     Buffer<uint32_t> senders;
-    // Only in training: each one's step, its number in the maps' lists, and that in its columns.
-    Buffer<uint32_t> steps, entries, positions;
+    // Only in training: each one's number in the maps' lists. Then its step and its number in its
+    // columns, or else its gradient.
+    Buffer<uint32_t> entries, steps, positions;
+    Buffer<float> gradients;
 
-    void reserve(Memory& memory, const Pass& pass, size_t size) {
+    Rows rows(int lag, const float* values) const {
+      return {&start[1 - lag], reinterpret_cast<const int32_t*>(senders.data()), values};
+    }
+
+    void reserve(Memory& memory, const Pass& pass, size_t size, bool by_rows) {
       memory.reserve(start, pass.wave.longest + 2);
       memory.reserve(senders, size + kLanes);
       if (!pass.training) return;
-      for (Buffer<uint32_t>* list : {&steps, &entries, &positions})
-        memory.reserve(*list, size + kLanes);
+      memory.reserve(entries, size + kLanes);
+      if (by_rows) return memory.reserve(gradients, size + kLanes);
+      memory.reserve(steps, size + kLanes);
+      memory.reserve(positions, size + kLanes);
     }
   };
   struct alignas(64) Sample {
@@ -98,24 +117,24 @@ class Flatten {
 
   // Joins one part of each run, a vector at a time, and calls also(its place, its first entry).
   template <class Also>
-  void gather(Lists& lists, const MapLists& maps, const Pass& pass, int steps,
-              uint32_t Run::* begin, uint32_t Run::* end, Also also) const {
+  void gather(Lists& lists, const Pass& pass, int sample, Span Run::* part, Also also) const {
+    const MapLists& maps = from_.samples[sample];
     Memory memory(Memory::kAllocate);
-    lists.reserve(memory, pass, maps.size);
+    lists.reserve(memory, pass, maps.size, to_.by_rows);
     size_t size = lists.start[0] = 0;
-    for (int t = -1; t < steps; ++t) {
-      for (int y = 0; y < from_.height; ++y) {
-        const Run run = maps.runs[t][y];
-        for (uint32_t k = run.*begin; k <= run.*end; k += kLanes) {
-          const size_t at = size + (k - run.*begin);
-          store(&lists.senders[at], from_.sender(y, load(&maps.places[k])));
+    for (int t = -1; t < pass.wave.steps(sample); ++t) {
+      from_.for_each_run(sample, t, 0, from_.height, [&](Run run) {
+        const Span span = run.*part;
+        for (uint32_t k = span.begin; k <= span.end; k += kLanes) {
+          const size_t at = size + (k - span.begin);
+          store(&lists.senders[at], from_.sender(load(&maps.places[k])));
           also(at, k);
           if (!pass.training) continue;
-          store(&lists.steps[at], IndexVec{} + uint32_t(t));
+          if (!to_.by_rows) store(&lists.steps[at], IndexVec{} + uint32_t(t));
           store(&lists.entries[at], k + lane_numbers());
         }
-        size += run.*end - run.*begin;
-      }
+        size += span.size();
+      });
       lists.start[t + 2] = size;
     }
   }

@@ -1,9 +1,8 @@
-// A convolution's dense products, for a strip whose input is busy. The input is spread out as a
-// picture, [row][x][channel] with its padding, and all three are one matrix product in registers.
+// A convolution's dense products, for a strip whose input is busy. On a picture of that input,
+// each of the three is a matrix product in registers.
 #pragma once
 
-#include "../map_lists.hpp"
-#include "../runtime/strips.hpp"
+#include "picture.hpp"
 
 namespace spikepod {
 
@@ -59,20 +58,11 @@ inline void multiply(float* c, const float* a, const float* b, Offsets rows, Off
 
 class Patches {
  public:
-  Patches(const ConvSettings& conv, const Strips& strips)
-      : conv_(conv),
-        strips_(strips),
-        pitch_(size_t(conv.x.inputs + 2 * conv.x.padding) * conv.sources),
-        span_(round_up(conv.x.kernel * conv.sources, kLanes)) {}
+  Patches(const ConvSettings& conv, const Strips& strips, const Picture& picture)
+      : conv_(conv), strips_(strips), picture_(picture) {}
 
-  void reserve(Memory& memory, const Pass& pass, const MapSignal& x) {
+  void reserve(Memory& memory) {
     memory.reserve(offsets_, 2 * (pixels(strips_.rows) + conv_.taps() + conv_.channels));
-    if (pass.training && x.wants_gradient) {
-      memory.reserve_zeros(transposed_, conv_.y.kernel * conv_.channels * span_);
-    }
-  }
-  void reserve(Memory& memory, StripScratch& scratch) const {
-    memory.reserve(scratch.picture, picture_size(strips_.rows));
   }
 
   // weight_at(channel, ky, kx) is where that tap's weights to all channels lie in the layer's.
@@ -87,27 +77,19 @@ class Patches {
     const size_t width = conv_.x.outputs, sources = conv_.sources, run = conv_.x.kernel * sources;
     pixels_ = table(pixels(strips_.rows), [&](size_t i) {
       const size_t y = i / width, x = i % width;
-      return std::pair(y * conv_.y.stride * pitch_ + x * conv_.x.stride * sources,
-                       y * strips_.pitch + x * strips_.lanes);
+      return std::pair(picture_.corner(y, x), y * strips_.pitch + x * strips_.lanes);
     });
     taps_ = table(conv_.taps(), [&](size_t i) {
-      return std::pair(i / run * pitch_ + i % run,
+      return std::pair(i / run * picture_.pitch + i % run,
                        weight_at(i % sources, i / run, i % run / sources));
     });
-    channels_ = table(conv_.channels, [&](size_t i) { return std::pair(i, i * span_); });
-  }
-
-  // Keeps one tap's weights as `add_value_gradient` reads them: [ky][to][kx][from].
-  void transpose(int source, int ky, int kx, const float* weights) {
-    float* to = &transposed_[ky * conv_.channels * span_ + kx * conv_.sources + source];
-    for (int channel = 0; channel < conv_.channels; ++channel)
-      to[channel * span_] = weights[channel];
+    channels_ = table(conv_.channels, [&](size_t i) { return std::pair(i, i * picture_.span); });
   }
 
   // These three are the products of stamps.hpp, for all the rows that a strip hears at one step.
-  void add_currents(float* tile, const float* weights, const MapSignal& x, Strip strip, int step,
-                    StripScratch& scratch) const {
-    multiply(tile, spread(1, x, strip, step, scratch), weights, pixels_of(strip), taps_,
+  void add_currents(float* tile, float gain, const float* weights, const MapSignal& x, Strip strip,
+                    int step, StripScratch& scratch) const {
+    multiply(tile, spread(gain, x, strip, step, scratch), weights, pixels_of(strip), taps_,
              strips_.lanes);
   }
 
@@ -117,17 +99,16 @@ class Patches {
              strips_.lanes);
   }
 
-  void add_value_gradient(const float* tile, float factor, const MapSignal& x, Strip strip,
-                          int step, StripScratch& scratch) const {
-    float* picture = scratch.picture.clear(picture_size(strip.rows()));
+  // `weights` line up with the picture's spans.
+  void add_value_gradient(const float* tile, float factor, const float* weights, const MapSignal& x,
+                          Strip strip, int step, StripScratch& scratch) const {
+    float* picture = scratch.picture.clear(picture_.size(strip.rows()));
     const Offsets pixels = {pixels_.vectors, pixels_.scalars, pixels_of(strip).count};
     for (int ky = 0; ky < conv_.y.kernel; ++ky) {
-      multiply(picture + ky * pitch_, tile, &transposed_[ky * conv_.channels * span_], pixels,
-               channels_, span_);
+      multiply(picture + ky * picture_.pitch, tile, weights + ky * picture_.kernel_row_size(),
+               pixels, channels_, picture_.span);
     }
-    float* gradients = x.samples[strip.sample].gradients.data();
-    for_each_entry(x, strip, step, &Run::end,
-                   [=](uint32_t k, size_t at) { gradients[k] += factor * picture[at]; });
+    picture_.hand_over(picture, factor, x, strip, step);
   }
 
  private:
@@ -135,43 +116,19 @@ class Patches {
   Offsets pixels_of(Strip strip) const {
     return {pixels_.scalars, pixels_.vectors, pixels(strip.rows())};
   }
-  size_t picture_size(int rows) const {
-    return (size_t(rows - 1) * conv_.y.stride + conv_.y.kernel) * pitch_ + kLanes;
-  }
-
-  // Calls visit(entry, its place in the picture) on each run's entries up to `end`.
-  template <class Visit>
-  void for_each_entry(const MapSignal& x, Strip strip, int step, uint32_t Run::* end,
-                      Visit visit) const {
-    const MapLists& lists = x.samples[strip.sample];
-    const uint32_t* places = lists.places.data();
-    const ConvAxis& axis = conv_.y;
-    const size_t sources = conv_.sources;
-    for (int y = axis.first_heard(strip.first); y < axis.end_heard(strip.end); ++y) {
-      const size_t row =
-          (y + axis.padding - strip.first * axis.stride) * pitch_ + conv_.x.padding * sources;
-      const Run run = lists.runs[step][y];
-      for (uint32_t k = run.begin; k < run.*end; ++k) {
-        visit(k, row + x.x_of(places[k]) * sources + x.channel_of(places[k]));
-      }
-    }
-  }
 
   const float* spread(float factor, const MapSignal& x, Strip strip, int step,
                       StripScratch& scratch) const {
-    float* picture = scratch.picture.clear(picture_size(strip.rows()));
-    const float* values = x.samples[strip.sample].values.data();
-    for_each_entry(x, strip, step, &Run::spikes_end,
-                   [=](uint32_t k, size_t at) { picture[at] = factor * values[k]; });
+    float* picture = scratch.picture.clear(picture_.size(strip.rows()));
+    picture_.add_spikes(picture, factor, x, strip, step);
     return picture;
   }
 
   const ConvSettings& conv_;
   const Strips& strips_;
-  const size_t pitch_, span_;  // of a row of the picture, and of a kernel's part of it
+  const Picture& picture_;
   Buffer<uint32_t> offsets_;
   Offsets pixels_ = {}, taps_ = {}, channels_ = {};
-  Buffer<float> transposed_;
 };
 
 }  // namespace spikepod

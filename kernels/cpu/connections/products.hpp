@@ -148,4 +148,31 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
   }
 }
 
+// The backward products for one sample's lists by step, with dW if they are of spikes. Each entry
+// reads a row of W and writes one of dW, which suits only short rows.
+template <int kCount, bool kSpikes, class Weight>
+__attribute__((noinline)) void gradients_by_row(float* dweights, float* dspike,
+                                                const Weight* weights, const float* tile, Rows x,
+                                                int steps) {
+  for (int t = 0; t < steps; ++t, tile += kSlab) {
+    Vec d[kCount];
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) d[q] = load(tile + q * kLanes);
+    for (int64_t k = x.start[t], end = x.start[t + 1]; k < end; k += 4) {
+      Vec dots[4] = {};
+      SPIKEPOD_UNROLL for (int i = 0; i < 4; ++i) {
+        // The last entry stands in for those past the end, whose `dspike` the next step writes.
+        const size_t row = size_t(x.index[std::min(k + i, end - 1)]) * kSlab;
+        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) dots[i] += d[q] * part(weights + row, q);
+      }
+      *reinterpret_cast<Quad*>(dspike + k) = four_sums(dots);
+    }
+    for (int64_t k = x.start[t], end = x.start[t + 1]; kSpikes && k < end; ++k) {
+      float* dw = dweights + size_t(x.index[k]) * kSlab;
+      const float value = x.value[k];
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q)
+          store(dw + q * kLanes, load(dw + q * kLanes) + value * d[q]);
+    }
+  }
+}
+
 }  // namespace spikepod

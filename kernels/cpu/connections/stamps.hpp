@@ -1,94 +1,157 @@
-// A convolution's sparse products, for one row of senders. An entry reaches a few rows of a strip,
-// and in each of them one run of neighbouring floats: its stamp.
+// A convolution's sparse products. An entry reaches a few rows of a tile, and in each of them one
+// run of neighbouring floats: its stamp.
 //
 //   forward    I[stamp]    += value · W[channel]
 //   backward   dW[channel] += value · dI[stamp]
 //              dvalue      += W[channel] · dI[stamp]     for spikes and near neurons
+//
+// The channels of a pixel tend to fire together. They share a stamp, which stays in registers
+// meanwhile.
 #pragma once
 
-#include "../map_lists.hpp"
+#include <array>
+
+#include "stamp_layout.hpp"
 
 namespace spikepod {
 
-// Where the stamps of the senders at one x begin, in a row of the tile and in the weights.
-struct StampColumn {
-  int32_t cell;
-  uint32_t weight;
+// The last is for senders of very few channels, with a stride of 1.
+enum Product {
+  kCurrents = 1,
+  kWeightGradient = 2,
+  kValueGradient = 4,
+  kWeightGradientByChannel = 8
 };
 
-struct Stamps {
-  const StampColumn* columns;
-  int shift;                      // of a place
-  size_t length;                  // of a stamp's run
-  size_t channel_stride;          // in the weights
-  size_t tile_step, weight_step;  // from one row of a stamp to the next, which lies above it
-  float factor;                   // of the tile
-  // These differ for each row of senders.
-  int rows;
-  float* tile;
-  const float* weights;
-  float* dweights;
-};
-
-enum Product { kCurrents = 1, kWeightGradient = 2, kValueGradient = 4 };
-
-// A stamp's run is `kCount` vectors, or if not `kWhole`, a multiple of that.
-template <int kProducts, int kCount, bool kWhole>
-void stamp(const Stamps& stamps, const MapLists& x, uint32_t begin, uint32_t end) {
-  const Stamps s = stamps;
-  const uint32_t *places = x.places.data(), channels = (1u << s.shift) - 1;
-  const float* values = x.values.data();
-  float* gradients = x.gradients.data();
-  for (uint32_t k = begin; k < end; ++k) {
-    const StampColumn column = s.columns[places[k] >> s.shift];
-    size_t first = column.weight + (places[k] & channels) * s.channel_stride;
-    ptrdiff_t cell = column.cell;
-    const Vec value = kProducts == kValueGradient ? Vec{} : splat(s.factor * values[k]);
-    Vec dots[3] = {};
-    for (int row = s.rows; row > 0; --row, cell -= s.tile_step, first += s.weight_step) {
-      float *tile = s.tile + cell, *const stop = tile + s.length;
-      const float* w = s.weights + first;
-      float* dw = kProducts & kWeightGradient ? s.dweights + first : nullptr;
-      do {
+// One block of each entry's stamp, at which the arrays of `block` begin.
+template <int kProducts, int kRows, int kCount>
+void stamp(const StampLayout& layout, const StampArrays& block, const Placed& x) {
+  const StampArrays s = block;
+  const ptrdiff_t tile_row = layout.tile_row, weight_row = layout.weight_row;
+  // Smaller blocks are loaded in less time than a mispredicted branch takes.
+  constexpr bool kShared = kProducts != kWeightGradient && kRows * kCount >= 12;
+  for (size_t k = 0, end = x.count; k < end;) {
+    const uint32_t cell = x.cells[k];
+    float* rows[kRows];
+    Vec held[kRows][kCount];
+    SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
+      rows[row] = in_register(row ? rows[row - 1] + tile_row : s.tile + int32_t(cell));
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) held[row][q] = load(rows[row] + q * kLanes);
+    }
+    do {
+      const Vec value = kProducts == kValueGradient ? Vec{} : splat(x.values[k]);
+      const float* w = kProducts == kWeightGradient ? nullptr : s.weights + x.weights[k];
+      float* dw = kProducts & kWeightGradient ? s.dweights + x.weights[k] : nullptr;
+      Vec dots[3] = {};
+      SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
+        if (kProducts != kWeightGradient) w = in_register(row ? w + weight_row : w);
+        if (kProducts & kWeightGradient) dw = in_register(row ? dw + weight_row : dw);
         SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
           const int i = q * kLanes;
-          const Vec here = load_once(tile + i);
-          if (kProducts & kCurrents) store(tile + i, here + value * load(w + i));
-          if (kProducts & kValueGradient) dots[q % 3] += here * load(w + i);
-          if (kProducts & kWeightGradient) store(dw + i, load(dw + i) + value * here);
+          if (kProducts & kCurrents) held[row][q] += value * load(w + i);
+          if (kProducts & kValueGradient) dots[q % 3] += held[row][q] * load(w + i);
+          if (kProducts & kWeightGradient) store(dw + i, load(dw + i) + value * held[row][q]);
         }
-        tile += kCount * kLanes, w += kCount * kLanes;
-        if (kProducts & kWeightGradient) dw += kCount * kLanes;
-      } while (!kWhole && tile < stop);
+      }
+      if (kProducts & kValueGradient) s.gradients[k] += s.factor * sum(dots[0] + dots[1] + dots[2]);
+    } while (++k, kShared && x.cells[k] == cell);
+    if (!(kProducts & kCurrents)) continue;
+    SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) store(rows[row] + q * kLanes, held[row][q]);
     }
-    if (kProducts & kValueGradient) gradients[k] += s.factor * sum(dots[0] + dots[1] + dots[2]);
   }
 }
 
-// The products, unrolled to suit the length of a run.
-struct StampKernels {
-  decltype(&stamp<kCurrents, 1, false>) currents, weight_gradient, value_gradient, both_gradients;
+// The same for dW alone, a channel at a time, so that dW is what stays in registers.
+template <int kRows, int kCount>
+void sum_stamps(const StampLayout& layout, const StampArrays& block, const Placed& x) {
+  const ptrdiff_t tile_row = layout.tile_row;
+  for (size_t left = x.count, weight = 0; left > 0; weight += layout.channel_step) {
+    uint32_t cells[Placed::kMost + kLanes], *end = cells;
+    float values[Placed::kMost + kLanes], *value = values;
+    for (size_t k = 0; k < x.count; k += kLanes) {
+      const Flags own =
+          first_flags(x.count - k) & ~at_least(load(x.weights + k) ^ uint32_t(weight), 1);
+      append(end, own, load(x.cells + k));
+      append(value, own, load(x.values + k));
+    }
+    if (end == cells) continue;
+    left -= end - cells;
+    Vec held[kRows][kCount] = {};
+    value = values;
+    for (const uint32_t* cell = cells; cell < end; ++cell, ++value) {
+      const float* from = block.tile + int32_t(*cell);
+      SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
+        from = in_register(row ? from + tile_row : from);
+        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) held[row][q] +=
+            *value * load(from + q * kLanes);
+      }
+    }
+    SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
+      float* dw = block.dweights + weight + row * layout.weight_row;
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q)
+          store(dw + q * kLanes, load(dw + q * kLanes) + held[row][q]);
+    }
+  }
+}
 
-  // The commonest runs need no loop of their own.
-  static StampKernels for_length(size_t length) {
+// One product for stamps whose runs have `length` floats, cut into blocks that fit the registers.
+template <int kProducts>
+class Stamper {
+ public:
+  explicit Stamper(size_t length) : length_(length) {
     const size_t vectors = length / kLanes;
-    if (vectors == 12) return of<12, true>();
-    if (vectors == 10) return of<10, true>();
-    if (vectors == 6) return of<6, true>();
-    if (vectors == 5) return of<5, true>();
-    if (vectors % 12 == 0) return of<12, false>();
-    if (vectors % 5 == 0) return of<5, false>();
-    if (vectors % 3 == 0) return of<3, false>();
-    return vectors % 2 == 0 ? of<2, false>() : of<1, false>();
+    if (vectors % 6 == 0) {
+      choose<6>();
+    } else if (vectors % 5 == 0) {
+      choose<5>();
+    } else if (vectors % 3 == 0) {
+      choose<3>();
+    } else {
+      vectors % 2 == 0 ? choose<2>() : choose<1>();
+    }
+  }
+
+  // Takes `rows` rows of the stamps of the entries, from those offsets on.
+  void operator()(const StampLayout& layout, const StampArrays& s, int rows, uint32_t cell,
+                  size_t weight, Span entries) const {
+    Placed placed;
+    for (size_t first = entries.begin; first < entries.end; first += placed.count) {
+      placed.fill(layout, s, cell, first, entries.end, kProducts != kValueGradient);
+      for (int row = 0; row < rows; row += most_rows_) {
+        for (size_t i = 0; i < length_; i += width_) {
+          const size_t at = weight + row * layout.weight_row + i;
+          StampArrays block = {s.factor};
+          block.tile = s.tile + row * layout.tile_row + i;
+          if (kProducts & (kCurrents | kValueGradient)) block.weights = s.weights + at;
+          if (kProducts & (kWeightGradient | kWeightGradientByChannel))
+            block.dweights = s.dweights + at;
+          if (kProducts & kValueGradient) block.gradients = s.gradients + first;
+          kernels_[std::min(most_rows_, rows - row) - 1](layout, block, placed);
+        }
+      }
+    }
   }
 
  private:
-  template <int kCount, bool kWhole>
-  static StampKernels of() {
-    return {stamp<kCurrents, kCount, kWhole>, stamp<kWeightGradient, kCount, kWhole>,
-            stamp<kValueGradient, kCount, kWhole>,
-            stamp<kWeightGradient | kValueGradient, kCount, kWhole>};
+  static constexpr int kRegisters = kMaskRegisters ? 25 : 12;
+
+  template <int kCount, int kRows = std::min(kCount == 5 ? 5 : 3, kRegisters / kCount)>
+  void choose() {
+    width_ = kCount * kLanes;
+    most_rows_ = std::max(most_rows_, kRows);
+    if constexpr (kProducts == kWeightGradientByChannel) {
+      kernels_[kRows - 1] = sum_stamps<kRows, kCount>;
+    } else {
+      kernels_[kRows - 1] = stamp<kProducts, kRows, kCount>;
+    }
+    if constexpr (kRows > 1) choose<kCount, kRows - 1>();
   }
+
+  size_t length_, width_ = 0;
+  int most_rows_ = 0;
+  std::array<void (*)(const StampLayout&, const StampArrays&, const Placed&), 5> kernels_ =
+      {};  // by their rows
 };
 
 }  // namespace spikepod

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "../map_lists.hpp"
+#include "../runtime/strips.hpp"
 
 namespace spikepod {
 
 class MapInput {
  public:
   MapInput(const ConvSettings& conv, double expected)
-      : signal(conv.sources, conv.y.inputs, conv.x.inputs), expected_(expected) {}
+      : signal(conv.sources, conv.y.inputs, conv.x.inputs, conv.y.inputs), expected_(expected) {}
 
   // For the input's gradient, every input gets an entry.
   MapSignal signal;
@@ -20,50 +21,53 @@ class MapInput {
   }
 
   // Sorts each step's inputs by row.
-  void load(const Pass& pass, int sample) {
-    const Batch& batch = pass.batch;
+  void load(const Pass& pass, int sample, StripScratch& scratch) {
+    const Batch batch = pass.batch;
     const int steps = pass.wave.steps(sample);
     const int64_t* start = batch.offsets + first_row(pass, sample);
     const Divider line_of(signal.width), channel_of(signal.height);
-    const uint32_t width = signal.width, height = signal.height;
-    const uint32_t whole_row = pass.input_gradient ? width * signal.channels : 0;
+    const uint32_t width = signal.width, height = signal.height, x_shift = signal.x_shift,
+                   y_shift = signal.y_shift;
     MapLists& lists = signal.samples[sample];
     lists.size = 0;
-    lists.make_room(whole_row ? steps * signal.senders() : start[steps] - start[0]);
+    lists.make_room(start[steps] - start[0] + pass.input_gradient * steps * signal.senders());
     uint32_t* places = lists.places.data();
     float* values = lists.values.data();
     for (int t = 0; t < steps; ++t) {
       Run* runs = lists.runs[t];
-      const auto for_each_input = [&](auto visit) {
-        for (int64_t k = start[t], end = start[t + 1]; k < end; ++k) {
-          const uint32_t line = line_of(batch.channels[k]), channel = channel_of(line);
-          visit(k, runs[line - channel * height],
-                signal.place(batch.channels[k] - line * width, channel));
-        }
-      };
-      lists.runs.clear(t);
-      for_each_input([](int64_t, Run& run, uint32_t) { ++run.end; });
-      for (uint32_t y = 0; y < height; ++y) {
-        if (whole_row && runs[y].end > whole_row)
-          throw std::invalid_argument("an input comes twice");
-        runs[y].begin = runs[y].spikes_end = lists.size;
-        runs[y].end = lists.size += std::max(whole_row, runs[y].end);
+      const size_t count = start[t + 1] - start[t];
+      const int32_t* inputs = batch.channels + start[t];
+      uint32_t* unsorted = scratch.places.resize(count);
+      for (size_t k = 0; k < count; ++k) {
+        const uint32_t line = line_of(inputs[k]), channel = channel_of(line);
+        unsorted[k] =
+            (line - channel * height) << y_shift | (inputs[k] - line * width) << x_shift | channel;
       }
-      for_each_input([&](int64_t k, Run& run, uint32_t place) {
-        places[run.spikes_end] = place;
-        values[run.spikes_end++] = batch.values ? batch.values[k] : 1;
-      });
-      for (uint32_t y = 0; whole_row && y < height; ++y) add_silent(places, runs[y]);
+      lists.runs.clear(t);
+      for (size_t k = 0; k < count; ++k) ++runs[unsorted[k] >> y_shift].spikes.end;
+      for (uint32_t y = 0; y < height; ++y) {
+        runs[y].spikes.begin = lists.size;
+        lists.size += std::exchange(runs[y].spikes.end, lists.size);
+      }
+      if (!batch.values) std::fill_n(values + lists.size - count, count, 1);
+      for (size_t k = 0; k < count; ++k) {
+        const uint32_t at = runs[unsorted[k] >> y_shift].spikes.end++;
+        places[at] = unsorted[k];
+        if (batch.values) values[at] = batch.values[start[t] + k];
+      }
+      for (uint32_t y = 0; pass.input_gradient && y < height; ++y) add_silent(lists, y, runs[y]);
     }
-    if (whole_row) lists.clear_gradients();
+    if (pass.input_gradient) lists.clear_gradients();
   }
 
   void write_gradient(const Pass& pass, int sample, float* dinput) const {
-    const float* gradients = signal.samples[sample].gradients.data();
+    const MapLists& lists = signal.samples[sample];
     for (int t = 0; t < pass.wave.steps(sample); ++t) {
       float* row = dinput + (first_row(pass, sample) + t) * signal.senders();
-      signal.for_each_entry(sample, t,
-                            [&](uint32_t k, uint32_t sender, bool) { row[sender] = gradients[k]; });
+      const Run run = signal.run(sample, t, 0, signal.height);
+      for (uint32_t k = run.spikes.begin; k < run.near.end; ++k) {
+        row[signal.sender(lists.places[k])] = lists.gradients[k];
+      }
     }
   }
 
@@ -72,13 +76,20 @@ class MapInput {
     return size_t(pass.wave.first_sample + sample) * pass.batch.steps + pass.wave.first_step;
   }
 
-  // Fills the rest of a run with the places that have no spike.
-  void add_silent(uint32_t* places, Run run) const {
-    std::vector<bool> active(signal.place(signal.width, 0));
-    for (uint32_t k = run.begin; k < run.spikes_end; ++k) active[places[k]] = true;
-    for (uint32_t place = 0, k = run.spikes_end; k < run.end; ++place) {
-      if (!active[place] && int(signal.channel_of(place)) < signal.channels) places[k++] = place;
+  // Lists the places of a row that have no spike.
+  void add_silent(MapLists& lists, uint32_t y, Run& run) const {
+    const uint32_t first = signal.place(y, 0, 0);
+    std::vector<bool> active(signal.width << signal.x_shift);
+    for (uint32_t k = run.spikes.begin; k < run.spikes.end; ++k) {
+      if (active[lists.places[k] - first]) throw std::invalid_argument("an input comes twice");
+      active[lists.places[k] - first] = true;
     }
+    run.near.begin = lists.size;
+    for (uint32_t i = 0; i < active.size(); ++i) {
+      if (!active[i] && int(signal.channel_of(i)) < signal.channels)
+        lists.places[lists.size++] = first + i;
+    }
+    run.near.end = lists.size;
   }
 
   const double expected_;

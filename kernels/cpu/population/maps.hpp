@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "../runtime/shared_leak.hpp"
 #include "../runtime/tensor.hpp"
 #include "leaky_maps.hpp"
 #include "map_emitter.hpp"
@@ -42,7 +43,8 @@ class Maps {
     out.reserve(memory, pass);
     memory.reserve(parameters_, parameters_size());
     memory.reserve(present_, strips_.size() / kSlab);
-    if (pass.training) memory.reserve_zeros(dparameters_, copies * parameters_size());
+    if (pass.training) memory.reserve(dparameters_, copies * parameters_size());
+    if (pass.training) memory.reserve(reaches_, pass.wave.longest);
     if (pass.carried.empty() ? pass.wave.longest < pass.batch.steps && !pass.training
                              : replays(pass)) {
       memory.reserve(kept_, pass.wave.samples * sample_size());
@@ -51,6 +53,13 @@ class Maps {
   void reserve(Memory& memory, const Pass& pass, StripScratch& scratch) const {
     out.reserve(memory, scratch);
     memory.reserve(scratch.tile, strips_.lead() + strips_.size());
+    if (leaky_ && pass.training) {
+      const double share =
+          std::min<double>(settings_.expected.listed, settings_.tuning.dense_share);
+      scratch.changes.reserve(memory, share * strips_.size() * pass.wave.longest,
+                              pass.wave.longest);
+    }
+    memory.reserve(scratch.levels, Levels::size(strips_));
     memory.reserve(scratch.states, carry_size());
     memory.reserve(scratch.fired, strips_.size() / kSlab);
     memory.reserve(scratch.live, strips_.size() / kSlab);
@@ -60,57 +69,51 @@ class Maps {
   void lay_out() {
     out.windows.lay_out(out.signal);
     present_.clear(strips_.size() / kSlab);
-    for_each_neuron_of({0, 0, strips_.rows}, [&](size_t cell, size_t) {
+    for_each_neuron_of({0, 0, strips_.rows, 0}, [&](size_t cell, size_t) {
       present_[cell / kSlab] |= Bits{1} << cell % kSlab;
     });
   }
 
-  void begin_forward() {
+  void begin_forward(const Pass& pass) {
     for_each_parameter([&](Tensor& tensor, int channel, size_t at) {
       parameters_[at] = tensor.value(channel / kSlab)[channel % kSlab];
     });
     kernel_.derive(parameters_.data() + strips_.period, strips_.period, population_.threshold);
+    const float* betas = parameters_.data() + strips_.period;
+    shares_leak_ = leaky_ && std::equal(betas + 1, betas + conv_.channels, betas);
+    if (!shares_leak_ || !pass.training) return;
+    double reach = 0;
+    for (int t = 0; t < pass.wave.longest; ++t) reaches_[t] = reach = 1 + beta() * reach;
   }
 
   // Where the connection finds a strip's currents, or their gradient.
   float* tile(StripScratch& scratch) const { return &scratch.tile[strips_.lead()]; }
 
-  void begin_strip(const Pass& pass, Strip strip, StripScratch& scratch) {
+  Levels begin_strip(const Pass& pass, Strip strip, StripScratch& scratch) {
     const bool carries = !pass.carried.empty();
     float* start = carries || pass.wave.first_step > 0 ? variables(pass, strip.sample) : nullptr;
     float* states = states_in(scratch);
     start_from(start, states, strip, scratch);
     if (start && replays(pass)) save(&kept_[strip.sample * sample_size()], states, strip);
-    if (start) {
-      out.windows.for_each_shelf(strip, [&](Shelf shelf) {
-        out.emit<NoLeak>(pass, strip.sample, -1, shelf, neurons(), states + shelf.first,
-                         population_.threshold, scratch);
-      });
-    }
-    if (leaky_) leaky_->leak(neurons(), states, size_of(strip));
+    const auto levels_at = [&](float floor) {
+      return Levels(neurons(), conv_.channels, floor, scratch.levels.data());
+    };
+    if (start) emit(pass, strip, -1, levels_at(population_.threshold), scratch);
+    Levels levels = levels_at(std::min(pass.grad_threshold, 1.0f) * population_.threshold);
+    leak(pass, strip, levels, scratch);
+    return levels;
   }
 
   // Takes step t with what the connection has added to the tile, and readies that for the next.
-  void advance(const Pass& pass, Strip strip, int t, StripScratch& scratch) {
-    const float floor = std::min(pass.grad_threshold, 1.0f) * population_.threshold;
-    const bool leaks = leaky_ && t + 1 < pass.wave.steps(strip.sample);
-    auto emit = &MapEmitter::emit<NoLeak>;
-    if (leaks && pass.membranes.empty()) {
-      emit = leaky_->resets_to_zero ? &MapEmitter::emit<Leak<Lif>>
-                                    : &MapEmitter::emit<Leak<LifSubtract>>;
-    }
-    out.windows.for_each_shelf(strip, [&](Shelf shelf) {
-      float* states = states_in(scratch) + shelf.first;
-      const size_t size = shelf.rows * strips_.pitch;
-      if (!leaky_) kernel_.forward(neurons(), {tile(scratch) + shelf.first, states, states, size});
-      (out.*emit)(pass, strip.sample, t, shelf, neurons(), states, floor, scratch);
-    });
+  void advance(const Pass& pass, Strip strip, int t, Levels& levels, StripScratch& scratch) {
+    emit(pass, strip, t, levels, scratch);
     if (population_.written) check_finite(pass, strip, t, scratch);
-    if (pass.membranes.empty()) return;
-    float* row = pass.membranes_at(index_, population_.size, strip.sample, t);
-    float* states = states_in(scratch);
-    for_each_neuron_of(strip, [&](size_t cell, size_t neuron) { row[neuron] = states[cell]; });
-    if (leaks) leaky_->leak(neurons(), states, size_of(strip));
+    if (!pass.membranes.empty()) {
+      float* row = pass.membranes_at(index_, population_.size, strip.sample, t);
+      const float* states = states_in(scratch);
+      for_each_neuron_of(strip, [&](size_t cell, size_t neuron) { row[neuron] = states[cell]; });
+    }
+    if (t + 1 < pass.wave.steps(strip.sample)) leak(pass, strip, levels, scratch);
   }
 
   void end_strip(const Pass& pass, Strip strip, StripScratch& scratch) const {
@@ -144,6 +147,10 @@ class Maps {
                      population_.threshold);
   }
 
+  void begin_backward(int copy) const {
+    std::fill_n(&dparameters_[copy * parameters_size()], parameters_size(), 0);
+  }
+
   // Takes a strip back through its steps, and adds to one copy of the tensors' gradients. At each
   // it calls use(t, factor), when the tile times that factor is step t's ∂L/∂I.
   template <class Use>
@@ -152,12 +159,12 @@ class Maps {
     float* dparameters = &dparameters_[copy * parameters_size()];
     const int last = pass.wave.steps(strip.sample) - 1;
     clear_tile(scratch);
-    if (shares_leak() && pull.dcurrent == 0) {
-      SharedLeak leak(parameters_[strips_.period], tile(scratch), size_of(strip));
-      for (int t = last; t >= 0; --t) {
-        step_back_leaky(pass, strip, t, pull, leak, dparameters, scratch);
+    if (only_leaks_back(pull)) {
+      SharedLeak leak(beta(), tile(scratch), size_of(strip));
+      for (int t = last; t >= 0; --t, leak.step()) {
+        step_back_leaky(pass, strip, t, pull, leak.factor(), dparameters, scratch,
+                        [](const MemberGradient&, Vec) {});
         use(t, leak.factor());
-        leak.step_back();
       }
       return;
     }
@@ -170,7 +177,38 @@ class Maps {
     }
   }
 
-  // Moves the copies into the tensors' gradients, always in the same order.
+  // Whether a step back does no more to an unlisted neuron's ∂L/∂I than multiply it by `beta`.
+  bool only_leaks_back(RatePull pull) const { return shares_leak_ && pull.dcurrent == 0; }
+  float beta() const { return parameters_[strips_.period]; }
+
+  // If so, this may stand in for `go_back`. It leaves the strip's changes in the scratch.
+  void list_changes(const Pass& pass, Strip strip, RatePull pull, int copy,
+                    StripScratch& scratch) const {
+    const int steps = pass.wave.steps(strip.sample);
+    Changes& changes = scratch.changes;
+    Memory memory(Memory::kAllocate);
+    changes.reserve(memory, out.listed[strip.sample].size, steps);
+    uint32_t* places = changes.places.data();
+    float* values = changes.values.data();
+    clear_tile(scratch);
+    SharedLeak leak(beta(), tile(scratch), size_of(strip));
+    changes.ends[steps] = 0;
+    const Places in_strip(conv_.channels, conv_.x.outputs);
+    for (int t = steps - 1; t >= 0; --t, leak.step()) {
+      step_back_leaky(
+          pass, strip, t, pull, leak.factor(), &dparameters_[copy * parameters_size()], scratch,
+          [&places, &values, factor = leak.factor(), in_strip](const MemberGradient& member,
+                                                               Vec change) {
+            append(places, member.listed,
+                   in_strip.place(member.window.y, member.window.x, member.window.channel) +
+                       (in_strip.place(member.y, member.x, 0) + lane_numbers()));
+            append(values, member.listed, factor * change);
+          });
+      changes.ends[t] = places - changes.places.data();
+    }
+  }
+
+  // Adds the copies to the tensors' gradients, always in the same order.
   void end_backward(int copies) {
     for_each_parameter([&](Tensor& tensor, int channel, size_t at) {
       if (!tensor.param.trained || channel >= conv_.channels) return;
@@ -179,29 +217,45 @@ class Maps {
             dparameters_[copy * parameters_size() + at];
       }
     });
-    dparameters_.clear(copies * parameters_size());
   }
 
  private:
+  // Step −1 lists the states as they are.
+  void emit(const Pass& pass, Strip strip, int t, const Levels& levels, StripScratch& scratch) {
+    out.emit(pass, strip, t, levels, states_in(scratch), scratch, [&](Shelf shelf) {
+      if (leaky_ || t < 0) return;
+      float* states = &scratch.states[shelf.first];
+      kernel_.forward(neurons(),
+                      {tile(scratch) + shelf.first, states, states, shelf.rows * strips_.pitch});
+    });
+  }
+
+  // Only training rounds the membranes in the way of `Levels::leak`. An answer then never depends
+  // on how a recording is cut up, and a state that is handed on says exactly who fired.
+  void leak(const Pass& pass, Strip strip, Levels& levels, StripScratch& scratch) const {
+    if (!leaky_) return;
+    if (pass.training && pass.carried.empty() && shares_leak_ && Levels::can_leak(beta())) {
+      return levels.leak(beta(), leaky_->resets_to_zero, tile(scratch), size_of(strip));
+    }
+    leaky_->leak(neurons(), tile(scratch), size_of(strip));
+  }
+
   void step_back(const Pass& pass, Strip strip, int t, RatePull pull, float* dparameters,
                  StripScratch& scratch) const {
     const size_t feedback = kernel_.spike_feeds_back ? state_size() : 0;
-    out.windows.for_each_shelf(strip, [&](Shelf shelf) {
-      float* dv = &scratch.states[shelf.first];
-      bool* live = &scratch.live[shelf.first / kSlab];
-      Bits* fired = &scratch.fired[shelf.first / kSlab];
-      const auto add = [=](const MemberGradient& member) {
-        Vec dspike = member.dspike + pull.dspike;
-        if (feedback) dspike += load(dv + feedback + member.cell);
-        store(dv + member.cell, load(dv + member.cell) + member.slope * dspike);
-        live[member.cell / kSlab] = true;
-        return Vec{};
-      };
-      out.hand_back(pass, strip.sample, t, shelf, 1, add, [](const Window&, Vec) {});
-      out.for_each_listed(strip.sample, t - 1, shelf,
-                          [=](const Window&, Member member, Bits lanes) {
-                            fired[member.cell / kSlab] |= lanes << member.cell % kSlab;
-                          });
+    float* dv = scratch.states.data();
+    bool* live = scratch.live.data();
+    Bits* fired = scratch.fired.data();
+    const auto add = [=](const MemberGradient& member) {
+      Vec dspike = member.dspike + pull.dspike;
+      if (feedback) dspike += load(dv + feedback + member.cell);
+      store(dv + member.cell, load(dv + member.cell) + member.slope * dspike);
+      live[member.cell / kSlab] = true;
+      return Vec{};
+    };
+    out.hand_back(pass, strip, t, 1, add, [](const Window&, Vec) {});
+    out.for_each_listed(strip, t - 1, [=](const Window&, Member member, Bits lanes) {
+      fired[member.cell / kSlab] |= lanes << member.cell % kSlab;
     });
     kernel_.backward(
         neurons(), {scratch.states.data(), tile(scratch), scratch.fired.data(), scratch.live.data(),
@@ -209,29 +263,25 @@ class Maps {
                     present_.data(), pull.dcurrent, size_of(strip)});
   }
 
-  void step_back_leaky(const Pass& pass, Strip strip, int t, RatePull pull, const SharedLeak& leak,
-                       float* dbias, StripScratch& scratch) const {
-    const float inverse = 1 / leak.factor(), pulled = inverse * pull.dspike, reach = leak.reach(t);
+  // The tile is divided by `factor`. Calls changed(member, what it added to that).
+  template <class Changed>
+  void step_back_leaky(const Pass& pass, Strip strip, int t, RatePull pull, float factor,
+                       float* dbias, StripScratch& scratch, Changed changed) const {
+    const float inverse = 1 / factor, pulled = inverse * pull.dspike;
+    const float reach = factor * reaches_[t];
     const Flags resets = leaky_->resets_to_zero ? kAllLanes : 0;
-    out.windows.for_each_shelf(strip, [&](Shelf shelf) {
-      float* dv = tile(scratch) + shelf.first;
-      const auto add = [=](const MemberGradient& member) {
-        const Vec before = load(dv + member.cell);
-        const Vec after = unless(mask_of(member.fired & resets), before) +
-                          member.slope * (member.dspike + pulled);
-        store(dv + member.cell, after);
-        return after - before;
-      };
-      out.hand_back(pass, strip.sample, t, shelf, inverse, add,
-                    [=](const Window& window, Vec change) {
-                      store(dbias + window.channel, load(dbias + window.channel) + reach * change);
-                    });
+    float* dv = tile(scratch);
+    const auto add = [=](const MemberGradient& member) {
+      const Vec before = load(dv + member.cell);
+      const Vec after =
+          unless(mask_of(member.fired & resets), before) + member.slope * (member.dspike + pulled);
+      store(dv + member.cell, after);
+      changed(member, after - before);
+      return after - before;
+    };
+    out.hand_back(pass, strip, t, inverse, add, [=](const Window& window, Vec change) {
+      store(dbias + window.channel, load(dbias + window.channel) + reach * change);
     });
-  }
-
-  bool shares_leak() const {
-    const float* beta = &parameters_[strips_.period];
-    return leaky_ && std::all_of(beta, beta + conv_.channels, [=](float x) { return x == *beta; });
   }
 
   float* states_in(StripScratch& scratch) const {
@@ -313,10 +363,12 @@ class Maps {
   const int index_;
   const NeuronKernel kernel_;
   std::optional<LeakyMaps> leaky_;
+  bool shares_leak_ = false;    // they are `lif`, with one β for all channels
   Buffer<Bits> present_;        // for each word of a strip, its lanes that hold neurons
   std::deque<Tensor> tensors_;  // the bias, then the neuron's parameters
   Buffer<float> parameters_, dparameters_;
-  Buffer<float> kept_;  // the states that the next wave, or a replay, starts from
+  Buffer<float> reaches_;  // Σ βᵏ up to each step: a change adds to ∂L/∂I there and at all before
+  Buffer<float> kept_;     // the states that the next wave, or a replay, starts from
 };
 
 }  // namespace spikepod

@@ -9,16 +9,13 @@
 namespace spikepod {
 
 struct Window {
-  uint32_t cell;     // of its first member, in the shelf
+  uint32_t cell;     // of its first member, in the strip
   uint32_t channel;  // of its first lane
-  uint32_t x;        // of its first member
-  uint32_t place;    // of its first lane, in the signal's row
-  Flags present;     // the lanes that hold neurons
-  Flags heard;       // the same, or none if pooling cuts the window off
+  uint32_t place;    // of its first lane, in a signal that begins with the strip
+  uint32_t y, x;     // of its first member, in the strip
 };
 
 struct Shelf {
-  int index;
   uint32_t rows;
   size_t first;  // where it begins in its strip
 };
@@ -30,7 +27,7 @@ struct Member {
   uint32_t y, x;
 };
 
-// The members of a shelf's windows. `kSide` is the windows' height and width, or 0 for any.
+// The members of the windows. `kSide` is the windows' height and width, or 0 for any.
 template <int kSide>
 struct Members {
   uint32_t height, width, pitch, lanes;
@@ -58,31 +55,33 @@ class Windows {
 
   const Window* data() const { return windows_.data(); }
   size_t a_shelf() const { return a_shelf_; }
-  int shelves() const { return ceil_div(conv_.y.outputs, conv_.y.pool); }
+  size_t shelves() const { return strips_.rows / conv_.y.pool; }  // of a strip
+  size_t a_strip() const { return shelves() * a_shelf_; }
   size_t members() const { return size_t(conv_.y.pool) * conv_.x.pool; }
 
-  void reserve(Memory& memory) { memory.reserve(windows_, a_shelf()); }
+  void reserve(Memory& memory) { memory.reserve(windows_, a_strip()); }
+
+  static constexpr uint32_t kCutOff = 1u << 31;  // the place of a window that pooling cuts off
 
   void lay_out(const MapSignal& pooled) {
     Window* window = windows_.data();
     const uint32_t width = conv_.x.outputs, pool = conv_.x.pool, channels = conv_.channels;
-    for (uint32_t x = 0; x < width; x += pool) {
-      for (uint32_t channel = 0; channel < channels; channel += kLanes) {
-        const Flags present = (1u << std::min<uint32_t>(kLanes, channels - channel)) - 1;
-        *window++ = {
-            uint32_t(x * strips_.lanes + channel), channel, x,
-            pooled.place(x / pool, channel),       present, x + pool <= width ? present : 0};
+    for (uint32_t shelf = 0, y = 0; shelf < shelves(); ++shelf, y += conv_.y.pool) {
+      for (uint32_t x = 0; x < width; x += pool) {
+        for (uint32_t channel = 0; channel < channels; channel += kLanes) {
+          const uint32_t cell = y * strips_.pitch + x * strips_.lanes + channel;
+          const uint32_t place =
+              x + pool <= width ? pooled.place(shelf, x / pool, channel) : kCutOff;
+          *window++ = {cell, channel, place, y, x};
+        }
       }
     }
   }
 
-  template <class Visit>
-  void for_each_shelf(Strip strip, Visit visit) const {
-    const int rows = conv_.y.pool;
-    for (int y = strip.first, index = y / rows; y < strip.end; y += rows, ++index) {
-      visit(
-          Shelf{index, uint32_t(std::min(rows, strip.end - y)), (y - strip.first) * strips_.pitch});
-    }
+  int shelves(Strip strip) const { return (strip.rows() + conv_.y.pool - 1) / conv_.y.pool; }
+  Shelf shelf(Strip strip, uint32_t index) const {
+    const uint32_t rows = conv_.y.pool, y = index * rows;
+    return {std::min(rows, strip.rows() - y), y * strips_.pitch};
   }
 
   // Puts the members that hang over the maps' edges below any floor, so that none is ever listed.
@@ -107,9 +106,9 @@ class Windows {
   }
 
   // Each lane's number in the order (channel, y, x).
-  IndexVec neurons(Shelf shelf, const Window& window, Member member) const {
+  IndexVec neurons(Strip strip, const Window& window, Member member) const {
     const uint32_t height = conv_.y.outputs, width = conv_.x.outputs;
-    const uint32_t y = shelf.index * conv_.y.pool + member.y;
+    const uint32_t y = strip.first + window.y + member.y;
     return lane_numbers() * (height * width) +
            ((window.channel * height + y) * width + window.x + member.x);
   }

@@ -13,6 +13,11 @@ constexpr Flags kAllLanes = (1u << kLanes) - 1;
 
 SPIKEPOD_SIMD int count_of(Flags flags) { return __builtin_popcount(flags); }
 
+// Of the first `count` lanes, or of all.
+SPIKEPOD_SIMD Flags first_flags(size_t count) {
+  return count < kLanes ? (1u << count) - 1 : kAllLanes;
+}
+
 // A word's flags from `lane` on.
 SPIKEPOD_SIMD Flags load_flags(const Bits* word, int lane) {
 #if defined(__AVX512F__)
@@ -42,6 +47,12 @@ SPIKEPOD_SIMD Flags at_least(IndexVec x, uint32_t least) {
 #else
   return bits_of((Mask)(x >= least));
 #endif
+}
+
+// Which of a vector's worth of 16-bit words are not zero.
+SPIKEPOD_SIMD Flags any_flags(const uint16_t* words) {
+  typedef uint16_t Words __attribute__((vector_size(2 * kLanes), aligned(2)));
+  return at_least(__builtin_convertvector(*reinterpret_cast<const Words*>(words), IndexVec), 1);
 }
 
 // `packed` moves the flagged lanes to the front, and leaves anything behind them. `unpacked` moves
@@ -81,11 +92,47 @@ SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) {
 
 #endif
 
-// These two move on along a list, which needs room for a whole vector past its end.
+// For the flagged lanes, which come first: `load_each` gives array[index], and zeros for the
+// others. `add_to_each` adds to array[index], where no two of the indices are the same.
+#if defined(__AVX512F__)
+
+SPIKEPOD_SIMD Vec load_each(const float* array, IndexVec indices, Flags flags) {
+  return _mm512_mask_i32gather_ps(Vec{}, flags, (__m512i)indices, array, sizeof(float));
+}
+SPIKEPOD_SIMD void add_to_each(float* array, IndexVec indices, Flags flags, Vec x) {
+  x += load_each(array, indices, flags);
+  _mm512_mask_i32scatter_ps(array, flags, (__m512i)indices, x, sizeof(float));
+}
+
+#else
+
+SPIKEPOD_SIMD Vec load_each(const float* array, IndexVec indices, Flags flags) {
+  indices &= (IndexVec)mask_of(flags);
+  Vec x = {};
+  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) x[i] = array[indices[i]];
+  return when(mask_of(flags), x);
+}
+SPIKEPOD_SIMD void add_to_each(float* array, IndexVec indices, Flags flags, Vec x) {
+  for (int i = 0; flags >> i; ++i) array[indices[i]] += x[i];
+}
+
+#endif
+
+// These move on along a list, which needs room for a whole vector past its end.
 template <class Item, class Vector>
 SPIKEPOD_SIMD void append(Item*& list, Flags flags, Vector x) {
   store(list, (Vector)packed(flags, (Vec)x));
   list += count_of(flags);
+}
+SPIKEPOD_SIMD void append_where(float*& list, Mask mask, Vec x) {
+#if defined(__AVX512F__)
+  uint64_t flags;  // GCC would count them in 16 bits, and widen the count
+  asm("kmovw %1, %k0" : "=r"(flags) : "k"(mask));
+  store(list, packed(mask, x));
+  list += __builtin_popcountll(flags);
+#else
+  append(list, bits_of(mask), x);
+#endif
 }
 SPIKEPOD_SIMD Vec take(const float*& list, Flags flags) {
   const Vec x = unpacked(flags, load(list));

@@ -149,6 +149,15 @@ SPIKEPOD_SIMD Vec select(Mask mask, Vec yes, Vec no) {
 #endif
 }
 
+// Stores some lanes of x, where the memory holds `old`.
+SPIKEPOD_SIMD void store_where(Mask mask, float* to, Vec x, [[maybe_unused]] Vec old) {
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_ps(to, mask, x);
+#else
+  store(to, select(mask, x, old));
+#endif
+}
+
 // A word's flags from `lane` on. With a constant lane, this takes fewer instructions than
 // `mask_of`.
 SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {

@@ -26,7 +26,9 @@ struct Split {
     const ConnectionSettings& connection = settings.layers[layer].connection;
     int threads = settings.tuning.threads;
     if (layer + 1 == settings.layers.size() && connection.op == "dense" && !connection.delay) {
-      ranges = std::clamp(threads / slabs, 1, slabs_for(connection.senders));
+      by_rows =
+          layer > 0 && settings.layers[layer - 1].conv && slabs == 1 && !connection.weight.bfloat;
+      ranges = by_rows ? 1 : std::clamp(threads / slabs, 1, slabs_for(connection.senders));
       threads /= ranges;
     }
     const auto time = [&](int count) {
@@ -44,6 +46,9 @@ struct Split {
   // The backward pass has a task for each run of slabs, which gives one share of ∂L/∂s to the layer
   // below; times each group of blocks, with its copy of the gradient; times each range of senders.
   int shares = 1, copies = 1, ranges = 1;
+  // A narrow readout of maps goes back through their lists as they are: sorting those by sender
+  // would take longer than the products.
+  bool by_rows = false;
 
   int width(int slab) const { return width_of(neurons, slab); }
   int first_slab(int share) const { return start_of(share, shares, slabs); }

@@ -12,7 +12,7 @@ inline size_t round_up(size_t x, size_t multiple) { return ceil_div(x, multiple)
 
 // The rows first … end − 1 of one sample's maps.
 struct Strip {
-  int sample, first, end;
+  int sample, first, end, index;
 
   int rows() const { return end - first; }
 };
@@ -35,13 +35,16 @@ struct Strips {
   const size_t gap, pitch;
   const int rows;  // of each strip but the last
 
+  int count() const { return ceil_div(height, rows); }
   size_t size() const { return rows * pitch; }
   // A tile of currents has a gap before its first row too.
   size_t lead() const { return round_up(gap, kSlab); }
 
   template <class Visit>
   void for_each(int sample, Visit visit) const {
-    for (int y = 0; y < height; y += rows) visit(Strip{sample, y, std::min(height, y + rows)});
+    for (int y = 0, index = 0; y < height; y += rows, ++index) {
+      visit(Strip{sample, y, std::min(height, y + rows), index});
+    }
   }
 
  private:
@@ -57,9 +60,23 @@ struct Strips {
   }
 };
 
-// A window of a shelf, and its lanes in which a member is to be listed.
-struct FoundWindow {
-  uint32_t number, lanes;
+// How many entries some windows make.
+struct EntryCounts {
+  uint32_t spikes, near;
+};
+
+// What each step back adds to a strip's ∂L/∂I, beside the leak. The last step comes first.
+struct Changes {
+  Buffer<uint32_t> places;  // in the strip
+  Buffer<float> values;
+  Buffer<uint32_t> ends;  // for each step, and 0 for the one after the last
+
+  // Its lists need room for a vector past their ends.
+  void reserve(Memory& memory, size_t size, int steps) {
+    memory.reserve(places, size + kLanes);
+    memory.reserve(values, size + kLanes);
+    memory.reserve(ends, steps + 1);
+  }
 };
 
 // One thread's working memory for a strip.
@@ -67,11 +84,16 @@ struct alignas(64) StripScratch {
   Buffer<float> tile;     // I or ∂L/∂I
   Buffer<float> states;   // or their gradients, and then that of the spikes fed back
   Buffer<float> history;  // the states at every step, to learn dynamics
-  Buffer<float> picture;  // a busy input, or its gradient
+  Buffer<float> picture;  // of the input, its trace or its gradient
   Buffer<Bits> fired;     // a word for each 64 neurons
   Buffer<bool> live;      // for each word, whether any gradient has reached it
-  Buffer<FoundWindow> windows;
-  Buffer<uint32_t> places;  // of a shelf's entries that have no spike
+  Buffer<float> levels;   // see `Levels`
+  Changes changes;
+  Buffer<uint16_t> marks;     // for each window, its lanes in which a member is to be listed
+  Buffer<uint32_t> windows;   // those that have any
+  Buffer<uint32_t> found_by;  // how many of those, by the end of each shelf
+  Buffer<EntryCounts> entries_before;  // each window that was found
+  Buffer<uint32_t> places;             // of entries that wait for their place in a list
 };
 
 }  // namespace spikepod

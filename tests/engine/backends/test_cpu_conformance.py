@@ -32,6 +32,7 @@ def random_tuning(seed, instruction_set):
         strip_neurons=int(rng.choice([1, 500, 20_000])),
         dense_share=float(rng.choice([0, 0.3, 2])),
         list_length=int(rng.choice([1, 12, 128])),
+        change_cost=float(rng.choice([0, 1])),
     )
 
 

@@ -1,17 +1,28 @@
 """What the cpu back end promises of convolutions, beyond the conformance cases."""
 
+import math
 import sys
+from dataclasses import replace
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
 import pytest
 
-from spikepod.spec import Resources
-from spikepod_engine.backends import Training
-from spikepod_engine.backends.conformance import random_batch, random_case, random_weights
+from spikepod.spec import Layer, Model, Resources, Train
+from spikepod_engine.backends import Setup, Training
+from spikepod_engine.backends.conformance import (
+    Case,
+    find_fault,
+    random_batch,
+    random_case,
+    random_weights,
+)
 from spikepod_engine.backends.cpu import CpuBackend, builds
+from spikepod_engine.backends.cpu.settings import Tuning
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.backends.reference.connections import Synapses
+from spikepod_engine.model.network import Network
 from tests.engine.backends.test_cpu import run_script
 from tests.engine.backends.test_cpu_conformance import random_tuning
 
@@ -31,6 +42,24 @@ def test_conformance_draws_one_leak_for_all_channels_as_a_spec_does():
             if layer.connection.op == "conv" and len(beta) > 1:
                 leaks.add(float(beta[0]) if np.ptp(beta) == 0 else "each its own")
     assert leaks > {0, 1, "each its own"}
+
+
+@pytest.mark.parametrize("change_cost", [0, 1e9], ids=["from changes", "from senders"])
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
+@pytest.mark.parametrize(("side", "steps", "density"), [(4, 110, 0.2), (15, 2, 0.7)])
+def test_long_and_busy_samples_agree_with_the_reference(side, steps, density, reset, change_cost):
+    """A shared leak is folded into the tile now and then, and a long run is placed in parts."""
+    conv = {"channels": 3, "kernel": 3, "padding": 1}
+    layers = [Layer(conv=conv, reset=reset, dropout=0, pool=pool) for pool in ({"size": 2}, None)]
+    shape = (2, side, side)
+    network = Network(
+        model=Model(layers=layers), inputs=math.prod(shape), shape=shape, classes=3, steps=steps
+    )
+    setup = Setup.of(network, Train(batch_size=2), Resources())
+    tuning = replace(Tuning.choose(setup), change_cost=change_cost, dense_share=2)
+    for seed in range(8):
+        case = Case(setup, 0.5, seed, density)
+        assert find_fault(partial(CpuBackend, tuning=tuning), case) is None, seed
 
 
 def test_the_same_seed_and_thread_count_give_the_same_bits():

@@ -34,6 +34,7 @@ class Tuning:
     lifts_caps: bool = False
     strip_neurons: int = 20_000
     dense_share: float = 0.35
+    change_cost: float = 1.0
     list_length: int = 128
     traced: bool = False
 
@@ -62,7 +63,10 @@ def _helpful_threads(setup: Setup) -> int:
 
 def _wave_rows(setup: Setup, threads: int) -> int:
     layers = setup.graph.layers
-    rows = min(_WAVE_ROWS, _WAVE_NEURON_STEPS // sum(layer.population.size for layer in layers))
+    # A convolution's memory follows its spikes.
+    kept = {"conv": max(_expected_activity(setup)["listed"], 0.25)}
+    neurons = sum(x.population.size * kept.get(x.connection.op, 1) for x in layers)
+    rows = min(_WAVE_ROWS, int(_WAVE_NEURON_STEPS / neurons))
     if layers[0].connection.op != "conv":
         return rows
     # Convolutions are dealt out by sample, so each thread should get as many as the others.

@@ -1,0 +1,49 @@
+// Finds the windows of a strip that have a neuron to list. A test of each would be a coin toss, so
+// one pass marks them and a second packs their numbers.
+#pragma once
+
+#include "levels.hpp"
+#include "windows.hpp"
+
+namespace spikepod {
+
+// For each of a shelf's `count` windows, the lanes in which a member is above the floor.
+template <class Members>
+__attribute__((noinline)) void mark_windows(Members members, size_t count, const Levels& levels,
+                                            const float* floats, uint16_t* marks) {
+  const size_t lanes = members.lanes, step = members.width * lanes, vectors = lanes / kLanes;
+  for (size_t channel = 0; channel < lanes; channel += kLanes) {
+    const Vec floor = levels.of(channel).floor;
+    const float* first = floats + channel;
+    for (size_t k = channel / kLanes; k < count; k += vectors, first += step) {
+      Vec highest = floor;
+      members.for_each(
+          Window{}, [&](Member member) { highest = larger(load(first + member.cell), highest); });
+      marks[k] = bits_of(above(highest, floor));
+    }
+  }
+}
+
+// Leaves them in the scratch, and returns their count. It calls prepare(shelf) before it reads a
+// shelf's floats.
+template <class Members, class Prepare>
+uint32_t find_windows(const Windows& windows, Members members, Strip strip, const Levels& levels,
+                      float* floats, StripScratch& scratch, Prepare prepare) {
+  const uint32_t shelves = windows.shelves(strip), a_shelf = windows.a_shelf();
+  for (uint32_t index = 0; index < shelves; ++index) {
+    const Shelf shelf = windows.shelf(strip, index);
+    prepare(shelf);
+    windows.blank_overhang(shelf, floats + shelf.first);
+    mark_windows(members, a_shelf, levels, floats + shelf.first, &scratch.marks[index * a_shelf]);
+  }
+  uint32_t* found = scratch.windows.data();
+  for (uint32_t index = 0, end = a_shelf; index < shelves; ++index, end += a_shelf) {
+    for (uint32_t k = end - a_shelf; k < end; k += kLanes) {
+      append(found, any_flags(&scratch.marks[k]) & first_flags(end - k), k + lane_numbers());
+    }
+    scratch.found_by[index] = found - scratch.windows.data();
+  }
+  return found - scratch.windows.data();
+}
+
+}  // namespace spikepod
