@@ -12,31 +12,38 @@ struct Stripe {
   struct Pack {
     uint16_t cells[kLanes];
     float weights[kLanes];
+
+    void send(float* row, float value) const { scatter_add(row, cells, value * load(weights)); }
+    // These two return ∂L/∂s, still to be summed across the lanes.
+    Vec near_gradient(const float* row) const { return load(weights) * gather(row, cells); }
+    Vec spike_gradient(const float* row, float value, float* dweights) const {
+      const Vec d = gather(row, cells);
+      store(dweights, load(dweights) + value * d);
+      return load(weights) * d;
+    }
   };
 
   const uint32_t* start;  // of each sender's packs
   const Pack* packs;
 
+  // The same three for all of a sender's packs. `dweights` has a vector a pack.
   void send(size_t sender, float* row, float value) const {
     for (size_t i = start[sender], end = start[sender + 1]; i < end; ++i) {
-      scatter_add(row, packs[i].cells, value * load(packs[i].weights));
+      packs[i].send(row, value);
     }
   }
 
-  // These two return ∂L/∂s, still to be summed across the lanes. `dweights` has a vector a pack.
   Vec near_gradient(size_t sender, const float* row) const {
     Vec dot = {};
     for (size_t i = start[sender], end = start[sender + 1]; i < end; ++i) {
-      dot += load(packs[i].weights) * gather(row, packs[i].cells);
+      dot += packs[i].near_gradient(row);
     }
     return dot;
   }
   Vec spike_gradient(size_t sender, const float* row, float value, float* dweights) const {
     Vec dot = {};
     for (size_t i = start[sender], end = start[sender + 1]; i < end; ++i) {
-      const Vec d = gather(row, packs[i].cells);
-      dot += load(packs[i].weights) * d;
-      store(dweights + i * kLanes, load(dweights + i * kLanes) + value * d);
+      dot += packs[i].spike_gradient(row, value, dweights + i * kLanes);
     }
     return dot;
   }

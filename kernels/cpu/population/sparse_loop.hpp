@@ -47,9 +47,7 @@ inline void sparse_forward(const CoupledSample& s, const SynapseList& list, BySl
   for (ptrdiff_t t = 0; t < s.steps; ++t) {
     PackWalk spikes(lists, s.list, sent.list(t - 1, s.list), nullptr, scratch.cursors.data());
     while (!spikes.done()) {
-      spikes.round([&](uint32_t, size_t i) {
-        scatter_add(row, lists.packs[i].cells, load(lists.packs[i].weights));
-      });
+      spikes.round([&](uint32_t, size_t i) { lists.packs[i].send(row, 1); });
     }
     for (int first = 0; first < s.slabs; first += kSlabsAtOnce) {
       const CoupledNeurons some = slabs_from(s, first);
@@ -79,13 +77,9 @@ inline void list_gradients(float* dots, float* dweights, const Stripe& lists, co
   PackWalk near(lists, senders + spikes, count - spikes, nullptr, room + spikes);
   while (!fired.done() || !near.done()) {
     fired.round([=](uint32_t k, size_t i) {
-      const Vec d = gather(row, packs[i].cells);
-      store(dweights + i * kLanes, load(dweights + i * kLanes) + d);
-      dots[k] += sum(load(packs[i].weights) * d);
+      dots[k] += sum(packs[i].spike_gradient(row, 1, dweights + i * kLanes));
     });
-    near.round([=](uint32_t k, size_t i) {
-      dots[spikes + k] += sum(load(packs[i].weights) * gather(row, packs[i].cells));
-    });
+    near.round([=](uint32_t k, size_t i) { dots[spikes + k] += sum(packs[i].near_gradient(row)); });
   }
 }
 
