@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "../common/divider.hpp"
 #include "runtime/packing.hpp"
 #include "runtime/split.hpp"
 
@@ -31,18 +32,6 @@ struct ListedRows {
 
 // The order of one sender's entries. Each product then reads one run of them.
 enum Entry { kMaskedSpike, kSpike, kNear, kMaskedNear, kEntryKinds };  // masked by dropout
-
-// Divides numbers below 2²⁶ by one below 2³⁰, with a multiplication.
-class Divider {
- public:
-  explicit Divider(uint32_t by)
-      : shift_(58 - __builtin_clz(by)), factor_((uint64_t{1} << shift_) / by + 1) {}
-  uint32_t operator()(uint32_t x) const { return uint64_t{x} * factor_ >> shift_; }
-
- private:
-  int shift_;
-  uint32_t factor_;
-};
 
 // One block's listed entries for up to 64 senders. Its rows are cut into bands that suit a cache,
 // and list `band · 64 + sender` has that sender's entries in the band, by kind and row.

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "../common/divider.hpp"
 #include "../common/regularisers.hpp"
 
 namespace nb = nanobind;
@@ -51,6 +52,7 @@ void augment(Vector<int64_t> new_offsets, Vector<int32_t> new_channels, Vector<f
   const int32_t* const from = channels.data();
   int32_t* const to = new_channels.data();
   const int64_t steps = rows / samples;
+  const spikepod::Divider line_of(width), plane_of(std::max(height, 1u));
   int64_t kept = 0;
   new_offsets(0) = 0;
   for (int64_t sample = 0; sample < samples; ++sample) {
@@ -61,14 +63,14 @@ void augment(Vector<int64_t> new_offsets, Vector<int32_t> new_channels, Vector<f
       const bool exists = origin >= 0 && origin < steps;
       const int64_t first = exists ? starts[row] : 0, end = exists ? starts[row + 1] : 0;
       for (int64_t entry = first; entry < end; ++entry) {
-        const uint32_t channel = from[entry];
+        const uint32_t channel = from[entry], line = line_of(channel);
+        const uint32_t x = channel - line * width, y = line - plane_of(line) * height;
         const bool inside =
-            height ? (channel % width + across < width) & (channel / width % height + down < height)
-                   : channel + across < width;
+            height ? (x + across < width) & (y + down < height) : channel + across < width;
         // Always written and counted only if kept: a branch here would be unpredictable.
         to[kept] = channel + across + down * width;
         if (valued) new_values.data()[kept] = values.data()[entry];
-        kept += inside & (spikepod::draw(key, unsigned(entry)) >= cutoff);
+        kept += inside & (!cutoff || spikepod::draw(key, unsigned(entry)) >= cutoff);
       }
       new_offsets(sample * steps + step + 1) = kept;
       // Reversing a whole plane mirrors it both ways. Entries that were in order stay so.
