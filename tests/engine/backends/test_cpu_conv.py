@@ -13,6 +13,7 @@ from spikepod.spec import Layer, Model, Resources, Train
 from spikepod_engine.backends import Setup, Training
 from spikepod_engine.backends.conformance import (
     Case,
+    cases,
     find_fault,
     random_batch,
     random_case,
@@ -28,8 +29,8 @@ from tests.engine.backends.test_cpu_conformance import random_tuning
 
 
 def conv_cases(number, threads=None):
-    cases = (random_case(seed, Resources(threads=threads)) for seed in count())
-    return islice((c for c in cases if c.setup.graph.layers[0].connection.op == "conv"), number)
+    drawn = (random_case(seed, Resources(threads=threads)) for seed in count())
+    return islice((c for c in drawn if c.setup.graph.layers[0].connection.op == "conv"), number)
 
 
 def test_conformance_draws_one_leak_for_all_channels_as_a_spec_does():
@@ -46,8 +47,10 @@ def test_conformance_draws_one_leak_for_all_channels_as_a_spec_does():
 
 @pytest.mark.parametrize("change_cost", [0, 1e9], ids=["from changes", "from senders"])
 @pytest.mark.parametrize("reset", ["zero", "subtract"])
-@pytest.mark.parametrize(("side", "steps", "density"), [(4, 110, 0.2), (15, 2, 0.7)])
-def test_long_and_busy_samples_agree_with_the_reference(side, steps, density, reset, change_cost):
+@pytest.mark.parametrize(("side", "steps", "density"), [(4, 110, 0.2), (30, 2, 0.7)])
+def test_long_and_busy_samples_agree_with_the_reference(
+    side, steps, density, reset, change_cost, monkeypatch
+):
     """A shared leak is folded into the tile now and then, and a long run is placed in parts."""
     conv = {"channels": 3, "kernel": 3, "padding": 1}
     layers = [Layer(conv=conv, reset=reset, dropout=0, pool=pool) for pool in ({"size": 2}, None)]
@@ -57,8 +60,10 @@ def test_long_and_busy_samples_agree_with_the_reference(side, steps, density, re
     )
     setup = Setup.of(network, Train(batch_size=2), Resources())
     tuning = replace(Tuning.choose(setup), change_cost=change_cost, dense_share=2)
-    for seed in range(8):
-        case = Case(setup, 0.5, seed, density)
+    for seed, beta in enumerate([0.01, 0.5, 0.8, 1]):
+        leaks = {f"layers.{i}.beta": np.full(3, beta, np.float32) for i in range(2)}
+        monkeypatch.setattr(cases, "random_weights", lambda *a, x=leaks: random_weights(*a) | x)
+        case = Case(setup, None if seed % 2 else 0.5, seed, density)
         assert find_fault(partial(CpuBackend, tuning=tuning), case) is None, seed
 
 
