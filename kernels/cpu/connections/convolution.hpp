@@ -38,6 +38,9 @@ class Convolution {
   }
 
   void lay_out() {
+    // Its cells are numbered in 31 bits.
+    if (picture_.size(strips_.rows) >> 31)
+      throw std::length_error("a convolution's padded input is too large");
     patches_.lay_out([this](int source, int ky, int kx) { return weight_at(source, ky, kx); });
   }
 
