@@ -9,8 +9,9 @@ from spikepod_engine.system import machine
 
 LINK_BYTES_PER_SECOND = 10e9 / 8
 LATENCY_SECONDS = 50e-6  # of one message
+EXCHANGE_SECONDS = 3e-3  # for a step's orders, sum and replies, however small: measured on loopback
 # On one core, forward and back. Rounded from the workloads of docs/performance.md and conv.md.
-_NEURON_STEP_SECONDS, _EVENT_SECONDS = 1e-9, 0.12e-9
+_NEURON_STEP_SECONDS, _MAP_NEURON_STEP_SECONDS, _EVENT_SECONDS = 1e-9, 0.3e-9, 0.12e-9
 _GPU_CORES = 64  # that a GPU is taken to be worth
 _LEAST_GAIN = 0.25  # of an added replica, in single workers
 
@@ -44,7 +45,7 @@ class Estimate(BaseModel):
 def traffic_seconds(replicas: int, gradient_bytes: float, batch_bytes: float) -> float:
     """The leader sends the others their shares, and the gradient goes twice round a ring."""
     sent = (replicas - 1) / replicas * (batch_bytes + 2 * gradient_bytes)
-    return sent / LINK_BYTES_PER_SECOND + 2 * (replicas + 1) * LATENCY_SECONDS
+    return sent / LINK_BYTES_PER_SECOND + 2 * (replicas + 1) * LATENCY_SECONDS + EXCHANGE_SECONDS
 
 
 def estimate(setup: Setup) -> Estimate:
@@ -74,4 +75,5 @@ def _row_seconds(layer: Layer, heard: float, own: float) -> float:
     """For one step of one sample, where those shares of the senders and of the layer are active."""
     inputs = heard * layer.connection.fan_in
     inputs += own * layer.recurrence.fan_in if layer.recurrence else 0
-    return layer.population.size * (_NEURON_STEP_SECONDS + inputs * _EVENT_SECONDS)
+    step = _MAP_NEURON_STEP_SECONDS if layer.connection.op == "conv" else _NEURON_STEP_SECONDS
+    return layer.population.size * (step + inputs * _EVENT_SECONDS)
