@@ -73,7 +73,8 @@ def test_a_split_worker_pins_restarts_refuses_and_stops(deployment, cli):
     assert sorted(cpus) == machine.allowed_cpus()
 
     workers[0].kill()
-    until(lambda: sorted((j.refresh().record.attempt, j.state) for j in jobs)[1] == (2, "running"))
+    [requeued] = until(lambda: [job for job in jobs if job.refresh().record.attempt == 2])
+    reaches(requeued, "running", epoch=1, attempt=2)  # before it trains, it has nothing to save
     assert sorted(job.record.worker for job in jobs) == ["lab", "lab-2"]
 
     children = split.descendants()
