@@ -100,7 +100,7 @@ class Head:
             raise BadData("has a line too long for a table")
         self.text, self.lines = text, text[:end].split("\n")
         self.rows = {
-            separator: _head_rows(text[:end], separator)
+            separator: _head_rows(text[:end], self.lines, separator)
             for separator in SEPARATORS
             if text.find(separator, 0, end) >= 0 or separator == ","
         }
@@ -144,11 +144,10 @@ class Head:
         """R's write.table starts each row with its name, for which the header has no cell."""
         rows = self.rows[separator]
         width = len(rows[header])
-        if max(rows) == header or any(
-            len(row) != width + 1 for n, row in rows.items() if n > header
-        ):
+        if any(len(row) != width + 1 for n, row in rows.items() if n > header):
             return False
-        below = {n: cells for n, cells in rows.items() if n > header}
+        if not (below := {n: cells for n, cells in rows.items() if n > header}):
+            return False
         first = self.lines[min(below)]
         if [cells[0] for cells in below.values()] == [str(n + 1) for n in range(len(below))]:
             return first.startswith('"') or (separator != "," and len(below) > 1)
@@ -170,17 +169,19 @@ class Head:
 class _BareRows(Rows):
     """Each is split when it is asked for: below a plain header, few are."""
 
-    lines: dict[int, str]
+    lines: list[str]
     separator: str
 
     def __getitem__(self, line: int) -> list[str]:
-        return self.lines[line].split(self.separator)
+        if 0 <= line < len(self.lines) and (text := self.lines[line].rstrip(self.separator)):
+            return text.split(self.separator)
+        raise KeyError(line)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.lines)
+        return (n for n, text in enumerate(self.lines) if text.rstrip(self.separator))
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return sum(1 for _ in self)
 
 
 def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -197,13 +198,12 @@ def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise BadData("has a quote that is never closed, or a cell that is too long") from None
 
 
-def _head_rows(head: str, separator: str) -> Rows:
+def _head_rows(head: str, lines: list[str], separator: str) -> Rows:
     rows = {}
     if separator == " ":
         head = re.sub(r"(?<=\w) (?=[(\[]\w+[)\]])", "", head)  # time (ms) is one name
     elif not any(mark in head for mark in _NOT_BARE if mark != separator) and head.isascii():
-        lines = enumerate(line.rstrip(separator) for line in head.split("\n"))
-        return _BareRows({n: line for n, line in lines if line}, separator)
+        return _BareRows(lines, separator)
     with suppress(BadData):  # a wide row, read with the wrong separator
         for line, cells in _split(head, separator):
             if cells := _trimmed(cells):

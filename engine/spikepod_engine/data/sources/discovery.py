@@ -53,12 +53,16 @@ def open_source(source: Source, context: Context, targets: File | None = None) -
     if "" in source.files:
         return _open_file(File(source.files[""], source.title), context, targets)
     files = {name: File(path, str(path)) for name, path in source.files.items()}
-    return _open_members({**dict.fromkeys(source.folders), **files}, source.title, context, targets)
+    members = _with_sorters_joined({**dict.fromkeys(source.folders), **files})
+    return _open_members(members, source.manifests, source.title, context, targets)
 
 
 def _open_file(file: File, context: Context, targets: File | None) -> Contents:
     if is_archive(file):
-        return _open_members(context.unpacker.members(file), file.title, context, targets)
+        members = _with_sorters_joined(context.unpacker.members(file))
+        paths = {name: member.path for name, member in members.items() if member}
+        manifests = find_manifests(paths, file.title)
+        return _open_members(members, manifests, file.title, context, targets)
     return _contents([Entry(file, Sample(""), targets=targets)], file.title, context, Account())
 
 
@@ -93,20 +97,22 @@ def _gesture_entries(members: Members, split: str) -> list[Entry]:
     return entries
 
 
-def _open_members(members: Members, title: str, context: Context, targets: File | None) -> Contents:
-    members, account, entries = _with_sorters_joined(members), Account(), []
-    files = {name: file for name, file in members.items() if file}
-    if names := find_manifests({name: file.path for name, file in files.items()}, title):
-        for name in names:
-            split = split_within(name) if len(names) > 1 else None
+def _open_members(
+    members: Members, manifests: Sequence[str], title: str, context: Context, targets: File | None
+) -> Contents:
+    account, entries = Account(), []
+    if manifests:
+        files = {name: file for name, file in members.items() if file}
+        for name in manifests:
+            split = split_within(name) if len(manifests) > 1 else None
             entries += manifest.entries_of(name, files, context.reading, split, account)
     else:
         members = _with_archives_unpacked(_data(members), title, context.unpacker)
     with naming_file(title):
         pattern = (context.reading.pattern or "").casefold()
-        if not names and "{label" in pattern:
+        if not manifests and "{label" in pattern:
             entries = patterns.entries_of(members)
-        elif not names:
+        elif not manifests:
             entries, warnings = folders.entries_of(members)
             account.use("label", *["the folders' names"] * any(e.about.label for e in entries))
             for warning in warnings:

@@ -83,7 +83,8 @@ def _decoded(file: File) -> File:
     """Small tables are decoded in one run, for chardet and the parser evict each other's data."""
     if file.size < _BRIEF_BYTES and file.title.lower().endswith(TABLE_SUFFIXES):
         with naming_file(file.title):
-            return replace(file, text=decode(file.path.read_bytes()))
+            content = file.path.read_bytes()
+            return replace(file, content=content, text=decode(content))
     return file
 
 
