@@ -26,7 +26,8 @@ def double_click(page, button, between):
 def test_a_double_click_resumes_and_a_paused_job_can_be_deleted(site, open_tab):
     job = site.client.submit(tiny_spec(partition="absent"))
     job.pause()
-    page = open_tab(site).page
+    tab = open_tab(site)
+    page, tab.refusals = tab.page, [404]  # a refresh may have left before the click
     page.goto(f"/jobs/{job.id}")
     hold = page.locator("#hold")
     double_click(page, hold, lambda: expect(hold).to_have_text("Pause"))

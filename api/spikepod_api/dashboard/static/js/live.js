@@ -13,9 +13,14 @@ const identity = (page) =>
 let timer;
 let latest = 0;
 
-export async function refresh() {
+// Until the next refresh is asked for. An answer that is on its way is dropped.
+export function holdRefresh() {
   clearTimeout(timer);
-  const turn = ++latest;
+  return ++latest;
+}
+
+export async function refresh() {
+  const turn = holdRefresh();
   const answer = await request("GET", location.href).catch((refusal) => refusal);
   if (turn !== latest) return;
   // Signed out, or the thing is gone: the server's own page says which.

@@ -3,7 +3,7 @@
 
 import { call } from "./api.js";
 import { onClick, sentence, toast } from "./dom.js";
-import { refresh } from "./live.js";
+import { holdRefresh, refresh } from "./live.js";
 import { toggleTheme } from "./theme.js";
 
 function confirmed(question, yes) {
@@ -33,6 +33,7 @@ onClick("[data-call]", async (button) => {
   const { call: action, confirm, yes, then } = button.dataset;
   if (busy || (confirm && !(await confirmed(confirm, yes)))) return;
   busy = true;
+  holdRefresh(); // or a page whose job has just been deleted would reload, and show a 404
   try {
     await call(...action.split(" "));
     if (then) return location.assign(then);
