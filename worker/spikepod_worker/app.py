@@ -25,10 +25,18 @@ log = logging.getLogger("spikepod.worker")
 def run_worker(settings: Settings, request: Request, *, attached: bool = False) -> None:
     """Work until SIGTERM or Ctrl-C; if `attached`, also until standard input is closed."""
     _on_stop_signal(signal.default_int_handler)
-    if attached:
-        threading.Thread(target=_stop_when_input_ends, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        try:
+            if attached:
+                threading.Thread(target=_stop_when_input_ends, daemon=True).start()
+            _work(settings, request, attached=attached)
+        finally:
+            if attached:  # it is ending anyway, and its parent's hang-up would leave a traceback
+                _on_stop_signal(signal.SIG_IGN)
+
+
+def _work(settings: Settings, request: Request, *, attached: bool) -> None:
     with (
-        suppress(KeyboardInterrupt),
         when_there_is_room(lambda: Store(settings)) as store,
         bound(store, request) as binding,
         upkeep.running(store, inventory),
