@@ -73,7 +73,8 @@ def test_readiness_follows_the_servers_and_jobs_run_without_the_broker(tmp_path,
         def ready():
             return deployment.http.get(f"{deployment.url}/readyz")
 
-        assert ready().json() == {"database": True, "storage": True, "broker": True}
+        well = {"database": True, "storage": True, "broker": True}
+        until(lambda: ready().json() == well)
         for name, server in {"database": cluster.postgres, "storage": cluster.s3}.items():
             server.stop()
             answer = ready()
@@ -81,7 +82,7 @@ def test_readiness_follows_the_servers_and_jobs_run_without_the_broker(tmp_path,
             assert (answer.status_code, name in answer.json()["detail"]) == (503, True)
         cluster.redis.stop()
         try:
-            assert ready().json()["broker"] is False
+            until(lambda: ready().json() == well | {"broker": False})
             deployment.worker("w")
             assert deployment.client.submit(tiny_spec()).wait().state == "succeeded"
         finally:

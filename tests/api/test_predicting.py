@@ -52,6 +52,8 @@ def test_the_rows_are_those_of_the_command_and_nothing_is_kept(service, job, hig
     def kept():
         return service.stored_keys(), sorted(service.home.glob("**/recordings-*"))
 
+    snapshots = service.home / f"storage/jobs/{job.id}"
+    until(lambda: len(list(snapshots.iterdir())) == 1, "the last checkpoint to go")
     before = kept()
     rows = job.predict(high)
     assert [(row["sample"], row["class"]) for row in rows] == [("high.wav", "high")]

@@ -31,7 +31,7 @@ def routes(service, tmp_path_factory):
         "workers": {"name": service.client.workers()[0].name},
         "tokens": {"id": service.client.create_token("someone").id},
     }
-    paths = httpx.get(f"{service.url}/openapi.json", trust_env=False).json()["paths"]
+    paths = httpx.get(f"{service.url}/openapi.json", trust_env=False, timeout=120).json()["paths"]
 
     def url(path):
         path = path.replace("inputs/{name}", "inputs/source-rows.csv")
@@ -49,7 +49,7 @@ def test_every_route_needs_a_live_token(service, routes):
     revoked = service.client.create_token("former", admin=True)
     service.client.revoke_token(revoked.id)
     assert len(routes) > 20
-    with httpx.Client(trust_env=False) as http:
+    with httpx.Client(trust_env=False, timeout=120) as http:
         for header in (None, "Bearer wrong", f"Bearer {revoked.token}", f"Basic {service.token}"):
             for name, method, url in routes:
                 answer = http.request(

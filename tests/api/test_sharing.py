@@ -83,7 +83,7 @@ def test_stalled_requests_are_few_for_each_user_and_then_hung_up_on(api):
     with ExitStack() as stack:
         uploads = [stall(api, stack, f"PUT /api/v1/blobs/{'0' * 64}{rest}") for _ in range(40)]
         others = [stall(api, stack, text) for text in ("", "GET /", f"POST /api/v1/jobs{rest}")]
-        put(api, b"another user's")
+        put(api, b"another user's", {"Connection": "close"})  # or it is hung up on with them
         answers = list(map(last_words, uploads + others))
     assert 0 < sum(b"already has 16 uploads" in answer for answer in answers) <= 24
     until(lambda: not list((api.home / "incoming").iterdir()))

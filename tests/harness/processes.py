@@ -11,12 +11,16 @@ from contextlib import suppress
 import psutil
 
 _given_out = set()
+_LANES = (
+    8  # each of pytest's processes has ports of its own, since one may stay unbound for a while
+)
+_LANE = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % _LANES
 
 
 def free_port():
     """Below the range of outgoing connections, which could take it while its server is down."""
     while True:
-        port = secrets.choice(range(20_000, 32_000))
+        port = secrets.choice(range(20_000 + _LANE, 32_000, _LANES))
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             if port not in _given_out:
                 _given_out.add(port)
@@ -36,6 +40,13 @@ def until(condition, what="", seconds=120):
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def has_ended(pid):
+    try:
+        return is_gone(psutil.Process(pid))
     except psutil.NoSuchProcess:
         return True
 

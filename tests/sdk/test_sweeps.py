@@ -146,13 +146,16 @@ def test_one_command_sweeps_the_spoken_digits_over_two_workers_and_a_restart(sha
         command = service.process(
             "sweep", "sweep", "run", tmp_path / "digits.yaml", *grid, "--wait"
         )
-        command.start().wait_for(lambda: "succeeded" in command.output())
+        command.start().wait_for(service.client.sweeps)
+        last = service.client.sweep(1).jobs()[-1].pause()  # so that the sweep outlasts the restart
+        command.wait_for(lambda: "succeeded" in command.output())
         for process in (service.api, *workers):
             process.stop()
         assert command.alive
         service.serve()
         for name in ("one", "two"):
             service.worker(name)
+        last.resume()
         assert command.popen.wait(240) == 0, command.output()
         rows = re.findall(
             r"^(16|64) +[\d.]+ ± [\d.]+ +([\d.]+) ± [\d.]+ +5", command.output(), re.M

@@ -2,11 +2,10 @@ import os
 import subprocess
 import time
 
-import psutil
 import pytest
 
 from spikepod_store.isolation import ChildDied, call_in_child
-from tests.harness.processes import is_gone, until
+from tests.harness.processes import has_ended, until
 
 
 def test_a_call_that_takes_too_long_is_ended(tmp_path):
@@ -27,4 +26,4 @@ def test_a_crash_is_reported(tmp_path):
 def test_what_the_child_started_ends_with_it(tmp_path):
     command = "sleep 600 >/dev/null 2>&1 & echo $!"
     pid = int(call_in_child(subprocess.getoutput, command, home=tmp_path, seconds=100))
-    until(lambda: not psutil.pid_exists(pid) or is_gone(psutil.Process(pid)))
+    until(lambda: has_ended(pid))

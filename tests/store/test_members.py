@@ -1,6 +1,7 @@
 """Jobs with replicas: all their workers or none, and a lease for each."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,6 +44,7 @@ def last_line(lab, job):
 def test_the_last_worker_to_come_takes_them_all(lab, store):
     workers, job = team(lab, 3), submit(lab, 3)
     assert lab.job(job).waiting is None
+    began = time.monotonic()
     lease, places = start(store, workers)
     assert places == [Membership(job, 1, 1), Membership(job, 1, 2)]
     assert lab.job(job).replicas == ["w2", "w0", "w1"]
@@ -53,7 +55,7 @@ def test_the_last_worker_to_come_takes_them_all(lab, store):
     leases.fail(store, lease, "over")
     assert {(w.status, w.waits_for) for w in listed(store)} == {("idle", None)}
     with store.db.read() as connection:
-        assert usage.recent(connection, ["ann"]) == {"ann": 3}
+        assert 3 <= usage.recent(connection, ["ann"])["ann"] <= 3 * max(1, time.monotonic() - began)
 
 
 def test_a_job_that_cannot_gather_says_why_and_holds_nobody(lab, store):

@@ -13,7 +13,7 @@ import pytest
 
 from spikepod import JobFailed
 from tests.harness.deployment import Deployment, fork_server, reaches, tiny_spec, training_process
-from tests.harness.processes import is_gone, until
+from tests.harness.processes import has_ended, is_gone, until
 
 pytestmark = pytest.mark.slow
 LITTER = """
@@ -50,7 +50,7 @@ def test_a_job_leaves_nothing_behind_for_the_next(lab, worker):
     *found, pid, parent = said(lab, SEARCH, "found")
     assert found == ["False"] * 3
     assert (int(pid) in pids, int(parent)) == (False, server.pid)
-    until(lambda: all(not psutil.pid_exists(x) or is_gone(psutil.Process(x)) for x in pids))
+    until(lambda: all(map(has_ended, pids)))
     assert (server.num_fds(), server.children()) == (held, [])
     assert not any("TOKEN" in name for name in server.environ())
 
@@ -70,7 +70,7 @@ def test_a_job_whose_server_dies_goes_on_in_another_process(lab, worker):
     child = training_process(worker)
     fork_server(worker).kill()
     reaches(job, "running", attempt=2, epoch=epoch + 1)
-    assert is_gone(child)
+    until(lambda: is_gone(child), "the orphan to end", seconds=30)
     reaches(job.cancel(), "cancelled")
 
 

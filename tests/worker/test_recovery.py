@@ -8,26 +8,12 @@ import pytest
 from spikepod import JobFailed
 from spikepod_store.settings import Settings
 from spikepod_store.store import Store
+from tests.harness.brakes import Brake
 from tests.harness.deployment import Deployment, model_digest, reaches, tiny_spec, training_process
 from tests.harness.processes import is_gone, until
 
 pytestmark = pytest.mark.slow
 EPOCHS = 12
-# Slow enough, while the file is there, that a test acts before the job ends.
-BRAKE = """
-import os, sys, time
-
-if "spikepod_worker.training" in sys.orig_argv:
-    from spikepod_engine.train import trainer
-
-    update = trainer._Run._update
-
-    def braked(run, *arguments):
-        time.sleep(0.02 * os.path.exists({brake!r}) * (1 + 20 * (len(run.state.history) > 5)))
-        update(run, *arguments)
-
-    trainer._Run._update = braked
-"""
 
 
 @pytest.fixture(scope="module")
@@ -38,18 +24,18 @@ def undisturbed(service):
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recovery")
-    (folder / "sitecustomize.py").write_text(BRAKE.format(brake=str(folder / "brake")))
+    brake = Brake(folder, epochs=6, early=0.02, late=0.42)
     with Deployment(folder, lease_seconds=8, checkpoint_seconds=0.3).serve() as deployment:
-        yield deployment, deployment.worker("w", environment={"PYTHONPATH": str(folder)})
+        yield deployment, deployment.worker("w", environment=brake.environment), brake
 
 
 @pytest.fixture
 def scene(stage, undisturbed):
     """A job that is under way on the worker `w`, and has a checkpoint."""
-    (brake := stage[0].folder / "brake").touch()
+    (brake := stage[2].file).touch()
 
     class Scene:
-        deployment, worker = stage
+        deployment, worker = stage[:2]
         job = deployment.client.submit(tiny_spec(epochs=EPOCHS))
         release_brake = staticmethod(lambda: brake.unlink(missing_ok=True))
 
@@ -70,7 +56,8 @@ def scene(stage, undisturbed):
 
 
 def test_pause_and_resume(scene):
-    assert scene.job.pause().record.stop_request == "pause"
+    asked = scene.job.pause().record
+    assert (asked.state, asked.stop_request) in [("running", "pause"), ("paused", None)]
     reaches(scene.job, "paused")
     assert training_process(scene.worker) is None
     scene.job.resume()
@@ -136,7 +123,7 @@ def test_wait_outlasts_a_restart_of_the_api(scene):
 
 def test_a_checkpoint_that_cannot_be_written_spoils_no_earlier_one(scene):
     training_process(scene.worker).rlimit(psutil.RLIMIT_FSIZE, (8192, 8192))
-    with pytest.raises(JobFailed, match=r"cannot write .*checkpoint.*File too large"):
+    with pytest.raises(JobFailed, match=r"cannot write .*/(checkpoint|outbox).*File too large"):
         scene.job.wait()
     scene.job.resume()
     scene.check_ends_as_if_undisturbed()

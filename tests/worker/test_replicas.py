@@ -2,11 +2,13 @@
 
 import hashlib
 import signal
+from functools import partial
 
 import pytest
 
 from spikepod.spec import parse_spec
 from spikepod_engine.train import trainer
+from tests.harness.brakes import Brake
 from tests.harness.deployment import model_digest, reaches, tiny_spec, training_process
 from tests.harness.processes import until
 from tests.harness.replicas import ThreadLauncher
@@ -23,10 +25,12 @@ def test_a_worker_listens_on_no_address_but_one_of_its_own(cli, tmp_path):
 def test_it_outlasts_its_members_and_stops_as_one(deployment, tmp_path):
     pytest.importorskip("torch")
     client, spec = deployment.client, tiny_spec(epochs=60, replicas=2)
-    workers = {"a": deployment.worker("a")}
+    (brake := Brake(tmp_path, epochs=30, early=0, late=0.05)).file.touch()
+    start = partial(deployment.worker, environment=brake.environment)
+    workers = {"a": start("a")}
     job = client.submit(spec)
     assert job.record.waiting == "it needs 2 workers at once, and only 1 can run it"
-    workers |= {name: deployment.worker(name, wait=False) for name in "bc"}
+    workers |= {name: start(name, wait=False) for name in "bc"}
 
     def follower(attempt):
         """Once that attempt has trained a while."""
@@ -49,6 +53,7 @@ def test_it_outlasts_its_members_and_stops_as_one(deployment, tmp_path):
     assert name not in job.record.replicas
     reaches(job.pause(), "paused")
     until(all_idle)
+    brake.file.unlink()
     job.resume().wait()
 
     lines = [line.text for line in job.logs()]

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory, either_cluster, sabotage):
-    settings = {"lease_seconds": 4, "stall_seconds": 12}
+    settings = {"lease_seconds": 8, "stall_seconds": 16}
     with Deployment(tmp_path_factory.mktemp("stalls"), either_cluster, **settings) as deployment:
         deployment.serve().worker("w", environment=sabotage)
         yield deployment
@@ -26,9 +26,9 @@ def log_of(lab, code):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("os.kill(os.getpid(), 19)", "froze, and did nothing for 4 s"),
-        ("time.sleep(999)", "froze, and did nothing for 4 s"),
-        ("while 1: pass", "made no progress for 12 s"),
+        ("os.kill(os.getpid(), 19)", "froze, and did nothing for 8 s"),
+        ("time.sleep(999)", "froze, and did nothing for 8 s"),
+        ("while 1: pass", "made no progress for 16 s"),
     ],
     ids=["stopped", "asleep", "spinning"],
 )
@@ -38,5 +38,5 @@ def test_a_frozen_training_process_is_replaced(lab, code, words):
 
 def test_a_batch_may_take_longer_than_the_lease(lab):
     assert "the training process" not in log_of(
-        lab, "t = time.time()\n while time.time() < t + 6: 0"
+        lab, "t = time.time()\n while time.time() < t + 10: 0"
     )

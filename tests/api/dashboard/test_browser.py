@@ -85,6 +85,7 @@ def test_from_signing_in_to_a_downloaded_model(site, tmp_path, open_tab):
     expect(page.locator("#confusion tbody th")).to_have_text(["left", "right"])
 
     page.get_by_role("link", name="Jobs", exact=True).click()
+    page.wait_for_load_state()
     for each in (job, clone):
         page.get_by_label(f"Compare job {each.id}").check()
     press(page, "Compare 2")
@@ -199,6 +200,7 @@ def test_a_sweep_from_the_form_to_its_csv(site, open_tab):
 def test_an_admin_makes_and_revokes_a_token_and_the_theme_is_kept(site, open_tab):
     page = open_tab(site, color_scheme="light").page
     page.get_by_role("link", name="Tokens").click()
+    page.wait_for_load_state()
     page.get_by_label("User's name").fill("grace")
     page.keyboard.press("Enter")
     expect(page.get_by_label("New token")).to_have_value(re.compile("^spk_"))

@@ -33,6 +33,7 @@ def test_a_shared_search_survives_signing_in_and_ignores_case(site, open_tab, wa
     expect(search).to_have_value("übung")
     expect(page.locator("#queued")).to_have_attribute("aria-current", "true")
     expect(names).to_have_text(["ÜBUNG"])
+    page.wait_for_load_state()
     search.fill("ÜBUNG ,")
     expect(page.get_by_text("No jobs match")).to_be_visible()
     search.fill("GRÖSSE")

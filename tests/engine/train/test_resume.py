@@ -75,6 +75,7 @@ def test_a_signal_loses_nothing(cli, spikepod_command, tmp_path, number, every):
     with subprocess.Popen(
         [spikepod_command, "train", job, "--out", tmp_path / "parts"],
         stderr=subprocess.PIPE,
+        pipesize=4096,
         text=True,
         env=os.environ | {"SPIKEPOD_CHECKPOINT_SECONDS": every},
     ) as process:
