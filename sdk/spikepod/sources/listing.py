@@ -35,7 +35,7 @@ class Listing:
 
     files: dict[str, Path] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)  # at least those that hold nothing
-    manifests: list[str] = field(default_factory=list)
+    has_manifest: bool = False
 
 
 def is_litter(name: str) -> bool:
@@ -128,7 +128,7 @@ def _with_listed(manifests: dict[str, Path]) -> Listing:
                     if (listed := listed_name(name, written)) not in files:
                         files[listed] = _locate(path.parent, written, line)
                         files |= _sorter_files(listed, files[listed])
-    return Listing(files, manifests=list(manifests))
+    return Listing(files, has_manifest=True)
 
 
 def _sorter_files(name: str, path: Path) -> dict[str, Path]:

@@ -164,6 +164,22 @@ def test_a_spike_sorters_folder_however_it_arrives(tmp_path):
     assert "data.sample_rate" in read(folder / "ks").warnings[0]
 
 
+def test_a_manifest_in_a_folder_beside_several_sorters(tmp_path):
+    own = {
+        "spike_times.npy": npy(np.array([20, 40], "u8")),
+        "spike_clusters.npy": npy(np.array([0, 1], "i4")),
+        "params.py": "sample_rate = 20000.\n",
+        "cluster_group.tsv": "cluster_id\tgroup\n0\tgood\n",
+    }
+    files = {f"{rat}/{name}": content for rat in "abc" for name, content in own.items()}
+    files["meta/m.csv"] = "path,label\n" + "".join(
+        f"../{x}/spike_times.npy,{x}{x}\n" for x in "abc"
+    )
+    folder = write_folder(tmp_path / "set", files)
+    for source in (folder, uploaded(folder, tmp_path)):
+        assert list(read(source).labels) == ["aa", "bb", "cc"]
+
+
 def picture(*pages, kind="TIFF"):
     stream, (first, *rest) = io.BytesIO(), map(Image.fromarray, pages)
     first.save(stream, kind, **({"save_all": True, "append_images": rest} if rest else {}))

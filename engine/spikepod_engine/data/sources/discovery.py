@@ -54,15 +54,20 @@ def open_source(source: Source, context: Context, targets: File | None = None) -
         return _open_file(File(source.files[""], source.title), context, targets)
     files = {name: File(path, str(path)) for name, path in source.files.items()}
     members = _with_sorters_joined({**dict.fromkeys(source.folders), **files})
-    return _open_members(members, source.manifests, source.title, context, targets)
+    # The search opens every table. The listing has made it, but with a sorter's files apart.
+    searches = source.has_manifest or any(file and file.companions for file in members.values())
+    manifests = _manifests(members, source.title) if searches else []
+    return _open_members(members, manifests, source.title, context, targets)
+
+
+def _manifests(members: Members, title: str) -> list[str]:
+    return find_manifests({name: file.path for name, file in members.items() if file}, title)
 
 
 def _open_file(file: File, context: Context, targets: File | None) -> Contents:
     if is_archive(file):
         members = _with_sorters_joined(context.unpacker.members(file))
-        paths = {name: member.path for name, member in members.items() if member}
-        manifests = find_manifests(paths, file.title)
-        return _open_members(members, manifests, file.title, context, targets)
+        return _open_members(members, _manifests(members, file.title), file.title, context, targets)
     return _contents([Entry(file, Sample(""), targets=targets)], file.title, context, Account())
 
 

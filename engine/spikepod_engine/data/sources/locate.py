@@ -18,7 +18,7 @@ class Source(NamedTuple):
     files: dict[str, Path]  # a file that stands alone has the name ""
     identity: object  # whatever besides the files' names and content decides how it reads
     folders: Sequence[str] = ()  # those that hold nothing
-    manifests: Sequence[str] = ()  # among the files
+    has_manifest: bool = False
 
 
 def find_table(path: str) -> File:
@@ -42,4 +42,4 @@ def find_source(source: str, progress: Progress) -> Source:
     if listing is None:
         return Source(source, {"": path}, path.suffixes[-2:])
     folders = sorted(listing.folders)
-    return Source(source, listing.files, folders, folders, listing.manifests)
+    return Source(source, listing.files, folders, folders, listing.has_manifest)
