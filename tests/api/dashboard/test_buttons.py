@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.api.dashboard.actions import press
 from tests.harness.deployment import tiny_spec
+from tests.harness.processes import until
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +43,22 @@ def test_a_double_click_resumes_and_a_paused_job_can_be_deleted(site, open_tab):
     press(page, "Delete the job")
     page.wait_for_url(f"{site.url}/")
     assert site.http.get(f"/jobs/{job.id}").status_code == 404
+
+
+def test_a_page_does_not_reload_while_its_job_is_being_deleted(site, open_tab):
+    job, tab, held = site.client.submit(tiny_spec(partition="absent")).pause(), open_tab(site), []
+    page, tab.refusals = tab.page, [404]
+    page.goto(f"/jobs/{job.id}")
+    page.route(f"**/api/v1/jobs/{job.id}", lambda route: held.append((route, route.fetch())))
+    loads = tab.loads
+    press(page, "Delete")
+    press(page, "Delete the job")
+    until(lambda: page.wait_for_timeout(20) or held)
+    page.wait_for_timeout(2000)  # two refreshes
+    assert tab.loads == loads
+    [(route, answer)] = held
+    route.fulfill(response=answer)
+    page.wait_for_url(f"{site.url}/")
 
 
 def test_a_double_click_drains_and_another_enables(site, open_tab):

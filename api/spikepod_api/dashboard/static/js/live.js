@@ -5,6 +5,7 @@ import { request } from "./api.js";
 import { patch } from "./patch.js";
 
 const RETRY_SECONDS = 2;
+const HOLD_SECONDS = 10;
 const main = document.getElementById("main");
 const offline = document.getElementById("offline");
 // What a patch of the page's middle cannot change: the release, and who is signed in.
@@ -13,14 +14,16 @@ const identity = (page) =>
 let timer;
 let latest = 0;
 
-// Until the next refresh is asked for. An answer that is on its way is dropped.
+// Until the next refresh is asked for, but not for ever. An answer that is on its way is dropped.
 export function holdRefresh() {
   clearTimeout(timer);
-  return ++latest;
+  latest++;
+  timer = setTimeout(refresh, 1000 * HOLD_SECONDS);
 }
 
 export async function refresh() {
-  const turn = holdRefresh();
+  clearTimeout(timer);
+  const turn = ++latest;
   const answer = await request("GET", location.href).catch((refusal) => refusal);
   if (turn !== latest) return;
   // Signed out, or the thing is gone: the server's own page says which.
