@@ -52,7 +52,7 @@ def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(
     output(*build, "-c", nanobind / "src/nb_combined.cpp", "-o", tmp_path / "nanobind.o")
     output(
         *build,
-        *["-shared", "-O1", "-march=native", built_in_neurons, "-DSPIKEPOD_MODULE=_sanitized"],
+        *["-shared", "-O0", "-march=native", built_in_neurons, "-DSPIKEPOD_MODULE=_sanitized"],
         *["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
         *[
             ROOT / "kernels/cpu/module.cpp",
