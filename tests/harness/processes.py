@@ -11,9 +11,8 @@ from contextlib import suppress
 import psutil
 
 _given_out = set()
-_LANES = (
-    8  # each of pytest's processes has ports of its own, since one may stay unbound for a while
-)
+# Each of pytest's processes has ports of its own, since one may stay unbound for a while.
+_LANES = 8
 _LANE = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % _LANES
 
 
