@@ -60,7 +60,12 @@ SPIKEPOD_SIMD Flags any_flags(const uint16_t* words) {
 #if defined(__AVX512F__)
 
 SPIKEPOD_SIMD Vec packed(Flags flags, Vec x) { return _mm512_maskz_compress_ps(flags, x); }
-SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) { return _mm512_maskz_expand_ps(flags, x); }
+// On Zen 5 the form that zeroes is slower, as if it waited for what last wrote to its register.
+SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) {
+  Vec zeros = {};
+  asm volatile("" : "+v"(zeros));  // or the compiler would choose that form
+  return _mm512_mask_expand_ps(zeros, flags, x);
+}
 
 #else
 
