@@ -32,6 +32,7 @@ from spikepod.retrying import retries
 from spikepod.spec import parse_spec
 from spikepod_engine.replicas import rendezvous
 from spikepod_engine.train import trainer
+from spikepod_store.isolation import describe_exit
 from tests.harness import servers
 from tests.harness.deployment import Deployment, tiny_spec, training_process, write_table
 from tests.harness.disks import NoPrivateMounts, small_disk
@@ -42,6 +43,7 @@ EPOCHS = {1: 36, 2: 12}  # by replicas: a second or two of training, for a fault
 LEASE_SECONDS = 3
 DISK_MIB = 512
 PATIENCE_SECONDS = 300
+QUOTED = 8000  # characters of a log
 # The failures that are meant to need a person, each with the fault that may cause it.
 FOR_A_PERSON = {
     "interrupted four times running": ("^interrupted 4", None),
@@ -308,6 +310,14 @@ def faults_of(job, expected_model, folder):
     return [fault for fault, passed in checks.items() if not passed]
 
 
+def troubles_of(process):
+    """What is wrong with a process. It quotes the log, which may be gone after the run."""
+    if not process.alive:
+        yield f"{describe_exit(process.popen.returncode)}:\n{process.latest_output()[-QUOTED:]}"
+    if found := re.search("(?m)^.*Traceback", output := process.output()):
+        yield f"logged a traceback:\n{output[found.start() :][:QUOTED]}"
+
+
 def run(folder, cluster, *, workers, faults, seed):
     """Give what was done, and a list of what is wrong. `faults=None` is each kind once."""
     settings = {"lease_seconds": LEASE_SECONDS, "checkpoint_seconds": 0.1}
@@ -340,8 +350,7 @@ def run(folder, cluster, *, workers, faults, seed):
             until(lambda: all(map(is_gone, harms.frozen)), seconds=10 * LEASE_SECONDS)
         wrong += [f"the frozen process {p.pid} lives on" for p in harms.frozen if not is_gone(p)]
         for name, process in {"api": deployment.api, **started}.items():
-            if not process.alive or "Traceback" in process.output():
-                wrong.append(f"{name} exited or logged a traceback: see {process.log}")
+            wrong += [f"{name} {trouble}" for trouble in troubles_of(process)]
         lines = [line.text for job in jobs for line in job.logs()]
         counts = {
             "faults": done.total(),

@@ -36,14 +36,20 @@ def configure(settings: Settings, *, quiet: bool = False) -> None:
     as_json = settings.log_format == "json" or not (settings.log_format or sys.stderr.isatty())
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if as_json else _Text())
+    handler.addFilter(_calm_about_the_broker)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("spikepod").setLevel(logging.WARNING if quiet else logging.INFO)
     if not as_json:
         logging.getLogger("spikepod.requests").setLevel(logging.WARNING)
-    # Celery logs a lost broker with a traceback, though it reconnects and nothing is lost.
-    logging.getLogger("celery.worker.consumer.consumer").addFilter(_without_traceback)
 
 
-def _without_traceback(record: logging.LogRecord) -> bool:
-    record.exc_info = None
+def _calm_about_the_broker(record: logging.LogRecord) -> bool:
+    """Celery logs a lost broker as a crash, from wherever it notices. Yet it reconnects."""
+    if record.exc_info and record.name.partition(".")[0] in ("celery", "kombu"):
+        import redis  # here, because the embedded service never needs it
+        from billiard.exceptions import RestartFreqExceeded
+
+        outages = redis.ConnectionError, redis.TimeoutError, RestartFreqExceeded
+        if isinstance(record.exc_info[1], outages):
+            record.exc_info, record.levelno, record.levelname = None, logging.WARNING, "WARNING"
     return True
