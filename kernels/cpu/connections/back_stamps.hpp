@@ -46,7 +46,11 @@ class BackStamps {
     for (int t = 0; t < steps; ++t, leak.step()) {
       picture_.add_spikes(stamps.tile, 1 / leak.factor(), x, strip, t - lag);
       stamps.factor = leak.factor();
-      collect_(layout_, stamps, conv_.y.kernel, 0, 0, changes_at(t, scratch));
+      if (sorts_) {
+        collect_by_channel(stamps, changes_at(t, scratch));
+      } else {
+        collect_(layout_, stamps, conv_.y.kernel, 0, 0, changes_at(t, scratch));
+      }
     }
   }
 
@@ -58,6 +62,33 @@ class BackStamps {
     return {scratch.changes.ends[t + 1], scratch.changes.ends[t]};
   }
 
+  // Once the changes are in the order of their channels, dW is what they share. The product is then
+  // that of `spread_`, with dW for its tile and the trace for its weights, and stores far less.
+  void collect_by_channel(const StampArrays& stamps, Span changes) const {
+    StampLayout swapped = layout_;
+    swapped.tile_row = layout_.weight_row, swapped.weight_row = layout_.tile_row;
+    StampArrays arrays = {};
+    arrays.tile = stamps.dweights, arrays.weights = stamps.tile;
+    Placed placed, sorted;
+    for (size_t first = changes.begin; first < changes.end; first += placed.count) {
+      placed.fill(layout_, stamps, 0, first, changes.end, true);
+      const auto channel = [places = layout_.places, own = stamps.places + first](size_t k) {
+        return places.channel_of(own[k]);
+      };
+      const size_t count = sorted.count = placed.count;
+      uint32_t next[kMostSorted] = {};
+      for (size_t k = 0; k < count; ++k) ++next[channel(k)];
+      std::exclusive_scan(next, next + conv_.channels, next, 0);
+      for (size_t k = 0; k < count; ++k) {
+        const size_t at = next[channel(k)]++;
+        sorted.cells[at] = placed.weights[k], sorted.weights[at] = placed.cells[k];
+        sorted.values[at] = placed.values[k];
+      }
+      sorted.cells[count] = Placed::kNowhere;
+      spread_.take(swapped, arrays, conv_.y.kernel, 0, 0, sorted);
+    }
+  }
+
   StampArrays begin(Strip strip, StripScratch& scratch) const {
     StampArrays stamps = {1, scratch.changes.places.data(), scratch.changes.values.data()};
     stamps.tile = scratch.picture.clear(picture_.size(strip.rows()));
@@ -66,6 +97,10 @@ class BackStamps {
 
   const ConvSettings& conv_;
   const Picture& picture_;
+  // Sorting pays for large stamps, if each channel has several of the changes that are placed.
+  static constexpr int kMostSorted = Placed::kMost / 4;
+  const bool sorts_ =
+      conv_.channels <= kMostSorted && conv_.y.kernel * picture_.span >= 24 * kLanes;
   const StampLayout layout_ = {Places(conv_.channels, conv_.x.outputs),
                                0,
                                1,

@@ -248,7 +248,6 @@ class MapEmitter {
               spike = splat(scale(pass));
     const uint32_t top = signal.place(first_row(strip), 0, 0);
     const uint32_t end_heard = signal.place(signal.height - first_row(strip), 0, 0);
-    const IndexVec first_places = top + lane_numbers();
     EntryCounts made = {}, *before = scratch.entries_before.data();
     Vec spikes = {};  // exact, as a layer has under 2²⁴ neurons
     const uint16_t* marks = scratch.marks.data();
@@ -284,10 +283,10 @@ class MapEmitter {
       record[1].lanes = {uint16_t(any_listed), uint16_t(any_fired)};
       record += kHead + members.count();
       const Flags quiet = any_listed & ~any_fired;
-      const Vec own_places = (Vec)(window.place + first_places);
+      const IndexVec first_place = top + window.place + IndexVec{};
       store(values + made.spikes, packed(any_fired, routing.max() ? spike : total));
-      store(places + made.spikes, (IndexVec)packed(any_fired, own_places));
-      store(near + made.near, (IndexVec)packed(quiet, own_places));
+      store(places + made.spikes, packed_numbers(any_fired, first_place));
+      store(near + made.near, packed_numbers(quiet, first_place));
       *before++ = made;
       made.spikes += count_of(any_fired), made.near += count_of(quiet);
     }

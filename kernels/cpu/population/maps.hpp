@@ -199,9 +199,9 @@ class Maps {
           pass, strip, t, pull, leak.factor(), &dparameters_[copy * parameters_size()], scratch,
           [&places, &values, factor = leak.factor(), in_strip](const MemberGradient& member,
                                                                Vec change) {
-            append(places, member.listed,
-                   in_strip.place(member.window.y, member.window.x, member.window.channel) +
-                       (in_strip.place(member.y, member.x, 0) + lane_numbers()));
+            append_numbers(places, member.listed,
+                           in_strip.place(member.window.y, member.window.x, member.window.channel) +
+                               in_strip.place(member.y, member.x, 0));
             append(values, member.listed, factor * change);
           });
       changes.ends[t] = places - changes.places.data();
@@ -274,7 +274,7 @@ class Maps {
     const auto add = [=](const MemberGradient& member) {
       const Vec before = load(dv + member.cell);
       const Vec after =
-          unless(mask_of(member.fired & resets), before) + member.slope * (member.dspike + pulled);
+          without(member.fired & resets, before) + member.slope * (member.dspike + pulled);
       store(dv + member.cell, after);
       changed(member, after - before);
       return after - before;

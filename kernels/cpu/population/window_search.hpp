@@ -39,7 +39,7 @@ uint32_t find_windows(const Windows& windows, Members members, Strip strip, cons
   uint32_t* found = scratch.windows.data();
   for (uint32_t index = 0, end = a_shelf; index < shelves; ++index, end += a_shelf) {
     for (uint32_t k = end - a_shelf; k < end; k += kLanes) {
-      append(found, any_flags(&scratch.marks[k]) & first_flags(end - k), k + lane_numbers());
+      append_numbers(found, any_flags(&scratch.marks[k]) & first_flags(end - k), k);
     }
     scratch.found_by[index] = found - scratch.windows.data();
   }

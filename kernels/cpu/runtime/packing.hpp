@@ -56,7 +56,8 @@ SPIKEPOD_SIMD Flags any_flags(const uint16_t* words) {
 }
 
 // `packed` moves the flagged lanes to the front, and leaves anything behind them. `unpacked` moves
-// them back, and leaves zeros between them.
+// them back, and leaves zeros between them. `packed_numbers` packs `first` plus the lanes' numbers,
+// and `without` zeros the flagged lanes.
 #if defined(__AVX512F__)
 
 SPIKEPOD_SIMD Vec packed(Flags flags, Vec x) { return _mm512_maskz_compress_ps(flags, x); }
@@ -66,24 +67,31 @@ SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) {
   asm volatile("" : "+v"(zeros));  // or the compiler would choose that form
   return _mm512_mask_expand_ps(zeros, flags, x);
 }
+SPIKEPOD_SIMD IndexVec packed_numbers(Flags flags, IndexVec first) {
+  return (IndexVec)packed(flags, (Vec)(first + lane_numbers()));
+}
+SPIKEPOD_SIMD Vec without(Flags flags, Vec x) { return unless(mask_of(flags), x); }
 
 #else
 
-// For each set of flags, the lane that each lane takes its value from.
+// For each set of flags: the lane that each lane takes its value from, and the flags as a mask,
+// which is loaded sooner than `mask_of` makes it.
 struct Shuffles {
-  alignas(4 * kLanes) int32_t packs[1 << kLanes][kLanes], unpacks[1 << kLanes][kLanes];
+  alignas(4 * kLanes) uint32_t packs[1 << kLanes][kLanes], unpacks[1 << kLanes][kLanes];
+  alignas(4 * kLanes) uint32_t masks[1 << kLanes][kLanes];
 
-  constexpr Shuffles() : packs(), unpacks() {
+  constexpr Shuffles() : packs(), unpacks(), masks() {
     for (int flags = 0; flags < 1 << kLanes; ++flags) {
       for (int lane = 0, count = 0; lane < kLanes; ++lane) {
-        if (flags >> lane & 1) packs[flags][count] = lane, unpacks[flags][lane] = count++;
+        if (!(flags >> lane & 1)) continue;
+        packs[flags][count] = lane, unpacks[flags][lane] = count++, masks[flags][lane] = ~0u;
       }
     }
   }
 };
 inline constexpr Shuffles kShuffles;
 
-SPIKEPOD_SIMD Vec shuffled(Vec x, const int32_t* from) {
+SPIKEPOD_SIMD Vec shuffled(Vec x, const uint32_t* from) {
 #if defined(__AVX2__)
   return _mm256_permutevar8x32_ps(x, _mm256_load_si256(reinterpret_cast<const __m256i*>(from)));
 #else
@@ -92,7 +100,13 @@ SPIKEPOD_SIMD Vec shuffled(Vec x, const int32_t* from) {
 }
 SPIKEPOD_SIMD Vec packed(Flags flags, Vec x) { return shuffled(x, kShuffles.packs[flags]); }
 SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) {
-  return when(mask_of(flags), shuffled(x, kShuffles.unpacks[flags]));
+  return when((Mask)load(kShuffles.masks[flags]), shuffled(x, kShuffles.unpacks[flags]));
+}
+SPIKEPOD_SIMD IndexVec packed_numbers(Flags flags, IndexVec first) {
+  return first + load(kShuffles.packs[flags]);
+}
+SPIKEPOD_SIMD Vec without(Flags flags, Vec x) {
+  return unless((Mask)load(kShuffles.masks[flags]), x);
 }
 
 #endif
@@ -127,6 +141,10 @@ SPIKEPOD_SIMD void add_to_each(float* array, IndexVec indices, Flags flags, Vec 
 template <class Item, class Vector>
 SPIKEPOD_SIMD void append(Item*& list, Flags flags, Vector x) {
   store(list, (Vector)packed(flags, (Vec)x));
+  list += count_of(flags);
+}
+SPIKEPOD_SIMD void append_numbers(uint32_t*& list, Flags flags, uint32_t first) {
+  store(list, packed_numbers(flags, first + IndexVec{}));
   list += count_of(flags);
 }
 SPIKEPOD_SIMD void append_where(float*& list, Mask mask, Vec x) {

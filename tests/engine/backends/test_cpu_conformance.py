@@ -29,7 +29,7 @@ def random_tuning(seed, instruction_set):
         wave_steps=int(rng.choice([1, 5, 100])),
         band_rows=int(rng.choice([1, 7, 96])),
         busy_share=float(rng.choice([0, 0.3, 2])),
-        strip_neurons=int(rng.choice([1, 500, 20_000])),
+        strip_neurons=int(rng.choice([1, 500, 40_000])),
         dense_share=float(rng.choice([0, 0.3, 2])),
         list_length=int(rng.choice([1, 12, 128])),
         change_cost=float(rng.choice([0, 1])),

@@ -67,6 +67,28 @@ def test_long_and_busy_samples_agree_with_the_reference(
         assert find_fault(partial(CpuBackend, tuning=tuning), case) is None, seed
 
 
+@pytest.mark.parametrize("change_cost", [0, 1e9], ids=["from changes", "from senders"])
+@pytest.mark.parametrize(("sources", "channels", "kernel"), [(48, 32, 3), (32, 16, 5), (48, 65, 3)])
+def test_stamps_too_large_for_the_registers_agree_with_the_reference(
+    sources, channels, kernel, change_cost, monkeypatch
+):
+    """Their rows take turns, and a step's many changes are sorted by channel, in parts."""
+    convs = [
+        {"channels": sources, "kernel": 1},
+        {"channels": channels, "kernel": kernel, "padding": kernel // 2},
+    ]
+    model = Model(layers=[Layer(conv=conv, dropout=0) for conv in convs])
+    network = Network(model=model, inputs=84, shape=(2, 6, 7), classes=3, steps=3)
+    setup = Setup.of(network, Train(batch_size=2, rate_penalty=0), Resources())
+    leaks = {f"layers.{i}.beta": np.full(c["channels"], 0.8, "f4") for i, c in enumerate(convs)}
+    monkeypatch.setattr(cases, "random_weights", lambda *a: random_weights(*a) | leaks)
+    for name in builds.instruction_sets():
+        tuning = replace(
+            Tuning.choose(setup), instruction_set=name, change_cost=change_cost, dense_share=2
+        )
+        assert find_fault(partial(CpuBackend, tuning=tuning), Case(setup, 0.5, 0, 0.3)) is None
+
+
 def test_the_same_seed_and_thread_count_give_the_same_bits():
     def train(case):
         rng, backend = np.random.default_rng(0), CpuBackend(case.setup)

@@ -32,7 +32,7 @@ class Tuning:
     busy_share: float = 0.15
     fixed_activity: bool = False
     lifts_caps: bool = False
-    strip_neurons: int = 20_000
+    strip_neurons: int = 40_000
     dense_share: float = 0.35
     change_cost: float = 1.0
     list_length: int = 128
