@@ -70,7 +70,7 @@ class Optimizer {
   // The gradients of all that learns, end to end. Their layout must not depend on the machine.
   size_t flat_size() const {
     size_t size = 0;
-    for (const Tensor* tensor : tensors_) size += learns(*tensor) ? tensor->size() : 0;
+    for (const Tensor* tensor : tensors_) size += learns(*tensor) ? tensor->flat_size() : 0;
     return size;
   }
   void copy_gradient(float* flat, bool outwards) {
@@ -78,12 +78,9 @@ class Optimizer {
     for (Tensor* tensor : tensors_) {
       if (!learns(*tensor)) continue;
       tensor->reserve(memory_, pass_.pool, Tensor::kGradient);
-      pass_.run(tensor->slabs, [&](int slab, Scratch&) {
-        float *own = tensor->gradient(slab, 0), *other = flat + slab * tensor->slab_size();
-        tensor->merge_copies(slab);
-        std::copy_n(outwards ? own : other, tensor->slab_size(), outwards ? other : own);
-      });
-      flat += tensor->size();
+      pass_.run(tensor->slabs,
+                [&](int slab, Scratch&) { tensor->copy_gradient(slab, flat, outwards); });
+      flat += tensor->flat_size();
     }
     holds_gradient_ = true;
   }

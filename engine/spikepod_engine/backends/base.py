@@ -1,9 +1,8 @@
 """What the trainer asks of a back end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -240,17 +239,6 @@ def rest_state(graph: Graph, samples: int) -> State:
             shape = (samples, connection.delay.longest, connection.senders)
             state[connection.line] = np.zeros(shape, np.float32)
     return state
-
-
-def changed_as_one(tensors: Mapping[str, Array], change: Callable[[Any], None]) -> Tensors:
-    """What `change` makes of them in place, as one float32 array."""
-    flat = np.concatenate([tensor.ravel() for tensor in tensors.values()], dtype=np.float32)
-    change(flat)
-    ends = accumulate(tensor.size for tensor in tensors.values())
-    return {
-        name: flat[end - tensor.size : end].reshape(tensor.shape)
-        for (name, tensor), end in zip(tensors.items(), ends, strict=True)
-    }
 
 
 def pack_step(updates: int) -> NDArray[np.float32]:

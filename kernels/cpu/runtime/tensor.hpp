@@ -36,6 +36,7 @@ class Tensor {
 
   int pieces() const { return slabs * cuts; }
   size_t size() const { return slabs * slab_size(); }
+  size_t flat_size() const { return size_t(neurons) * senders; }
   size_t slab_size() const { return size_t(senders) * kSlab; }
 
   // Each field takes memory only from its first use. A slab's own thread is the first to touch it.
@@ -83,6 +84,17 @@ class Tensor {
   // Moves the slab's whole gradient into copy 0.
   void merge_copies(int slab) { merge({slab, 0, slab_size()}); }
 
+  // Copies that to or from the slab's part of `flat`, which has its rows without their empty lanes.
+  void copy_gradient(int slab, float* flat, bool outwards) {
+    merge_copies(slab);
+    const size_t width = width_of(neurons, slab);
+    const size_t runs = width == kSlab ? 1 : senders, run = senders * width / runs;
+    float *own = gradient(slab, 0), *other = flat + slab * slab_size();
+    for (size_t k = 0; k < runs; ++k, own += kSlab, other += run) {
+      std::copy_n(outwards ? own : other, run, outwards ? other : own);
+    }
+  }
+
   // Merges a piece's gradient, takes it into the coordinates that the optimiser steps in, and sums
   // its squares.
   void measure(int index, Work& work) {
@@ -96,9 +108,12 @@ class Tensor {
     }
     if (param.pruned) clear_absent(own, piece);
     double total = 0;
+    const int used = ceil_div(width_of(neurons, piece.slab), kLanes);
     for (const float* row = own + piece.first; row < own + piece.end; row += kSlab) {
       Vec squares = {};
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) squares += part(row, q) * part(row, q);
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
+        if (q < used) squares += part(row, q) * part(row, q);
+      }
       total += sum(squares);
     }
     squares_[index] = total;
@@ -138,7 +153,16 @@ class Tensor {
   void settle(int slab, Work& work) {
     if (!backlog_[slab].clearing) return;
     catch_up(slab, work);
-    std::fill_n(gradient(slab, 0), slab_size(), 0);
+    float *row = gradient(slab, 0), *end = row + slab_size();
+    if (const size_t width = width_of(neurons, slab); width > kSlab / 2) {
+      std::fill(row, end, 0.0f);
+    } else {
+      for (; row < end; row += kSlab) {
+        SPIKEPOD_UNROLL for (size_t i = 0; i < kSlab / 2; i += kLanes) {
+          if (i < width) store(row + i, Vec{});
+        }
+      }
+    }
     backlog_[slab].clearing = false;
   }
 

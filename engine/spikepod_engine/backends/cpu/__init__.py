@@ -20,7 +20,6 @@ from spikepod_engine.backends.base import (
     Outputs,
     State,
     Training,
-    changed_as_one,
     pack_step,
     unpack_step,
 )
@@ -30,8 +29,6 @@ from spikepod_engine.data.batch import Batch
 from spikepod_engine.model import features
 from spikepod_engine.model.graph import Graph, Layer, Tensors
 from spikepod_engine.model.neurons import Array
-
-_MOST_PADDING = 1.25  # past which a gradient is sent without its slabs' empty lanes
 
 
 class Trace(NamedTuple):
@@ -155,13 +152,9 @@ class CpuBackend(Backend):
         return self._in_waves(self._kernels.differentiate, batch, training, *place)
 
     def change_gradient(self, change: Callable[[Any], None]) -> None:
-        if self._flat_gradient.size <= _MOST_PADDING * self.setup.graph.parameters:
-            self._kernels.copy_gradient(self._flat_gradient, outwards=True)
-            change(self._flat_gradient)
-            self._kernels.copy_gradient(self._flat_gradient, outwards=False)
-        else:
-            for name, tensor in changed_as_one(self.gradient(), change).items():
-                self._kernels.write(name, "gradient", tensor)
+        self._kernels.copy_gradient(self._flat_gradient, outwards=True)
+        change(self._flat_gradient)
+        self._kernels.copy_gradient(self._flat_gradient, outwards=False)
 
     @cached_property
     def _flat_gradient(self) -> NDArray[np.float32]:

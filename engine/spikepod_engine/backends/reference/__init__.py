@@ -10,7 +10,6 @@ from spikepod_engine.backends.base import (
     Outputs,
     State,
     Training,
-    changed_as_one,
     rest_state,
 )
 from spikepod_engine.backends.reference.connections import connect
@@ -100,8 +99,12 @@ class ReferenceBackend(Backend):
     @np.errstate(all="ignore")
     def change_gradient(self, change: Callable[[Any], None]) -> None:
         trained = self.setup.graph.trained
-        parts = {name: self._gradients.get(name, np.zeros(p.shape)) for name, p in trained.items()}
-        self._gradients |= changed_as_one(parts, change)
+        parts = [self._gradients.get(name, np.zeros(p.shape)) for name, p in trained.items()]
+        flat = np.concatenate(parts, axis=None, dtype=np.float32)
+        change(flat)
+        changed = np.split(flat, np.cumsum([part.size for part in parts[:-1]], dtype=int))
+        for (name, param), values in zip(trained.items(), changed, strict=True):
+            self._gradients[name] = values.reshape(param.shape)
 
     def update(self, lr: float) -> float:
         return self._optimizer.update(self._gradients, lr)
