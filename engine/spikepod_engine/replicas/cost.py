@@ -9,7 +9,7 @@ from spikepod_engine.system import machine
 
 LINK_BYTES_PER_SECOND = 10e9 / 8
 LATENCY_SECONDS = 50e-6  # of one message
-EXCHANGE_SECONDS = 3e-3  # for a step's orders, sum and replies, however small: measured on loopback
+EXCHANGE_SECONDS = 1.4e-3  # for a step's orders, sum and replies, however small, on loopback
 # On one core, forward and back. Rounded from the workloads of docs/performance.md and conv.md.
 _NEURON_STEP_SECONDS, _MAP_NEURON_STEP_SECONDS, _EVENT_SECONDS = 1e-9, 0.3e-9, 0.12e-9
 _GPU_CORES = 64  # that a GPU is taken to be worth
@@ -57,7 +57,8 @@ def estimate(setup: Setup) -> Estimate:
         for layer, rate in zip(graph.layers, rates, strict=True)
     )
     cores = _GPU_CORES if resources.backend == "cuda" else resources.threads or machine.cores()
-    compute, gradient_bytes = rows * row_seconds / cores, 4 * graph.parameters
+    compute = rows * row_seconds / cores
+    gradient_bytes = 4 * sum(param.size for param in graph.trained.values())
     traffic = traffic_seconds(resources.replicas, gradient_bytes, rows * (1 + 2 * setup.usual_step))
     largest_share = setup.of_replica().train.batch_size / setup.train.batch_size
     speed_up = compute / (compute * largest_share + traffic)

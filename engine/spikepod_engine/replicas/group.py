@@ -40,14 +40,15 @@ def listen(address: str, replicas: int) -> tuple[socket.socket, Rendezvous]:
 
 
 class Group:
-    """One replica's end. A wait that outlasts `patience` seconds raises `ReplicaLost`."""
+    """One replica's end. A wait that outlasts `patience` raises `ReplicaLost`."""
 
     def __init__(self, store: Any, rank: int, size: int, address: str) -> None:
         import torch
-        from torch.distributed import ProcessGroupGloo
+        from torch.distributed import AllreduceOptions, ProcessGroupGloo
 
-        self.rank, self.size, self.patience = rank, size, 30 * 24 * 3600.0
-        self._store, self._address, self._tensor = store, address, torch.from_dlpack
+        self.rank, self.size, self.patience = rank, size, timedelta(days=30)
+        self._store, self._address, self._summing = store, address, AllreduceOptions()
+        self._tensor, self._device_tensor = torch.from_numpy, torch.from_dlpack
         options = ProcessGroupGloo._Options()
         options._timeout, options._threads = _CONNECT, 1
         with _starting_patient_threads():
@@ -64,7 +65,7 @@ class Group:
 
         deadline = time.monotonic() + _GATHER_SECONDS
         options = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
-        with _blaming("the replicas could not connect"):
+        with _Blaming("the replicas could not connect"):
             server = TCPStore(at.address, at.port, is_master=True, timeout=_CONNECT, **options)
             store = PrefixStore(at.token, server)
             for rank in range(1, at.replicas):
@@ -81,7 +82,7 @@ class Group:
         """Connect to the leader, and then to the others. This replica listens on `address`."""
         from torch.distributed import PrefixStore, TCPStore
 
-        with _blaming(f"replica {rank} could not connect to {at.address}:{at.port}"):
+        with _Blaming(f"replica {rank} could not connect to {at.address}:{at.port}"):
             store = PrefixStore(at.token, TCPStore(at.address, at.port, timeout=_CONNECT))
             store.set(f"arrived/{rank}", "")
             store.wait(["complete"], timedelta(seconds=_GATHER_SECONDS))
@@ -111,18 +112,18 @@ class Group:
         for rank, works in self._under_way.items():
             with self._talking_to(rank):
                 while works:
-                    works.pop().wait(self._timeout)
+                    works.pop().wait(self.patience)
 
     def receive(self, rank: int) -> bytes:
         """That replica's next message."""
         with self._talking_to(rank):
             awaited = self._awaited
             frame, work = awaited.pop(rank) if rank in awaited else self._await_frame(rank)
-            work.wait(self._timeout)
+            work.wait(self.patience)
             (length,), start = _LENGTH.unpack_from(frame.data), frame[_LENGTH.size :]
             rest = np.empty(max(0, length - start.size), np.uint8)
             if rest.size:
-                self._gloo.recv([self._tensor(rest)], rank, 1).wait(self._timeout)
+                self._gloo.recv([self._tensor(rest)], rank, 1).wait(self.patience)
         self._frame_bytes[rank, self.rank] = _frame_after(length)
         return b"".join((start[:length].data, rest.data))
 
@@ -132,15 +133,13 @@ class Group:
 
     def sum(self, array: Any, meanwhile: Callable[[], None] | None = None) -> None:
         """Replace each replica's array, NumPy's or CuPy's, by the sum of them all."""
-        from torch.distributed import AllreduceOptions
-
-        tensor, options = self._tensor(array), AllreduceOptions()
-        options.timeout = self._timeout
-        with _blaming("a replica was lost"):
-            work = (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], options)
+        tensor = (self._tensor if isinstance(array, np.ndarray) else self._device_tensor)(array)
+        self._summing.timeout = self.patience
+        with _Blaming("a replica was lost"):
+            work = (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], self._summing)
         if meanwhile:
             meanwhile()
-        with _blaming("a replica was lost"):
+        with _Blaming("a replica was lost"):
             work.wait()
 
     def close(self) -> None:
@@ -157,25 +156,27 @@ class Group:
         os.environ["NCCL_SOCKET_IFNAME"] = f"={interfaces()[self._address]}"
         store = distributed.PrefixStore("nccl", self._store)
         options = distributed.ProcessGroupNCCL.Options()
-        options._timeout = self._timeout
+        options._timeout = self.patience
         return distributed.ProcessGroupNCCL(store, self.rank, self.size, options)
 
-    @property
-    def _timeout(self) -> timedelta:
-        return timedelta(seconds=self.patience)
-
     def _talking_to(self, rank: int) -> Any:
-        return _blaming(f"replica {rank} was lost")
+        return _Blaming(f"replica {rank} was lost")
 
 
-@contextmanager
-def _blaming(what: str) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        timed_out = any(word in str(error).lower() for word in ("timed out", "timeout"))
-        cause = "no answer came in time" if timed_out else "the connection failed"
-        raise ReplicaLost(f"{what}: {cause}") from error
+class _Blaming:
+    """Turns Gloo's errors into `ReplicaLost`. A generator would cost each step of a job more."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, RuntimeError):
+            timed_out = any(word in str(error).lower() for word in ("timed out", "timeout"))
+            cause = "no answer came in time" if timed_out else "the connection failed"
+            raise ReplicaLost(f"{self._what}: {cause}") from error
 
 
 def _frame_after(length: int) -> int:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -46,7 +47,7 @@ class Leader(Backend):
         self.name = own.name  # type: ignore[misc]
         self._others = range(1, group.size)
         self._errand: Callable[[], None] | None = None
-        group.patience = _PATIENCE_SECONDS
+        group.patience = timedelta(seconds=_PATIENCE_SECONDS)
 
     def begin(self, order: orders.Begin) -> None:
         """Have the others make their back ends."""
@@ -91,16 +92,21 @@ class Leader(Backend):
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
         cuts = shares.cuts(len(batch), self._group.size)
         targets = self.setup.objective.goal(batch).count
-        parts = [shares.share_of(batch, cut) for cut in cuts]
-        modes = [replace(training, share=Share(cut.start, len(batch), targets)) for cut in cuts]
-        steps = [orders.Step(training=mode, lr=lr, elapsed=batch.elapsed) for mode in modes]
-        mine = parts[0]
-        own = self._ask(
-            {rank: orders.pack_pass(steps[rank], parts[rank]) for rank in self._others},
-            lambda: self._own.differentiate(mine, modes[0]) if mine else None,
-        )
+
+        def mode(rank: int) -> Training:
+            return replace(training, share=Share(cuts[rank].start, len(batch), targets))
+
+        def order(rank: int) -> bytes:
+            step = orders.Step(training=mode(rank), lr=lr, elapsed=batch.elapsed)
+            return orders.pack_pass(step, shares.share_of(batch, cuts[rank]))
+
+        def own_part() -> Outputs | None:
+            mine = shares.share_of(batch, cuts[0])
+            return self._own.differentiate(mine, mode(0)) if mine else None
+
+        own = self._ask({rank: order(rank) for rank in self._others}, own_part)
         errand, self._errand = self._errand, None
-        shares.sum_gradients(self._own, self._group, mine is not None, errand)
+        shares.sum_gradients(self._own, self._group, own is not None, errand)
         norm = self._own.update(lr)
         return replace(shares.joined([own, *self._replies()]), gradient_norm=norm)
 
@@ -116,7 +122,7 @@ class Leader(Backend):
         self._group.flush()
         began, outputs = time.monotonic(), own_part()
         patience = _PATIENCE_SECONDS + _SLOWEST * (time.monotonic() - began)
-        self._group.patience = max(self._group.patience, patience)
+        self._group.patience = max(self._group.patience, timedelta(seconds=patience))
         return outputs
 
     def _replies(self) -> list[Outputs | None]:

@@ -114,7 +114,10 @@ def pack_pass(order: Forward | Step, batch: Batch | None, state: State | None = 
     """A replica gets no batch if there are fewer samples than replicas."""
     if batch is None:
         return pack(order)
-    arrays = {"counts": _narrow(np.diff(batch.offsets)), "channels": _narrow(batch.channels)}
+    arrays = {
+        "counts": _narrow(np.diff(batch.offsets)),
+        "channels": _narrow(batch.channels),
+    }
     arrays |= {"values": batch.values, "targets": batch.targets, "lengths": batch.lengths}
     return pack(order, batch={k: x for k, x in arrays.items() if x is not None}, state=state)
 

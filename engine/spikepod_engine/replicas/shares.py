@@ -39,8 +39,8 @@ def joined(shares: list[Outputs | None]) -> Outputs:
     parts = [outputs for outputs in shares if outputs is not None]
     first = parts[0]
 
-    def total(name: str) -> Any:
-        return np.sum([getattr(part, name) for part in parts], 0).tolist()
+    def total(name: str) -> list[int]:
+        return list(map(sum, zip(*(getattr(part, name) for part in parts), strict=True)))
 
     def stacked(name: str, key: int | str) -> Any:
         return np.concatenate([getattr(part, name)[key] for part in parts])
@@ -52,7 +52,7 @@ def joined(shares: list[Outputs | None]) -> Outputs:
         listed=total("listed"),
         raster=first.raster and [stacked("raster", k) for k in range(len(first.raster))],
         state=first.state and {name: stacked("state", name) for name in first.state},
-        loss=None if first.loss is None else total("loss"),
+        loss=None if first.loss is None else sum(part.loss or 0 for part in parts),
     )
 
 

@@ -47,6 +47,8 @@ def test_plan_says_when_the_gradient_is_too_large_and_bench_refuses(tmp_path, cl
     estimate = json.loads(long.stdout)["replicas"]
     assert estimate["pays"]
     assert estimate["gradient_bytes"] == 4 * json.loads(long.stdout)["parameters"]
+    frozen = json.loads(cli(*plan, "--set=train.freeze=[layers.0]", "--json").stdout)
+    assert frozen["replicas"]["gradient_bytes"] == 4 * 20 * (2000 + 1)
     assert "resources.replicas: bench times one worker" in cli("bench", job, status=2).stderr
 
 

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import Future
 from contextlib import closing
+from datetime import timedelta
 from threading import Thread
 
 import pytest
@@ -32,7 +33,7 @@ def test_a_follower_ends_if_the_leader_hangs_up_in_the_middle_of_its_answer():
         assert group.receive(1) == b"ready"
         group.send({1: b"answer"})
         time.sleep(3)
-        group.patience = 0.005  # a part of the answer comes in that time
+        group.patience = timedelta(seconds=0.005)  # a part of the answer comes in that time
         with pytest.raises(ReplicaLost, match="no answer came in time"):
             group.receive(1)
     assert ended.result(20) == "replica 0 was lost: the connection failed"
