@@ -85,7 +85,7 @@ class Delay(Section):
     max: int = Field(24, ge=1, le=1000)
     """The longest delay, in steps. Delays start uniform from 0 to this."""
     per: Literal["sender", "synapse"] = "sender"
-    """One delay for each sender, which costs little, or one for each synapse."""
+    """One delay for each sender, which costs little, or for each synapse (not if recurrent)."""
     learn: bool = True
     """Train the delays, at `train.delay_lr`, or keep them as they start."""
 

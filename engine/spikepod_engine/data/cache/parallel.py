@@ -1,4 +1,4 @@
-"""Runs conversion on all cores, with a bounded amount of work in memory."""
+"""Runs conversion on several cores, with a bounded amount of work in memory."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
