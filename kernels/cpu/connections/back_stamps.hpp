@@ -97,8 +97,8 @@ class BackStamps {
 
   const ConvSettings& conv_;
   const Picture& picture_;
-  // Sorting pays for large stamps, if each channel has several of the changes that are placed.
-  static constexpr int kMostSorted = Placed::kMost / 4;
+  // Sorting pays for large stamps, if each channel has several of a step's changes.
+  static constexpr int kMostSorted = 64;
   const bool sorts_ =
       conv_.channels <= kMostSorted && conv_.y.kernel * picture_.span >= 24 * kLanes;
   const StampLayout layout_ = {Places(conv_.channels, conv_.x.outputs),

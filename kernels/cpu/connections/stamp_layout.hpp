@@ -32,7 +32,7 @@ struct StampArrays {
 
 // Some entries with their offsets, which vectors work out sooner than a product's own loop would.
 struct Placed {
-  static constexpr size_t kMost = 256;
+  static constexpr size_t kMost = 1024;
   static constexpr uint32_t kNowhere = 1u << 31;  // the cell after the last
 
   alignas(64) uint32_t cells[kMost + kLanes], weights[kMost + kLanes];

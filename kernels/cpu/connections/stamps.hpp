@@ -29,13 +29,17 @@ SPIKEPOD_SIMD size_t stamp_block(const StampArrays& s, ptrdiff_t tile_row, ptrdi
                                  int first_row, const Placed& x, size_t k) {
   // Smaller blocks are loaded in less time than a mispredicted branch takes.
   constexpr bool kShared = kProducts != kWeightGradient && kRows * kCount >= 12;
+  // A long row's sums start from zero, so as not to wait for the tile.
+  constexpr bool kAddsLast = kProducts == kCurrents && kCount >= 12;
   const uint32_t cell = x.cells[k];
   float* rows[kRows];
   Vec held[kRows][kCount];
   SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
     rows[row] =
         in_register(row ? rows[row - 1] + tile_row : s.tile + first_row * tile_row + int32_t(cell));
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) held[row][q] = load(rows[row] + q * kLanes);
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
+      held[row][q] = kAddsLast ? Vec{} : load(rows[row] + q * kLanes);
+    }
   }
   do {
     const Vec value = kProducts == kValueGradient ? Vec{} : splat(x.values[k]);
@@ -57,7 +61,10 @@ SPIKEPOD_SIMD size_t stamp_block(const StampArrays& s, ptrdiff_t tile_row, ptrdi
   } while (++k, kShared && x.cells[k] == cell);
   if (!(kProducts & kCurrents)) return k;
   SPIKEPOD_UNROLL for (int row = 0; row < kRows; ++row) {
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) store(rows[row] + q * kLanes, held[row][q]);
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
+      float* to = rows[row] + q * kLanes;
+      store(to, kAddsLast ? load(to) + held[row][q] : held[row][q]);
+    }
   }
   return k;
 }

@@ -341,7 +341,7 @@ class Maps {
   // From rest, if there are no `variables`.
   void start_from(const float* variables, float* states, Strip strip, StripScratch& scratch) const {
     clear_tile(scratch);
-    std::fill_n(states, state_size(), 0);
+    if (states != tile(scratch)) std::fill_n(states, state_size(), 0);
     for (size_t k = 0; variables && k < size_t(kernel_.states); ++k) {
       for_each_neuron_of(strip, [&](size_t cell, size_t neuron) {
         states[k * strips_.size() + cell] = variables[k * population_.size + neuron];

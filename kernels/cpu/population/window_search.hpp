@@ -7,19 +7,25 @@
 
 namespace spikepod {
 
-// For each of a shelf's `count` windows, the lanes in which a member is above the floor.
-template <class Members>
+// For each of a shelf's `count` windows, the lanes in which a member is above the floor. One pass
+// takes `kTogether` vectors of channels.
+template <int kTogether, class Members>
 __attribute__((noinline)) void mark_windows(Members members, size_t count, const Levels& levels,
                                             const float* floats, uint16_t* marks) {
   const size_t lanes = members.lanes, step = members.width * lanes, vectors = lanes / kLanes;
-  for (size_t channel = 0; channel < lanes; channel += kLanes) {
-    const Vec floor = levels.of(channel).floor;
+  for (size_t channel = 0; channel < lanes; channel += kTogether * kLanes) {
+    Vec floors[kTogether];
+    SPIKEPOD_UNROLL for (int q = 0; q < kTogether; ++q) floors[q] =
+        levels.of(channel + q * kLanes).floor;
     const float* first = floats + channel;
     for (size_t k = channel / kLanes; k < count; k += vectors, first += step) {
-      Vec highest = floor;
-      members.for_each(
-          Window{}, [&](Member member) { highest = larger(load(first + member.cell), highest); });
-      marks[k] = bits_of(above(highest, floor));
+      SPIKEPOD_UNROLL for (int q = 0; q < kTogether; ++q) {
+        Vec highest = floors[q];
+        members.for_each(Window{}, [&](Member member) {
+          highest = larger(load(first + q * kLanes + member.cell), highest);
+        });
+        marks[k + q] = bits_of(above(highest, floors[q]));
+      }
     }
   }
 }
@@ -30,11 +36,14 @@ template <class Members, class Prepare>
 uint32_t find_windows(const Windows& windows, Members members, Strip strip, const Levels& levels,
                       float* floats, StripScratch& scratch, Prepare prepare) {
   const uint32_t shelves = windows.shelves(strip), a_shelf = windows.a_shelf();
+  constexpr int kLine = 16;  // floats: a pass that read only a part of each would fetch it again
+  const auto mark =
+      members.lanes % kLine ? mark_windows<1, Members> : mark_windows<kLine / kLanes, Members>;
   for (uint32_t index = 0; index < shelves; ++index) {
     const Shelf shelf = windows.shelf(strip, index);
     prepare(shelf);
     windows.blank_overhang(shelf, floats + shelf.first);
-    mark_windows(members, a_shelf, levels, floats + shelf.first, &scratch.marks[index * a_shelf]);
+    mark(members, a_shelf, levels, floats + shelf.first, &scratch.marks[index * a_shelf]);
   }
   uint32_t* found = scratch.windows.data();
   for (uint32_t index = 0, end = a_shelf; index < shelves; ++index, end += a_shelf) {

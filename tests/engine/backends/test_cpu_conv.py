@@ -47,7 +47,7 @@ def test_conformance_draws_one_leak_for_all_channels_as_a_spec_does():
 
 @pytest.mark.parametrize("change_cost", [0, 1e9], ids=["from changes", "from senders"])
 @pytest.mark.parametrize("reset", ["zero", "subtract"])
-@pytest.mark.parametrize(("side", "steps", "density"), [(4, 110, 0.2), (30, 2, 0.7)])
+@pytest.mark.parametrize(("side", "steps", "density"), [(4, 110, 0.2), (32, 2, 0.7)])
 def test_long_and_busy_samples_agree_with_the_reference(
     side, steps, density, reset, change_cost, monkeypatch
 ):
@@ -78,7 +78,7 @@ def test_stamps_too_large_for_the_registers_agree_with_the_reference(
         {"channels": channels, "kernel": kernel, "padding": kernel // 2},
     ]
     model = Model(layers=[Layer(conv=conv, dropout=0) for conv in convs])
-    network = Network(model=model, inputs=84, shape=(2, 6, 7), classes=3, steps=3)
+    network = Network(model=model, inputs=364, shape=(2, 13, 14), classes=3, steps=3)
     setup = Setup.of(network, Train(batch_size=2, rate_penalty=0), Resources())
     leaks = {f"layers.{i}.beta": np.full(c["channels"], 0.8, "f4") for i, c in enumerate(convs)}
     monkeypatch.setattr(cases, "random_weights", lambda *a: random_weights(*a) | leaks)
