@@ -89,10 +89,13 @@ class Parts:
             backend.change_gradient(lambda flat: sizes.append(flat.nbytes))
             backend.update(0)
 
-        calls = (lambda: sets.train.batch(indices), lambda: orders.pack_pass(order, batch), update)
+        def pack() -> bytes:
+            return orders.pack(orders.with_share(order, batch))
+
+        calls = (lambda: sets.train.batch(indices), pack, update)
         times = [statistics.median(timeit.repeat(call, number=1, repeat=15)) for call in calls]
         batches = -(-len(sets.train) // size)
-        return cls(size, batches, sizes[0], len(orders.pack_pass(order, batch)), *times)
+        return cls(size, batches, sizes[0], len(pack()), *times)
 
     def speed_up(self, step: float, machines: int, larger: int) -> float:
         """Of that many machines over one, for a batch that is so many times larger."""

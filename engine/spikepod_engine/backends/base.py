@@ -1,7 +1,7 @@
 """What the trainer asks of a back end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -124,6 +124,14 @@ class Backend(ABC):
         """Forward, objective, backward and update. A device may fuse them."""
         outputs = self.differentiate(batch, training)
         return replace(outputs, gradient_norm=self.update(lr))
+
+    def steps_at_once(self) -> int:
+        """How many it would like `steps` to be given."""
+        return 1
+
+    def steps(self, work: Sequence[tuple[Batch, Training, float]]) -> list[Outputs]:
+        """Each `step` in turn."""
+        return [self.step(*arguments) for arguments in work]
 
     def during_next_step(self, errand: Callable[[], None]) -> None:  # noqa: B027
         """Offer the caller's thread something to do while the device is busy. It may be left."""

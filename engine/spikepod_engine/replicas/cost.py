@@ -9,7 +9,7 @@ from spikepod_engine.system import machine
 
 LINK_BYTES_PER_SECOND = 10e9 / 8
 LATENCY_SECONDS = 50e-6  # of one message
-EXCHANGE_SECONDS = 1.4e-3  # for a step's orders, sum and replies, however small, on loopback
+EXCHANGE_SECONDS = 1e-3  # for a step's orders, sum and replies, however small, on loopback
 # On one core, forward and back. Rounded from the workloads of docs/performance.md and conv.md.
 _NEURON_STEP_SECONDS, _MAP_NEURON_STEP_SECONDS, _EVENT_SECONDS = 1e-9, 0.3e-9, 0.12e-9
 _GPU_CORES = 64  # that a GPU is taken to be worth

@@ -19,33 +19,38 @@ def follow(rendezvous: Rendezvous, rank: int, address: str) -> None:
     """Raises `ReplicaLost` only if it cannot join. Later, the leader tells how a job ends."""
     with closing(Group.join(rendezvous, rank, address)) as group, suppress(ReplicaLost):
         group.send({0: version("spikepod").encode()})
-        begin, _ = orders.unpack(group.receive(0))
+        [(begin, _)] = orders.unpack(group.receive(0))
         assert isinstance(begin, orders.Begin)
         try:
             backend = backend_class(begin.backend)(begin.setup())
         except (SpikepodError, MemoryError) as error:
-            group.send({0: _complaint(error)})
+            group.send({0: orders.pack(_complaint(error))})
             group.receive(0)  # the leader hangs up once it has read that
             return
         with backend:
-            group.send({0: orders.pack_outputs(None)})
+            group.send({0: orders.pack(orders.reply_with(None))})
             serve(backend, group)
 
 
 def serve(backend: Backend, group: Group) -> None:
     """Ends by raising `ReplicaLost`."""
     while True:
-        order, arrays = orders.unpack(group.receive(0))
-        outputs = complaint = None
-        try:
-            outputs = _carry_out(backend, order, arrays)
-        except (SpikepodError, MemoryError) as error:
-            complaint = _complaint(error)
-        if isinstance(order, orders.Step):
-            shares.sum_gradients(backend, group, outputs is not None)
-        group.send({0: complaint or orders.pack_outputs(outputs)})
-        if isinstance(order, orders.Step):
-            backend.update(order.lr)
+        replies = [_answer(backend, group, *each) for each in orders.unpack(group.receive(0))]
+        group.send({0: orders.pack(*replies)})
+
+
+def _answer(
+    backend: Backend, group: Group, order: orders.Message, arrays: orders.Arrays
+) -> orders.Parcel:
+    outputs = complaint = None
+    try:
+        outputs = _carry_out(backend, order, arrays)
+    except (SpikepodError, MemoryError) as error:
+        complaint = _complaint(error)
+    if isinstance(order, orders.Step):
+        shares.sum_gradients(backend, group, outputs is not None)
+        backend.update(order.lr)
+    return complaint or orders.reply_with(outputs)
 
 
 def _carry_out(backend: Backend, order: orders.Message, arrays: orders.Arrays) -> Outputs | None:
@@ -61,12 +66,12 @@ def _carry_out(backend: Backend, order: orders.Message, arrays: orders.Arrays) -
     return None
 
 
-def _complaint(error: SpikepodError | MemoryError) -> bytes:
+def _complaint(error: SpikepodError | MemoryError) -> orders.Parcel:
     """The job's own errors go to the leader. A device's are for this replica's worker."""
     if isinstance(error, DeviceError):
         raise error
     text = str(error) if isinstance(error, SpikepodError) else "training ran out of memory"
-    return orders.pack(orders.Reply(error=text))
+    return orders.Reply(error=text), {}
 
 
 if __name__ == "__main__":

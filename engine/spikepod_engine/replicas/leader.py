@@ -1,7 +1,8 @@
 """Replica 0: a back end that deals each batch out among the replicas, its own device included."""
 
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -20,6 +21,7 @@ from spikepod_engine.replicas.launcher import Launcher
 
 # A replica is given up after this long, plus so many times what the leader's own part took.
 _PATIENCE_SECONDS, _SLOWEST = 300, 20
+_BUNDLE_SECONDS, _MOST_STEPS = 0.25, 8
 
 
 @contextmanager
@@ -47,6 +49,7 @@ class Leader(Backend):
         self.name = own.name  # type: ignore[misc]
         self._others = range(1, group.size)
         self._errand: Callable[[], None] | None = None
+        self._step_seconds, self._ended_at = math.inf, time.monotonic()
         group.patience = timedelta(seconds=_PATIENCE_SECONDS)
 
     def begin(self, order: orders.Begin) -> None:
@@ -54,15 +57,15 @@ class Leader(Backend):
         for rank in self._others:
             if (theirs := self._group.receive(rank).decode()) != (ours := version("spikepod")):
                 raise SpikepodError(f"replica {rank} has spikepod {theirs}, and replica 0 {ours}")
-        self._tell_all(orders.pack(order), lambda: None)
+        self._tell_all((order, {}), lambda: None)
 
     def load(self, weights: Tensors, moments: Tensors) -> None:
-        order = orders.pack(orders.Load(), weights=weights, moments=moments)
+        order = orders.Load(), {"weights": weights, "moments": moments}
         self._tell_all(order, lambda: self._own.load(weights, moments))
 
     def expect_activity(self, firing_rate: list[float], listed_rate: list[float]) -> None:
-        order = orders.pack(orders.Expect(firing_rate=firing_rate, listed_rate=listed_rate))
-        self._tell_all(order, lambda: self._own.expect_activity(firing_rate, listed_rate))
+        order = orders.Expect(firing_rate=firing_rate, listed_rate=listed_rate)
+        self._tell_all((order, {}), lambda: self._own.expect_activity(firing_rate, listed_rate))
 
     def forward(
         self,
@@ -79,56 +82,79 @@ class Leader(Backend):
             for cut in shares.cuts(len(batch), self._group.size)
         ]
         order, (mine, start) = orders.Forward(raster=raster, elapsed=batch.elapsed), parts[0]
-        own = self._ask(
-            {rank: orders.pack_pass(order, *parts[rank]) for rank in self._others},
-            lambda: self._own.forward(mine, raster=raster, state=start) if mine else None,
+        self._send(lambda rank: [orders.with_share(order, *parts[rank])])
+        own = self._timed(
+            lambda: self._own.forward(mine, raster=raster, state=start) if mine else None
         )
-        return shares.joined([own, *self._replies()])
+        return shares.joined([own, *(self._replies(rank)[0] for rank in self._others)])
 
     def during_next_step(self, errand: Callable[[], None]) -> None:
         """It is run while the gradients are under way."""
         self._errand = errand
 
+    def steps_at_once(self) -> int:
+        """Short steps are ordered together, but a request to stop does not wait long for them."""
+        return max(1, min(_MOST_STEPS, int(_BUNDLE_SECONDS / self._step_seconds)))
+
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:
-        cuts = shares.cuts(len(batch), self._group.size)
-        targets = self.setup.objective.goal(batch).count
+        return self.steps([(batch, training, lr)])[0]
 
-        def mode(rank: int) -> Training:
-            return replace(training, share=Share(cuts[rank].start, len(batch), targets))
-
-        def order(rank: int) -> bytes:
-            step = orders.Step(training=mode(rank), lr=lr, elapsed=batch.elapsed)
-            return orders.pack_pass(step, shares.share_of(batch, cuts[rank]))
-
-        def own_part() -> Outputs | None:
-            mine = shares.share_of(batch, cuts[0])
-            return self._own.differentiate(mine, mode(0)) if mine else None
-
-        own = self._ask({rank: order(rank) for rank in self._others}, own_part)
+    def steps(self, work: Sequence[tuple[Batch, Training, float]]) -> list[Outputs]:
+        dealt = [self._deal(*arguments) for arguments in work]
+        self._send(lambda rank: [orders.with_share(*parts[rank]) for parts in dealt])
         errand, self._errand = self._errand, None
+        taken = [self._take(*parts[0], errand if parts is dealt[-1] else None) for parts in dealt]
+        results = [
+            replace(shares.joined([own, *theirs]), gradient_norm=norm)
+            for (own, norm), *theirs in zip(taken, *map(self._replies, self._others), strict=True)
+        ]
+        now = time.monotonic()
+        self._step_seconds, self._ended_at = (now - self._ended_at) / len(work), now
+        return results
+
+    def _deal(
+        self, batch: Batch, training: Training, lr: float
+    ) -> list[tuple[orders.Step, Batch | None]]:
+        """Each replica's order, and its share."""
+        targets, dealt = self.setup.objective.goal(batch).count, []
+        for cut in shares.cuts(len(batch), self._group.size):
+            mode = replace(training, share=Share(cut.start, len(batch), targets))
+            order = orders.Step(training=mode, lr=lr, elapsed=batch.elapsed)
+            dealt.append((order, shares.share_of(batch, cut)))
+        return dealt
+
+    def _take(
+        self, order: orders.Step, mine: Batch | None, errand: Callable[[], None] | None
+    ) -> tuple[Outputs | None, float]:
+        """This replica's part in a step. Gives its outputs, and the norm of the whole gradient."""
+        own = self._timed(lambda: self._own.differentiate(mine, order.training) if mine else None)
         shares.sum_gradients(self._own, self._group, own is not None, errand)
-        norm = self._own.update(lr)
-        return replace(shares.joined([own, *self._replies()]), gradient_norm=norm)
+        return own, self._own.update(order.lr)
 
-    def _tell_all(self, order: bytes, own_part: Callable[[], None]) -> None:
-        self._ask(dict.fromkeys(self._others, order), own_part)
-        self._replies()
+    def _tell_all(self, order: orders.Parcel, own_part: Callable[[], None]) -> None:
+        self._flush(dict.fromkeys(self._others, orders.pack(order)))
+        self._timed(own_part)
+        for rank in self._others:
+            self._replies(rank)
 
-    def _ask(
-        self, asked: Mapping[int, bytes], own_part: Callable[[], Outputs | None]
-    ) -> Outputs | None:
-        """Send the others their orders, and do the same here."""
-        self._group.send(asked)
+    def _send(self, orders_for: Callable[[int], list[orders.Parcel]]) -> None:
+        self._flush({rank: orders.pack(*orders_for(rank)) for rank in self._others})
+
+    def _flush(self, packed: Mapping[int, bytes]) -> None:
+        self._group.send(packed)
         self._group.flush()
+
+    def _timed(self, own_part: Callable[[], Outputs | None]) -> Outputs | None:
+        """Do here what the others are doing, and wait for them accordingly from now on."""
         began, outputs = time.monotonic(), own_part()
         patience = _PATIENCE_SECONDS + _SLOWEST * (time.monotonic() - began)
         self._group.patience = max(self._group.patience, timedelta(seconds=patience))
         return outputs
 
-    def _replies(self) -> list[Outputs | None]:
+    def _replies(self, rank: int) -> list[Outputs | None]:
+        """To each of the orders that it was last sent."""
         results = []
-        for rank in self._others:
-            reply, arrays = orders.unpack(self._group.receive(rank))
+        for reply, arrays in orders.unpack(self._group.receive(rank)):
             assert isinstance(reply, orders.Reply)
             if reply.error:
                 raise SpikepodError(f"{reply.error} (on replica {rank})")

@@ -66,7 +66,7 @@ class Forward(_Message):
 
 
 class Step(_Message):
-    """Differentiate a share of the batch, sum the gradients, reply, and update."""
+    """Differentiate a share of the batch, sum the gradients, and update."""
 
     kind: Literal["step"] = "step"
     training: Training
@@ -86,40 +86,41 @@ class Reply(_Message):
 
 
 Message = Begin | Load | Expect | Forward | Step | Reply
-_parse = TypeAdapter[Message](Annotated[Message, Field(discriminator="kind")]).validate_json
+_MESSAGES = TypeAdapter[list[Message]](list[Annotated[Message, Field(discriminator="kind")]])
 Arrays = dict[str, Tensors]  # by group, and then by name
+Parcel = tuple[Message, Arrays]
 
 
-def pack(message: Message, **arrays: Tensors | None) -> bytes:
-    """A message with groups of arrays, as a safetensors file."""
+def pack(*parcels: Parcel) -> bytes:
+    """Messages with their groups of arrays, as one safetensors file."""
     flat = {
-        f"{group}/{name}": np.ascontiguousarray(array)
+        f"{number}/{group}/{name}": np.ascontiguousarray(array)
+        for number, (_, arrays) in enumerate(parcels)
         for group, named in arrays.items()
-        for name, array in (named or {}).items()
+        for name, array in named.items()
     }
-    return save(flat | {"message": np.frombuffer(message.model_dump_json().encode(), np.uint8)})
+    messages = f"[{','.join(message.model_dump_json() for message, _ in parcels)}]"
+    return save(flat | {"messages": np.frombuffer(messages.encode(), np.uint8)})
 
 
-def unpack(packed: bytes) -> tuple[Message, Arrays]:
+def unpack(packed: bytes) -> list[Parcel]:
     """A group that had no arrays is missing."""
-    flat, arrays = load(packed), Arrays()
-    message = _parse(flat.pop("message").tobytes())
+    flat = load(packed)
+    parcels = [(each, Arrays()) for each in _MESSAGES.validate_json(flat.pop("messages").tobytes())]
     for key, array in flat.items():
-        group, _, name = key.partition("/")
-        arrays.setdefault(group, {})[name] = array
-    return message, arrays
+        number, group, name = key.split("/", 2)
+        parcels[int(number)][1].setdefault(group, {})[name] = array
+    return parcels
 
 
-def pack_pass(order: Forward | Step, batch: Batch | None, state: State | None = None) -> bytes:
+def with_share(order: Forward | Step, batch: Batch | None, state: State | None = None) -> Parcel:
     """A replica gets no batch if there are fewer samples than replicas."""
     if batch is None:
-        return pack(order)
-    arrays = {
-        "counts": _narrow(np.diff(batch.offsets)),
-        "channels": _narrow(batch.channels),
-    }
+        return order, {}
+    arrays = {"counts": _narrow(np.diff(batch.offsets)), "channels": _narrow(batch.channels)}
     arrays |= {"values": batch.values, "targets": batch.targets, "lengths": batch.lengths}
-    return pack(order, batch={k: x for k, x in arrays.items() if x is not None}, state=state)
+    present = {name: array for name, array in arrays.items() if array is not None}
+    return order, {"batch": present, "state": state or {}}
 
 
 def _narrow(whole_numbers: Array) -> Any:
@@ -128,7 +129,7 @@ def _narrow(whole_numbers: Array) -> Any:
 
 
 def batch_in(order: Forward | Step, arrays: Arrays) -> Batch | None:
-    """What `pack_pass` was given."""
+    """What `with_share` was given."""
     found: dict[str, Any] = arrays.get("batch", {})
     if not found:
         return None
@@ -137,18 +138,18 @@ def batch_in(order: Forward | Step, arrays: Arrays) -> Batch | None:
     return Batch(*rows, found["targets"], found.get("lengths"), order.elapsed)
 
 
-def pack_outputs(outputs: Outputs | None) -> bytes:
+def reply_with(outputs: Outputs | None) -> Parcel:
     """The reply to any order that went well."""
     if outputs is None:
-        return pack(Reply())
+        return Reply(), {}
     counts = {name: getattr(outputs, name) for name in ("fired", "dropped", "listed", "loss")}
     raster: dict[str, Any] = {str(k): spikes for k, spikes in enumerate(outputs.raster or [])}
     values: dict[str, Any] = {"values": outputs.values}
-    return pack(Reply(**counts), outputs=values, raster=raster, state=outputs.state)
+    return Reply(**counts), {"outputs": values, "raster": raster, "state": outputs.state or {}}
 
 
 def outputs_in(reply: Reply, arrays: Arrays) -> Outputs | None:
-    """What `pack_outputs` was given."""
+    """What `reply_with` was given."""
     if "outputs" not in arrays:
         return None
     layers: dict[str, Any] = arrays.get("raster", {})

@@ -22,6 +22,11 @@ class Feeder:
         self._ready: dict[int, Batch] = {}
         self._last_bytes = 0
 
+    @property
+    def room(self) -> int:
+        """How many batches like the last may be held at once."""
+        return 1 + _MOST_EARLY_BYTES // max(1, self._last_bytes)
+
     def take(self, update: int) -> Batch:
         """That update's batch, augmented."""
         batch = self._ready.pop(update) if update in self._ready else self._build(update)

@@ -21,6 +21,7 @@ from spikepod.spec import JobSpec, dump_spec
 from spikepod_engine import data
 from spikepod_engine.backends import (
     Backend,
+    Outputs,
     Plan,
     Setup,
     Training,
@@ -29,6 +30,7 @@ from spikepod_engine.backends import (
     plan_setup,
     resolve,
 )
+from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.connectivity import count_synapses
 from spikepod_engine.model.graph import Tensors
 from spikepod_engine.model.network import Network
@@ -271,20 +273,33 @@ class _Run:
         return True
 
     def _update(self, update: int) -> None:
-        started, tally = time.perf_counter(), self.state.tally
-        batch = self.feeder.take(update)
-        self._prune((update + 1) / self.schedule.updates)
-        training = Training(self.schedule.grad_threshold(update), self.schedule.seeds(update)[0])
-        self.backend.during_next_step(partial(self.feeder.prepare, update + 1))
-        outputs = self.backend.step(batch, training, self.schedule.lr(update))
+        """Take that step, and as many more of the epoch's as the back end likes to have at once."""
+        started, schedule = time.perf_counter(), self.schedule
+        most = 1 if self._still_prunes else min(self.backend.steps_at_once(), self.feeder.room)
+        updates = range(update, update + min(most, schedule.batches - self.state.batch))
+        work = [
+            (
+                self.feeder.take(n),
+                Training(schedule.grad_threshold(n), schedule.seeds(n)[0]),
+                schedule.lr(n),
+            )
+            for n in updates
+        ]
+        self._prune((update + 1) / schedule.updates)
+        self.backend.during_next_step(partial(self.feeder.prepare, updates.stop))
+        for n, (batch, *_), outputs in zip(updates, work, self.backend.steps(work), strict=True):
+            self._record(n, batch, outputs)
+        self.observer.progress("training", updates.stop, schedule.updates)
+        self.state.tally.seconds += time.perf_counter() - started
+
+    def _record(self, update: int, batch: Batch, outputs: Outputs) -> None:
+        tally = self.state.tally
         tally.add(self.setup, batch, outputs)
         self._check_finite("loss", tally.loss_sum, update + 1)
         self._check_gradient(outputs.gradient_norm or 0, update + 1)
         if update == 0:
             self._warn(*diagnosis.check_first_batch(outputs.fired))
         self.state.batch += 1
-        self.observer.progress("training", update + 1, self.schedule.updates)
-        tally.seconds += time.perf_counter() - started
 
     def _prune(self, done: float) -> None:
         """As far as is due after that share of the run."""

@@ -23,6 +23,7 @@ from spikepod_engine.backends.conformance import (
 from spikepod_engine.backends.cpu import CpuBackend
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.commands.predict import predict
+from spikepod_engine.replicas.leader import Leader
 from spikepod_engine.replicas.rendezvous import ReplicaLost
 from spikepod_engine.train import trainer
 from tests.engine.recipes import read_metrics, write_job
@@ -109,6 +110,21 @@ def test_a_whole_run_follows_the_single_one(busy_job, tmp_path):
                 assert got[key] == pytest.approx(want[key], rel=1e-5), key
 
 
+def test_steps_that_are_ordered_together_give_the_same_bits(busy_job, tmp_path, monkeypatch):
+    sizes, steps = [], Leader.steps
+    monkeypatch.setattr(Leader, "steps", lambda self, x: sizes.append(len(x)) or steps(self, x))
+    for most in (1, 3):
+        monkeypatch.setattr(Leader, "steps_at_once", lambda _, most=most: most)
+        train(busy_job, tmp_path / str(most), "resources.replicas=2")
+        assert max(sizes) == most
+    runs = tmp_path / "1", tmp_path / "3"
+    np.testing.assert_equal(*(load_file(run / "model.safetensors") for run in runs))
+    timed = {"seconds": 0, "samples_per_s": 0}
+    lines = ((run / "metrics.jsonl").read_text().splitlines() for run in runs)
+    for one, other in zip(*lines, strict=True):
+        assert json.loads(one) | timed == json.loads(other) | timed
+
+
 def test_a_resumed_run_is_exact(busy_job, tmp_path):
     class Stopper(trainer.Observer):
         batches = 0
@@ -132,7 +148,7 @@ def test_the_leader_tells_another_replicas_error_and_gives_up_on_a_silent_one(mo
     with replicas_of(CpuBackend, 2, case.setup) as leader:
         leader.backends[1].differentiate = fail
         with pytest.raises(SpikepodError, match=r"^it blew up \(on replica 1\)$"):
-            leader.step(random_batch(case, 1, rng), Training(None), 0.1)
+            leader.steps([(random_batch(case, 1, rng), Training(None), 0.1)] * 3)
 
     monkeypatch.setattr("spikepod_engine.replicas.leader._PATIENCE_SECONDS", 0.2)
     with replicas_of(CpuBackend, 2, case.setup) as leader:
