@@ -125,7 +125,9 @@ def test_steps_that_are_ordered_together_give_the_same_bits(busy_job, tmp_path, 
         assert json.loads(one) | timed == json.loads(other) | timed
 
 
-def test_a_resumed_run_is_exact(busy_job, tmp_path):
+def test_a_resumed_run_is_exact(busy_job, tmp_path, monkeypatch):
+    monkeypatch.setattr(Leader, "steps_at_once", lambda _: 2)
+
     class Stopper(trainer.Observer):
         batches = 0
 
