@@ -9,9 +9,15 @@ if "spikepod_worker.training" in sys.orig_argv:
     update = trainer._Run._update
 
     def braked(run, *arguments):
-        if os.path.exists({file!r}):
-            time.sleep({late} if len(run.state.history) >= {epochs} else {early})
+        def wait():
+            if os.path.exists({file!r}):
+                time.sleep({late} if len(run.state.history) >= {epochs} else {early})
+
+        wait()
+        first = run.state.batch
         update(run, *arguments)
+        for _ in range(first + 1, run.state.batch):  # replicas may take several at once
+            wait()
 
     trainer._Run._update = braked
 """

@@ -94,6 +94,8 @@ class Leader(Backend):
 
     def steps_at_once(self) -> int:
         """Short steps are ordered together, but a request to stop does not wait long for them."""
+        if not self.setup.train.clip:  # an overflow must be reported before a step trips over it
+            return 1
         return max(1, min(_MOST_STEPS, int(_BUNDLE_SECONDS / self._step_seconds)))
 
     def step(self, batch: Batch, training: Training, lr: float) -> Outputs:

@@ -79,7 +79,7 @@ class Observer:
         return False
 
     def should_stop(self) -> bool:
-        """Asked before each batch."""
+        """Asked between batches."""
         return False
 
 

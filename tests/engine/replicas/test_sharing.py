@@ -125,6 +125,15 @@ def test_steps_that_are_ordered_together_give_the_same_bits(busy_job, tmp_path, 
         assert json.loads(one) | timed == json.loads(other) | timed
 
 
+@pytest.mark.parametrize("clip", [None, 1])
+def test_only_a_clip_lets_steps_go_on_unchecked(busy_job, tmp_path, monkeypatch, clip):
+    sizes, steps = [], Leader.steps
+    monkeypatch.setattr(Leader, "steps", lambda self, x: sizes.append(len(x)) or steps(self, x))
+    monkeypatch.setattr("spikepod_engine.replicas.leader._BUNDLE_SECONDS", 1e6)
+    train(busy_job, tmp_path / "run", "resources.replicas=2", f"train.clip={json.dumps(clip)}")
+    assert (max(sizes) > 1) == bool(clip)
+
+
 def test_a_resumed_run_is_exact(busy_job, tmp_path, monkeypatch):
     monkeypatch.setattr(Leader, "steps_at_once", lambda _: 2)
 
