@@ -31,18 +31,28 @@ SPIKEPOD_SIMD void prefetch_row(const Weight* row) {
       __builtin_prefetch(row + i);
 }
 
-// total += Σ value · W[sender], over some entries of a list.
-template <int kCount, class Weight>
-SPIKEPOD_SIMD void add_rows(Vec* total, const Weight* weights, const int32_t* index,
-                            const float* value, int64_t begin, int64_t end) {
+// The rows that entries name come from the L2 cache. With AVX2 the loads of a few fill the
+// processor's queues, so it pays to ask for later ones. With AVX-512 it does not.
+constexpr bool kFetchesAhead = kLanes == 8;
+constexpr size_t kEntriesAhead = 8;
+
+// total += Σ value · row_of(k), over some entries. Those below `known` have a row.
+template <int kCount, class RowOf>
+SPIKEPOD_SIMD void add_rows(Vec* total, RowOf row_of, const float* value, size_t begin, size_t end,
+                            size_t known) {
+  const auto next_row = [&](size_t k) __attribute__((always_inline)) {
+    if constexpr (!kFetchesAhead) return row_of(k);
+    if (k + kEntriesAhead < known) prefetch_row<kCount>(in_register(row_of(k + kEntriesAhead)));
+    return in_register(row_of(k));
+  };
   if (value) {
-    for (int64_t k = begin; k < end; ++k) {
-      const Weight* row = weights + size_t(index[k]) * kSlab;
+    for (size_t k = begin; k < end; ++k) {
+      const auto* row = next_row(k);
       SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += value[k] * part(row, q);
     }
   } else {
-    for (int64_t k = begin; k < end; ++k) {
-      const Weight* row = weights + size_t(index[k]) * kSlab;
+    for (size_t k = begin; k < end; ++k) {
+      const auto* row = next_row(k);
       SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += part(row, q);
     }
   }
@@ -53,9 +63,11 @@ template <int kCount, class Weight>
 __attribute__((noinline)) void gather_currents(float* tile, const float* base, int base_stride,
                                                const Weight* weights, float scale, Rows x,
                                                int steps) {
+  const auto row_of = [&](size_t k) { return weights + size_t(x.index[k]) * kSlab; };
+  const size_t known = x.start[steps];
   for (int t = 0; t < steps; ++t, tile += kSlab, base += base_stride) {
     Vec total[kVectors] = {};
-    add_rows<kCount>(total, weights, x.index, x.value, x.start[t], x.start[t + 1]);
+    add_rows<kCount>(total, row_of, x.value, x.start[t], x.start[t + 1], known);
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
       store(tile + q * kLanes, scale * total[q] + load(base + q * kLanes));
     }
@@ -68,7 +80,8 @@ template <int kCount, class Cell>
 __attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile, float scale,
                                                const Columns& x, const uint32_t* cells, int senders,
                                                Entry first, bool valued) {
-  const float* values = x.data();
+  const float* values = valued ? x.data() : nullptr;
+  const size_t known = x.size();
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
@@ -77,14 +90,8 @@ __attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile
     const size_t begin = x.begin(list, first), end = x.begin(list, kNear);
     if (begin == end) continue;
     Vec total[kCount] = {};
-    for (size_t k = begin; valued && k < end; ++k) {
-      const Cell* row = tile + (cells[k] - sender);
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += values[k] * part(row, q);
-    }
-    for (size_t k = begin; !valued && k < end; ++k) {
-      const Cell* row = tile + (cells[k] - sender);
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += part(row, q);
-    }
+    const auto row_of = [&](size_t k) { return tile + (cells[k] & ~uint32_t{kSlab - 1}); };
+    add_rows<kCount>(total, row_of, values, begin, end, known);
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
       store(dw + q * kLanes, load(dw + q * kLanes) + scale * total[q]);
     }
@@ -108,6 +115,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
                                               const Cell* tile, float scale, const Columns& x,
                                               const uint32_t* cells, int senders) {
   static const float kWindow[] = {1, 1, 1, 0, 0, 0};
+  const size_t known = x.size();
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
@@ -121,13 +129,24 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) w[q] = part(weights + sender * kSlab, q);
     // Calls also(i, q, that vector of the i-th entry's row).
     const auto four = [&](size_t count, auto also) __attribute__((always_inline)) {
-      Vec dots[4];
+      const Cell* rows[4];
       SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
-        const Cell* row = tile + (cells[k + std::min(i, count - 1)] - sender);
-        SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
-          const Vec d = part_once(row, q);
-          dots[i] = q ? dots[i] + w[q] * d : w[q] * d;
+        rows[i] = in_register(tile + (cells[k + std::min(i, count - 1)] - sender));
+      }
+      if (kFetchesAhead && k + kEntriesAhead + 4 <= known) {
+        SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
+          prefetch_row<kCount>(in_register(tile + (cells[k + kEntriesAhead + i] & ~uint32_t{kSlab - 1})));
+        }
+      }
+      const Vec* own = in_memory(w);
+      Vec dots[4];
+      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
+        const Vec weight = own[q];
+        SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
+          const Vec d = part_once(rows[i], q);
+          dots[i] = q ? dots[i] + weight * d : weight * d;
           also(i, q, d);
+          in_order(dots[i], total[q]);
         }
       }
       const Quad sums = four_sums(dots);

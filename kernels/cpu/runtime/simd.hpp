@@ -78,6 +78,20 @@ SPIKEPOD_SIMD Item* in_register(Item* address) {
   asm("" : "+r"(address));
   return address;
 }
+// With 16 registers: has both values computed by here. GCC would put some sums off, and spill.
+SPIKEPOD_SIMD void in_order([[maybe_unused]] Vec& a, [[maybe_unused]] Vec& b) {
+#if defined(__x86_64__) && !defined(__AVX512F__)
+  asm volatile("" : "+v"(a), "+v"(b));
+#endif
+}
+// Likewise: has what lies there loaded anew, where GCC would keep it in registers.
+template <class Item>
+SPIKEPOD_SIMD Item* in_memory(Item* address) {
+#if defined(__x86_64__) && !defined(__AVX512F__)
+  asm volatile("" : "+r"(address));
+#endif
+  return address;
+}
 SPIKEPOD_SIMD Vec magnitude(Vec x) { return (Vec)((IntVec)x & 0x7fffffff); }
 SPIKEPOD_SIMD Vec larger(Vec a, Vec b) { return a > b ? a : b; }  // b, if a is NaN
 
@@ -104,10 +118,13 @@ SPIKEPOD_SIMD Mask above(Vec a, Vec b) { return a > b; }
 SPIKEPOD_SIMD Mask above(Mask among, Vec a, Vec b) { return among & (a > b); }
 SPIKEPOD_SIMD Vec when(Mask mask, Vec x) { return (Vec)(mask & (IntVec)x); }
 SPIKEPOD_SIMD Vec unless(Mask mask, Vec x) { return (Vec)(~mask & (IntVec)x); }
+#if defined(__AVX2__)
+constexpr IntVec kLaneBits = {1, 2, 4, 8, 16, 32, 64, 128};
+#else
+constexpr IntVec kLaneBits = {1, 2, 4, 8};
+#endif
 SPIKEPOD_SIMD Mask mask_of(Bits bits) {
-  IntVec lane = {};
-  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) lane[i] = 1 << i;
-  return (lane & static_cast<int32_t>(bits)) == lane;
+  return (kLaneBits & static_cast<int32_t>(bits)) == kLaneBits;
 }
 
 #if defined(__AVX2__)
@@ -119,7 +136,7 @@ SPIKEPOD_SIMD float sum(Vec x) {
   return _mm_cvtss_f32(_mm_add_ss(half, _mm_movehdup_ps(half)));
 }
 #elif defined(__aarch64__)
-SPIKEPOD_SIMD Bits bits_of(Mask mask) { return vaddvq_s32((int32x4_t)(mask & IntVec{1, 2, 4, 8})); }
+SPIKEPOD_SIMD Bits bits_of(Mask mask) { return vaddvq_s32((int32x4_t)(mask & kLaneBits)); }
 SPIKEPOD_SIMD Vec square_root(Vec x) { return (Vec)vsqrtq_f32((float32x4_t)x); }
 SPIKEPOD_SIMD float sum(Vec x) { return vaddvq_f32((float32x4_t)x); }
 #else
@@ -164,8 +181,7 @@ SPIKEPOD_SIMD Mask mask_at(Bits word, int lane) {
 #if defined(__AVX512F__)
   return mask_of(word >> lane);
 #else
-  IntVec own = {};
-  SPIKEPOD_UNROLL for (int i = 0; i < kLanes; ++i) own[i] = 1u << (lane % 32 + i);
+  const IntVec own = kLaneBits << lane % 32;
   return (own & static_cast<int32_t>(word >> lane / 32 * 32)) == own;
 #endif
 }
@@ -177,7 +193,8 @@ SPIKEPOD_SIMD Mask load_mask(const Bits* word, int lane) {
   asm("kmovw %1, %0" : "=k"(mask) : "m"(reinterpret_cast<const char (*)[2]>(word)[lane / kLanes]));
   return mask;
 #else
-  return mask_at(*word, lane);
+  typedef uint32_t HalfWord __attribute__((may_alias));
+  return mask_at(reinterpret_cast<const HalfWord*>(word)[lane / 32], lane % 32);
 #endif
 }
 
