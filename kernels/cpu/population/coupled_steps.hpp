@@ -34,7 +34,7 @@ struct CoupledNeurons {
 // Calls visit(lane) on each vector of that many lanes.
 template <class Visit>
 SPIKEPOD_SIMD void for_each_vector(int width, Visit visit) {
-  if (kMaskRegisters && width == kSlab) {
+  if (kLanes > 4 && width == kSlab) {
     SPIKEPOD_UNROLL for (int lane = 0; lane < kSlab; lane += kLanes) visit(lane);
   } else {
     for (int lane = 0; lane < width; lane += kLanes) visit(lane);
@@ -114,11 +114,11 @@ SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBac
       const int at = __builtin_popcountll(listed & ((Bits{1} << lane) - 1));
       const Flags flags = load_flags(entries, lane);
       const Vec from_above = dots ? load(dspikes + at) + load(dots + at) : load(dspikes + at);
-      const Vec dspike = unpacked(flags, from_above) + load(carry + kStates * kSlab + lane);
-      dstate[0] += when(mask_of(flags), unpacked(flags, load(slopes + at)) * dspike);
-      Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, load_mask(spikes, lane),
+      const Vec dspike = spread(flags, from_above) + load(carry + kStates * kSlab + lane);
+      dstate[0] += when(flagged(flags), spread(flags, load(slopes + at)) * dspike);
+      Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, flagged(load_flags(spikes, lane)),
                                        kept, s.history_lanes, dparameters);
-      const Mask present = load_mask(&s.neurons[slab].present, lane);
+      const Mask present = flagged(load_flags(&s.neurons[slab].present, lane));
       dcurrent += when(present, wake);
       store(row + lane, kSilentInPadding<Neuron> ? dcurrent : when(present, dcurrent));
       for (int k = 0; k < kStates; ++k) store(carry + k * kSlab + lane, dstate[k]);

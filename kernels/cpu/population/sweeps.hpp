@@ -28,78 +28,95 @@ struct BackwardSweep {
   int steps;
 };
 
+// The strand that begins at lane `first`.
 template <class Neuron, bool kPlain>
-void sweep_forward(const SlabOfNeurons& slab, const ForwardSweep& sweep) {
+SPIKEPOD_INLINE void strand_forward(const SlabOfNeurons neurons, const ForwardSweep s, int first) {
   constexpr int kStates = Neuron::kStates;
-  const SlabOfNeurons neurons = slab;
-  const ForwardSweep s = sweep;
   const Vec threshold = splat(neurons.threshold), floor = splat(s.floor);
-  Vec state[kVectors][kStates];
-  Mask firing[kVectors];
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-    for (int k = 0; k < kStates; ++k) state[q][k] = load(s.state + k * kSlab + q * kLanes);
+  float *const own = s.state + first, *row = s.tile + first;
+  const float* const values = neurons.values + first;
+  Vec state[4][kStates];
+  Mask firing[4], near[4];
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+    for (int k = 0; k < kStates; ++k) state[q][k] = load(own + k * kSlab + q * kLanes);
     firing[q] = above(state[q][0], threshold);
   }
-  Bits* __restrict fired = s.fired, * __restrict near = s.near;
-  for (size_t t = 0; t < size_t(s.steps); ++t) {
-    SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
+  for (size_t t = 0; t < size_t(s.steps); ++t, row += kSlab) {
+    SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
       const int lane = q * kLanes;
-      const Values<Neuron> own(neurons.values + lane, kSlab);
-      const Mask spiked = kMaskRegisters ? firing[q] : above(state[q][0], threshold);
-      Vec current = load(s.tile + t * kSlab + lane);
-      if (!kPlain && neurons.self) current += when(spiked, load(neurons.self + lane));
-      Neuron::forward(state[q], own.p, threshold, spiked, current);
-      store(s.tile + t * kSlab + lane, state[q][0]);
-      store_mask(fired + t, lane, firing[q] = above(state[q][0], threshold));
-      store_mask(near + t, lane, above(state[q][0], floor));
+      Vec current = load(row + lane);
+      if (!kPlain && neurons.self) current += when(firing[q], load(neurons.self + first + lane));
+      Neuron::forward(state[q], Values<Neuron>(values + lane, kSlab).p, threshold, firing[q],
+                      current);
+      store(row + lane, state[q][0]);
+      firing[q] = above(state[q][0], threshold);
+      near[q] = above(state[q][0], floor);
       if (!kPlain && s.history) {
-        keep<Neuron>(s.history + t * s.history_slots * kSlab + lane, s.history_slots, kSlab,
+        keep<Neuron>(s.history + t * s.history_slots * kSlab + first + lane, s.history_slots, kSlab,
                      state[q], current);
       }
     }
+    store_masks(s.fired + t, first, firing);
+    store_masks(s.near + t, first, near);
   }
-  for (int t = 0; ~neurons.present && t < s.steps; ++t) {
-    fired[t] &= neurons.present;
-    near[t] &= neurons.present;
-  }
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-    for (int k = 0; k < kStates; ++k) store(s.state + k * kSlab + q * kLanes, state[q][k]);
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+    for (int k = 0; k < kStates; ++k) store(own + k * kSlab + q * kLanes, state[q][k]);
   }
 }
 
 template <class Neuron, bool kPlain>
-void sweep_backward(const SlabOfNeurons& slab, const BackwardSweep& sweep) {
+void sweep_forward(const SlabOfNeurons& neurons, const ForwardSweep& s) {
+  for (int first = 0; first < kSlab; first += kStrand) {
+    strand_forward<Neuron, kPlain>(neurons, s, first);
+  }
+  const Bits present = neurons.present;
+  for (int t = 0; ~present && t < s.steps; ++t) s.fired[t] &= present, s.near[t] &= present;
+}
+
+template <class Neuron, bool kPlain>
+SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const BackwardSweep s,
+                                     int first) {
   constexpr int kStates = Neuron::kStates;
-  const SlabOfNeurons neurons = slab;
-  const BackwardSweep s = sweep;
-  float* const dparameters = kPlain ? nullptr : s.dparameters;
+  float *const dparameters = kPlain ? nullptr : s.dparameters, *const carry = s.carry + first;
   const size_t history_row = (dparameters ? Neuron::kKeptToLearn : Neuron::kKept) * kSlab;
-  Vec dstate[kVectors][kStates], feedback[kVectors], dbias[kVectors] = {};
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-    for (int k = 0; k < kStates; ++k) dstate[q][k] = load(s.carry + k * kSlab + q * kLanes);
-    feedback[q] = load(s.carry + kStates * kSlab + q * kLanes);
+  Vec dstate[4][kStates], feedback[4], dbias[4] = {};
+  Mask present[4], spiked[4], counts[4];
+  load_masks(present, &neurons.present, first);
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+    for (int k = 0; k < kStates; ++k) dstate[q][k] = load(carry + k * kSlab + q * kLanes);
+    feedback[q] = load(carry + kStates * kSlab + q * kLanes);
   }
   for (size_t t = s.steps; t-- > 0;) {
-    SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-      const int lane = q * kLanes;
-      const Mask spiked = load_mask(s.fired + t, lane), counts = load_mask(s.listed + t, lane);
-      dstate[q][0] += when(counts, load(s.tile + t * kSlab + lane));
+    float* const row = in_register(s.tile + t * kSlab + first);
+    load_masks(spiked, s.fired + t, first);
+    load_masks(counts, s.listed + t, first);
+    SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+      const int lane = first + q * kLanes;
+      dstate[q][0] += when(counts[q], load(row + q * kLanes));
       if (!kPlain && s.slopes) {
-        dstate[q][0] += when(counts, load(s.slopes + t * kSlab + lane)) * feedback[q];
+        dstate[q][0] += when(counts[q], load(s.slopes + t * kSlab + lane)) * feedback[q];
       }
       feedback[q] = Vec{};
-      Vec dcurrent = undo_step<Neuron>(dstate[q], feedback[q], neurons, lane, spiked,
+      Vec dcurrent = undo_step<Neuron>(dstate[q], feedback[q], neurons, lane, spiked[q],
                                        s.history + t * history_row, kSlab, dparameters);
-      if (!kPlain) dcurrent = when(mask_of(neurons.present >> lane), dcurrent + s.wake);
+      if (!kPlain) dcurrent = when(present[q], dcurrent + s.wake);
       if (!kPlain && neurons.self) feedback[q] += load(neurons.self + lane) * dcurrent;
-      store(s.tile + t * kSlab + lane, dcurrent);
+      store(row + q * kLanes, dcurrent);
       dbias[q] += dcurrent;
     }
   }
-  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-    for (int k = 0; k < kStates; ++k) store(s.carry + k * kSlab + q * kLanes, dstate[q][k]);
-    store(s.carry + kStates * kSlab + q * kLanes, feedback[q]);
-    store(s.dbias + q * kLanes, load(s.dbias + q * kLanes) + dbias[q]);
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+    for (int k = 0; k < kStates; ++k) store(carry + k * kSlab + q * kLanes, dstate[q][k]);
+    store(carry + kStates * kSlab + q * kLanes, feedback[q]);
+    float* const total = s.dbias + first + q * kLanes;
+    store(total, load(total) + dbias[q]);
+  }
+}
+
+template <class Neuron, bool kPlain>
+void sweep_backward(const SlabOfNeurons& neurons, const BackwardSweep& s) {
+  for (int first = 0; first < kSlab; first += kStrand) {
+    strand_backward<Neuron, kPlain>(neurons, s, first);
   }
 }
 

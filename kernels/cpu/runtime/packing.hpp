@@ -22,6 +22,8 @@ SPIKEPOD_SIMD Flags first_flags(size_t count) {
 SPIKEPOD_SIMD Flags load_flags(const Bits* word, int lane) {
 #if defined(__AVX512F__)
   return load_mask(word, lane);
+#elif defined(__AVX2__)
+  return reinterpret_cast<const uint8_t*>(word)[lane / kLanes];
 #else
   return *word >> lane & kAllLanes;
 #endif
@@ -56,8 +58,8 @@ SPIKEPOD_SIMD Flags any_flags(const uint16_t* words) {
 }
 
 // `packed` moves the flagged lanes to the front, and leaves anything behind them. `unpacked` moves
-// them back, and leaves zeros between them. `packed_numbers` packs `first` plus the lanes' numbers,
-// and `without` zeros the flagged lanes.
+// them back, and leaves zeros between them, where `spread` may leave anything. `packed_numbers`
+// packs `first` plus the lanes' numbers, and `flagged` is `mask_of` by a table.
 #if defined(__AVX512F__)
 
 SPIKEPOD_SIMD Vec packed(Flags flags, Vec x) { return _mm512_maskz_compress_ps(flags, x); }
@@ -70,7 +72,8 @@ SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) {
 SPIKEPOD_SIMD IndexVec packed_numbers(Flags flags, IndexVec first) {
   return (IndexVec)packed(flags, (Vec)(first + lane_numbers()));
 }
-SPIKEPOD_SIMD Vec without(Flags flags, Vec x) { return unless(mask_of(flags), x); }
+SPIKEPOD_SIMD Vec spread(Flags flags, Vec x) { return unpacked(flags, x); }
+SPIKEPOD_SIMD Mask flagged(Flags flags) { return mask_of(flags); }
 
 #else
 
@@ -99,17 +102,16 @@ SPIKEPOD_SIMD Vec shuffled(Vec x, const uint32_t* from) {
 #endif
 }
 SPIKEPOD_SIMD Vec packed(Flags flags, Vec x) { return shuffled(x, kShuffles.packs[flags]); }
-SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) {
-  return when((Mask)load(kShuffles.masks[flags]), shuffled(x, kShuffles.unpacks[flags]));
-}
+SPIKEPOD_SIMD Vec spread(Flags flags, Vec x) { return shuffled(x, kShuffles.unpacks[flags]); }
+SPIKEPOD_SIMD Mask flagged(Flags flags) { return (Mask)load(kShuffles.masks[flags]); }
+SPIKEPOD_SIMD Vec unpacked(Flags flags, Vec x) { return when(flagged(flags), spread(flags, x)); }
 SPIKEPOD_SIMD IndexVec packed_numbers(Flags flags, IndexVec first) {
   return first + load(kShuffles.packs[flags]);
 }
-SPIKEPOD_SIMD Vec without(Flags flags, Vec x) {
-  return unless((Mask)load(kShuffles.masks[flags]), x);
-}
 
 #endif
+
+SPIKEPOD_SIMD Vec without(Flags flags, Vec x) { return unless(flagged(flags), x); }
 
 // For the flagged lanes, which come first: `load_each` gives array[index], and zeros for the
 // others. `add_to_each` adds to array[index], where no two of the indices are the same.

@@ -198,12 +198,38 @@ SPIKEPOD_SIMD Mask load_mask(const Bits* word, int lane) {
 #endif
 }
 
-// Sets a word's flags from `lane` on. A word's vectors come in order.
-SPIKEPOD_SIMD void store_mask(Bits* word, int lane, Mask mask) {
+// A sweep takes a strand of four vectors through time, whose states fit any processor's registers.
+constexpr int kStrand = 4 * kLanes;
+
+// Sets a word's flags for the strand that begins at `lane`.
+SPIKEPOD_SIMD void store_masks(Bits* word, int lane, const Mask* four) {
 #if defined(__AVX512F__)
-  asm("kmovw %1, %0" : "=m"(reinterpret_cast<char (*)[2]>(word)[lane / kLanes]) : "k"(mask));
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+    asm("kmovw %1, %0"
+        : "=m"(reinterpret_cast<char (*)[2]>(word)[lane / kLanes + q])
+        : "k"(four[q]));
+  }
+#elif defined(__AVX2__)
+  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]),
+                                           _mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]));
+  const uint32_t flags = _mm256_movemask_epi8(
+      _mm256_permutevar8x32_epi32(bytes, (__m256i)IntVec{0, 4, 1, 5, 2, 6, 3, 7}));
+  __builtin_memcpy(reinterpret_cast<char*>(word) + lane / 8, &flags, sizeof flags);
 #else
-  *word = (lane ? *word : 0) | bits_of(mask) << lane;
+  uint16_t flags = 0;
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) flags |= bits_of(four[q]) << q * kLanes;
+  __builtin_memcpy(reinterpret_cast<char*>(word) + lane / 8, &flags, sizeof flags);
+#endif
+}
+
+// The other way.
+SPIKEPOD_SIMD void load_masks(Mask* four, const Bits* word, int lane) {
+#if defined(__AVX512F__)
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) four[q] = load_mask(word, lane + q * kLanes);
+#else
+  uint32_t flags = 0;
+  __builtin_memcpy(&flags, reinterpret_cast<const char*>(word) + lane / 8, kStrand / 8);
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) four[q] = mask_at(flags, q * kLanes);
 #endif
 }
 
