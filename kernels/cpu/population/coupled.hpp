@@ -39,6 +39,17 @@ void coupled_forward(const CoupledSample& sample, BySlab states, float floor) {
   }
 }
 
+// Adds the share of a step's listed neurons to ∂L/∂v, one by one. Unless an instruction spreads a
+// list over a vector, that is sooner done than in the step.
+inline void add_listed(const CoupledBackward& b, const int32_t* listed, int count, int states) {
+  while (count-- > 0) {
+    const uint32_t neuron = listed[count];
+    ListedEnds& ends = b.ends[neuron / kSlab];
+    float* dv = b.carry[neuron / kSlab] + neuron % kSlab;
+    *dv += *--ends.slopes * (*--ends.dspikes + b.dots[count] + dv[states * kSlab]);
+  }
+}
+
 // Under a recurrent matrix. It fills the tile with ∂L/∂I, and `dots` has the emitter's `room`.
 template <class Neuron>
 void coupled_backward(const CoupledSample& sample, const CoupledBackward& backward, float* dots) {
@@ -52,12 +63,15 @@ void coupled_backward(const CoupledSample& sample, const CoupledBackward& backwa
     for (int slab = 0; t >= s.steps_ahead && slab < s.slabs; ++slab) {
       prefetch_bytes(b.dcurrents[slab] - s.steps_ahead * kSlab, kSlab * sizeof(float));
     }
-    products.dots(dots, {s.tile.first + (t + 1) * kSlab, s.tile.stride}, s.list,
-                  listed.list(t, s.list), s.steps - 1 - t);
+    const int count = listed.list(t, s.list);
+    products.dots(dots, {s.tile.first + (t + 1) * kSlab, s.tile.stride}, s.list, count,
+                  s.steps - 1 - t);
+    CoupledBackward rest = b;
+    if (!kMaskRegisters) add_listed(b, s.list, count, s.kernel.states), rest.ends = nullptr;
     if constexpr (std::is_void_v<Neuron>) {
-      s.kernel.step_back(s, b, t);
+      s.kernel.step_back(s, rest, t);
     } else {
-      step_coupled_back<Neuron>(s, b, t);
+      step_coupled_back<Neuron>(s, rest, t);
     }
   }
 }

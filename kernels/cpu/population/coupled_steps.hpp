@@ -82,7 +82,7 @@ struct ListedEnds {
 };
 
 struct CoupledBackward {
-  ListedEnds* ends;
+  ListedEnds* ends;    // null if `carry` has the listed neurons' share already
   const float* dots;   // R's share of ∂L/∂s for this step's listed neurons; null for a list
   BySlab carry;        // zeros at first: ∂L/∂state, then the feedback's share of ∂L/∂s
   BySlab dparameters;  // added to, unless null
@@ -107,15 +107,18 @@ SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBac
     }
     const Bits *spikes = s.fired[slab] + t - 1, *entries = s.listed[slab] + t, listed = *entries;
     const int count = __builtin_popcountll(listed);
-    const float *dspikes = b.ends[slab].dspikes -= count, *slopes = b.ends[slab].slopes -= count;
+    const float *dspikes = nullptr, *slopes = nullptr;
+    if (b.ends) dspikes = b.ends[slab].dspikes -= count, slopes = b.ends[slab].slopes -= count;
     for_each_vector(s.width(slab), [&](int lane) __attribute__((always_inline)) {
       Vec dstate[kStates], feedback = {};
       for (int k = 0; k < kStates; ++k) dstate[k] = load(carry + k * kSlab + lane);
-      const int at = __builtin_popcountll(listed & ((Bits{1} << lane) - 1));
-      const Flags flags = load_flags(entries, lane);
-      const Vec from_above = dots ? load(dspikes + at) + load(dots + at) : load(dspikes + at);
-      const Vec dspike = spread(flags, from_above) + load(carry + kStates * kSlab + lane);
-      dstate[0] += when(flagged(flags), spread(flags, load(slopes + at)) * dspike);
+      if (b.ends) {
+        const int at = __builtin_popcountll(listed & ((Bits{1} << lane) - 1));
+        const Flags flags = load_flags(entries, lane);
+        const Vec from_above = dots ? load(dspikes + at) + load(dots + at) : load(dspikes + at);
+        const Vec dspike = spread(flags, from_above) + load(carry + kStates * kSlab + lane);
+        dstate[0] += when(flagged(flags), spread(flags, load(slopes + at)) * dspike);
+      }
       Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, flagged(load_flags(spikes, lane)),
                                        kept, s.history_lanes, dparameters);
       const Mask present = flagged(load_flags(&s.neurons[slab].present, lane));
