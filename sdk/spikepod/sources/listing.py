@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,7 +56,8 @@ def list_source(path: Path) -> Listing | None:
     """
     if path.is_dir():
         listing = _walk(path)
-        manifests = {name: listing.files[name] for name in find_manifests(listing.files, path)}
+        names = find_manifests(listing.files, listing.files.__getitem__, path)
+        manifests = {name: listing.files[name] for name in names}
         return _with_listed(manifests) if manifests else listing
     if not path.is_file():
         raise refusal(path, "is not a regular file" if path.exists() else "no such file or folder")
@@ -65,14 +66,16 @@ def list_source(path: Path) -> Listing | None:
     return None
 
 
-def find_manifests(files: Mapping[str, Path], title: object) -> list[str]:
+def find_manifests(
+    files: Iterable[str], path_of: Callable[[str], Path], title: object
+) -> list[str]:
     """The manifests among the topmost files: none, one, or one for each split."""
     names = [name for name in files if is_data(name)]
     top = min((name.count("/") for name in names), default=0)
     tables = [n for n in names if n.count("/") == top and n.lower().endswith(TABLE_SUFFIXES)]
     if len({posixpath.dirname(name) for name in tables}) > 3:
         return []  # these are class folders
-    found = sorted(name for name in tables if _is_manifest(files[name]))
+    found = sorted(name for name in tables if _is_manifest(path_of(name)))
     if len(found) > 1 and len({split_within(name) for name in found} - {None}) < len(found):
         raise refusal(title, f"holds several manifests ({', '.join(found[:5])}); name one of them")
     return found

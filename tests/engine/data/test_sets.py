@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import tarfile
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -215,6 +216,25 @@ def test_a_cut_off_archive_is_refused_wherever_the_cut_falls(tmp_path, kind):
     length = len(whole.rstrip(b"\0"))
     for kept in {length // 2, length - 30, length // 1024 * 1024, length // 512 * 512} - {0}:
         assert "cut off" in refusal(write(tmp_path / "cut", whole[:kept]))
+
+
+@pytest.mark.parametrize("name", ["a/1.csv", "a/1.wav", "a/1.bin", "list.csv"])
+def test_a_zip_with_a_damaged_file_is_refused(tmp_path, name):
+    with zipfile.ZipFile(path := tmp_path / "set.zip", "w") as archive:
+        archive.writestr(name, text := table((123456, 1)))
+    write(path, path.read_bytes().replace(text.encode(), text.replace("23", "32").encode()))
+    assert f"is damaged or cut off (Bad CRC-32 for file {name!r}" in refusal(path)
+
+
+def test_a_file_that_a_zip_calls_small_is_not_unpacked_whole(tmp_path):
+    path = write_zip(tmp_path / "set.zip", {"a/1.bin": bytes(size := 100 << 20)})
+    write(path, path.read_bytes().replace(size.to_bytes(4, "little"), (50).to_bytes(4, "little")))
+    tracemalloc.start()
+    try:
+        assert "is damaged" in refusal(path)
+        assert tracemalloc.get_traced_memory()[1] < size // 2
+    finally:
+        tracemalloc.stop()
 
 
 RECORDINGS = {"rec/one.csv": table((5, 1)), "rec/zwö.csv": table((7, 2))}

@@ -4,6 +4,7 @@ import json
 import tempfile
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -155,8 +156,10 @@ def open_recordings(
         from spikepod_engine.data.sources.discovery import open_source
         from spikepod_engine.data.sources.unpacking import Unpacker
 
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            unpacker = Unpacker(Path(scratch), fingerprint.size, progress)
+        with (
+            tempfile.TemporaryDirectory(dir=folder) as scratch,
+            closing(Unpacker(Path(scratch), fingerprint.size, progress)) as unpacker,
+        ):
             context = Context(
                 reading, unpacker, expected, ChannelNames(expected and expected.names)
             )

@@ -27,7 +27,7 @@ def read(file: File) -> "TextColumns":
     """The columns of the table in a text file."""
     if file.size > MAX_BYTES:
         raise BadData("is larger than 1 GiB, the limit for one table; split it into several files")
-    text = file.text or decode(file.path.read_bytes())
+    text = file.text or decode(file.read())
     if "@" in text[: 1 << 16] and _SKTIME.search(text, 0, 1 << 16):
         raise BadData(
             "is in sktime's .ts format, which spikepod does not read. Load it with sktime or aeon, "

@@ -73,7 +73,7 @@ def _checked(file: File) -> bytes:
     """The file, unpacked within a limit. SciPy trusts its tags, and a wrong one can crash it."""
     if file.size > MAX_BYTES:
         raise BadData("is larger than 2 GiB, the limit for a MAT-file; save it with -v7.3")
-    content = memoryview(file.path.read_bytes())
+    content = memoryview(file.read())
     order, parts, room = "<" if bytes(content[126:128]) == b"IM" else ">", [], MAX_BYTES
     for kind, body, whole in _elements(content[_HEADER_BYTES:], order):
         if kind == _COMPRESSED:

@@ -31,7 +31,7 @@ def read(file: File, extension: str | None, context: Context) -> Events:
         raise BadData(f"is cut off: {file.size:,} bytes are no whole number of 5-byte events")
     check_count(file.size // 5)
     has_channels = chip == "channels" if chip else extension == "bs1"
-    times, polarity, y, x = _fields(file.path.read_bytes(), has_overflows=not has_channels)
+    times, polarity, y, x = _fields(file.read(), has_overflows=not has_channels)
     if not _ascend(times):
         raise BadData("is damaged, or not in N-MNIST's format: its times jump back and forth")
     account.settings.add("chip")

@@ -61,12 +61,13 @@ def open_source(source: Source, context: Context, targets: File | None = None) -
 
 
 def _manifests(members: Members, title: str) -> list[str]:
-    return find_manifests({name: file.path for name, file in members.items() if file}, title)
+    files = {name: file for name, file in members.items() if file}
+    return find_manifests(files, lambda name: files[name].path, title)
 
 
 def _open_file(file: File, context: Context, targets: File | None) -> Contents:
     if is_archive(file):
-        members = _with_sorters_joined(context.unpacker.members(file))
+        members = _with_sorters_joined(context.unpacker.members(file, lazily=True))
         return _open_members(members, _manifests(members, file.title), file.title, context, targets)
     return _contents([Entry(file, Sample(""), targets=targets)], file.title, context, Account())
 
@@ -77,7 +78,9 @@ def _open_built_in(name: str, paths: Mapping[str, Path], context: Context) -> Co
     for download in downloads:
         built_in.verify(download, paths[download.name])
     for download in downloads:
-        members = _data(context.unpacker.members(File(paths[download.name], download.name)))
+        members = _data(
+            context.unpacker.members(File(paths[download.name], download.name), lazily=True)
+        )
         if is_gestures:
             entries += _gesture_entries(members, download.split)
         else:

@@ -25,11 +25,10 @@ from spikepod_engine.data.events import (
 )
 from spikepod_engine.data.readers import targets
 from spikepod_engine.data.readers.context import Context
-from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.files import SMALL_BYTES, File, Zipped
 from spikepod_engine.data.sources.segments import Segment, cut
 from spikepod_engine.data.tracks import Track
 
-SMALL_BYTES = 1 << 20  # smaller files are read several to a task
 _BRIEF_BYTES, _BRIEF_SUFFIXES = 1 << 17, (*TABLE_SUFFIXES, ".npy", ".bin")
 ONE_TABLE = (
     "holds several recordings or names its own targets, but a table of targets goes with one "
@@ -53,7 +52,7 @@ def tasks_of(entries: Sequence[Entry], context: Context, title: str) -> Iterator
 
     def read_together(small: list[Entry]) -> Chunk:
         with turn if all(_is_brief(entry.file) for entry in small) else nullcontext():
-            ready = [entry._replace(file=_decoded(entry.file)) for entry in small]
+            ready = [entry._replace(file=_read_ahead(entry.file)) for entry in small]
             chunks = [task() for entry in ready for task in _tasks(entry, context)]
         with naming_file(title):
             return merge(chunks)
@@ -79,13 +78,13 @@ def _is_brief(file: File) -> bool:
     return file.size < _BRIEF_BYTES and file.title.lower().endswith(_BRIEF_SUFFIXES)
 
 
-def _decoded(file: File) -> File:
+def _read_ahead(file: File) -> File:
     """Small tables are decoded in one run, for chardet and the parser evict each other's data."""
     if file.size < _BRIEF_BYTES and file.title.lower().endswith(TABLE_SUFFIXES):
         with naming_file(file.title):
-            content = file.path.read_bytes()
+            content = file.read()
             return replace(file, content=content, text=decode(content))
-    return file
+    return replace(file, content=file.read()) if isinstance(file.origin, Zipped) else file
 
 
 def _tasks(entry: Entry, context: Context) -> Iterator[Task]:

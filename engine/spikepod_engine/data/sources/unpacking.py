@@ -12,6 +12,8 @@ import threading
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +22,7 @@ from spikepod.packing import MARK
 from spikepod.sources.faults import BadData, naming_file, quoted
 from spikepod.sources.listing import MAX_FILES
 from spikepod_engine.data.cache.parallel import Progress
-from spikepod_engine.data.sources.files import File
+from spikepod_engine.data.sources.files import SMALL_BYTES, File, Zipped
 
 # A source may unpack to this many times its size, or to this many bytes if that is more.
 MAX_RATIO = 200
@@ -71,12 +73,20 @@ class Unpacker:
         self._used = 0
         self._numbers = itertools.count()
         self._lock = threading.Lock()
+        self._kept_open = ExitStack()
+        self._reading = threading.Lock()  # in Python 3.12.3, opening a member upsets another's read
 
-    def members(self, file: File, *, quietly: bool = False) -> dict[str, File | None]:
-        """The files and folders of a zip or tar."""
+    def close(self) -> None:
+        """Close the zips that were opened `lazily`."""
+        self._kept_open.close()
+
+    def members(
+        self, file: File, *, quietly: bool = False, lazily: bool = False
+    ) -> dict[str, File | None]:
+        """The files and folders of a zip or tar. `lazily` leaves a zip's small files in it."""
         found: dict[str, File | None] = {}
         with naming_file(file.title):
-            members = self._zip(file, quietly) if is_zip(file.head()) else self._tar(file)
+            members = self._zip(file, quietly, lazily) if is_zip(file.head()) else self._tar(file)
             for name, member in members:
                 if found.get(name):
                     raise BadData(f"holds {quoted(name)} twice")
@@ -91,8 +101,9 @@ class Unpacker:
         with file.path.open("rb") as raw, _unpacked(raw) as stream:
             return self._write(stream, file.title)
 
-    def _zip(self, file: File, quietly: bool) -> Members:
-        with _open_zip(file) as archive:
+    def _zip(self, file: File, quietly: bool, lazily: bool) -> Members:
+        with ExitStack() as stack:
+            archive = (self._kept_open if lazily else stack).enter_context(_open_zip(file))
             entries = archive.infolist()
             self._check_room(sum(entry.file_size for entry in entries))
             # Windows may write \ between folders. In a packed source it is part of a name.
@@ -109,6 +120,13 @@ class Unpacker:
                     raise BadData("is not compressed with deflate; unpack it, or zip it again")
                 if paths[done - 1].endswith("/"):
                     yield name, None
+                elif lazily and entry.file_size <= SMALL_BYTES:
+                    self._take_room(entry.file_size)
+                    read = partial(self._read, archive, entry, file.title)
+                    yield (
+                        name,
+                        File(Zipped(entry.file_size, read, self._save), f"{file.title}/{name}"),
+                    )
                 else:
                     with archive.open(entry) as stream:
                         yield name, self._write(stream, f"{file.title}/{name}")
@@ -139,15 +157,28 @@ class Unpacker:
             if stream.tell() != archive.offset + 512 or stream.read(1 << 20).strip(b"\0"):
                 raise BadData("is damaged or cut off: the archive does not end as a tar does")
 
+    def _read(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, title: str) -> bytes:
+        with self._reading, naming_file(title), archive.open(entry) as stream:
+            return stream.read(entry.file_size + 1)  # with no limit, a false size would be no bound
+
+    def _save(self, content: bytes) -> Path:
+        (path := self._new_path()).write_bytes(content)
+        return path
+
     def _write(self, stream: IO[bytes], title: str) -> File:
-        path = self._scratch / str(next(self._numbers))
-        with path.open("wb") as file:
+        with (path := self._new_path()).open("wb") as file:
             while block := stream.read(1 << 20):
-                with self._lock:
-                    self._check_room(len(block))
-                    self._used += len(block)
+                self._take_room(len(block))
                 file.write(block)
         return File(path, title)
+
+    def _new_path(self) -> Path:
+        return self._scratch / str(next(self._numbers))
+
+    def _take_room(self, size: int) -> None:
+        with self._lock:
+            self._check_room(size)
+            self._used += size
 
     def _check_room(self, size: int) -> None:
         if self._used + size > self._limit:
