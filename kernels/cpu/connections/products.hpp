@@ -125,8 +125,10 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
     size_t k = x.begin(list, kSpike);
     const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kMaskedNear);
     if (k == end) continue;
-    Vec w[kCount], total[kCount] = {};
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) w[q] = part(weights + sender * kSlab, q);
+    Vec w[kCount], total[kCount];
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
+      w[q] = part(weights + sender * kSlab, q), total[q] = Vec{};
+    }
     // Calls also(i, q, that vector of the i-th entry's row).
     const auto four = [&](size_t count, auto also) __attribute__((always_inline)) {
       const Cell* rows[4];
@@ -144,20 +146,23 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
         const Vec weight = own[q];
         SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
           const Vec d = part_once(rows[i], q);
-          dots[i] = q ? dots[i] + weight * d : weight * d;
+          dots[i] = by_now(q ? dots[i] + weight * d : weight * d);
           also(i, q, d);
-          in_order(dots[i], total[q]);
         }
       }
       const Quad sums = four_sums(dots);
       *reinterpret_cast<Quad*>(dspike + k) += first_lanes(sums, count);
       k += 4;
     };
-    while (k + 4 <= spikes_end) four(4, [&](int, int q, Vec d) { total[q] += d; });
+    while (k + 4 <= spikes_end) {
+      four(4, [&](int, int q, Vec d) __attribute__((always_inline)) {
+        total[q] = by_now(total[q] + d);
+      });
+    }
     if (k < end) {
       const float* spiked = kWindow + 3 - (spikes_end - k);
-      four(std::min<size_t>(4, end - k), [&](int i, int q, Vec d) {
-        if (i < 3) total[q] += spiked[i] * d;
+      four(std::min<size_t>(4, end - k), [&](int i, int q, Vec d) __attribute__((always_inline)) {
+        if (i < 3) total[q] = by_now(total[q] + spiked[i] * d);
       });
     }
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {

@@ -78,11 +78,12 @@ SPIKEPOD_SIMD Item* in_register(Item* address) {
   asm("" : "+r"(address));
   return address;
 }
-// With 16 registers: has both values computed by here. GCC would put some sums off, and spill.
-SPIKEPOD_SIMD void in_order([[maybe_unused]] Vec& a, [[maybe_unused]] Vec& b) {
+// With 16 registers: has a sum done where it stands. GCC would put it off, and spill its terms.
+SPIKEPOD_SIMD Vec by_now(Vec x) {
 #if defined(__x86_64__) && !defined(__AVX512F__)
-  asm volatile("" : "+v"(a), "+v"(b));
+  asm volatile("" : "+v"(x));
 #endif
+  return x;
 }
 // Likewise: has what lies there loaded anew, where GCC would keep it in registers.
 template <class Item>
