@@ -196,7 +196,7 @@ inline Index* append_bits(Bits bits, uint32_t base, Index* out) {
   if constexpr (kBurst == kByVectors) {
     uint32_t* list = reinterpret_cast<uint32_t*>(out);
     SPIKEPOD_UNROLL for (uint32_t lane = 0; lane < kSlab; lane += kLanes) {
-      append(list, bits >> lane & kAllLanes, base + (lane + lane_numbers()));
+      append_numbers(list, bits >> lane & kAllLanes, base + lane);
     }
     return reinterpret_cast<Index*>(list);
   }

@@ -65,7 +65,7 @@ class Group:
 
         deadline = time.monotonic() + _GATHER_SECONDS
         options = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
-        with _Blaming("the replicas could not connect"):
+        with _blaming("the replicas could not connect"):
             server = TCPStore(at.address, at.port, is_master=True, timeout=_CONNECT, **options)
             store = PrefixStore(at.token, server)
             for rank in range(1, at.replicas):
@@ -82,7 +82,7 @@ class Group:
         """Connect to the leader, and then to the others. This replica listens on `address`."""
         from torch.distributed import PrefixStore, TCPStore
 
-        with _Blaming(f"replica {rank} could not connect to {at.address}:{at.port}"):
+        with _blaming(f"replica {rank} could not connect to {at.address}:{at.port}"):
             store = PrefixStore(at.token, TCPStore(at.address, at.port, timeout=_CONNECT))
             store.set(f"arrived/{rank}", "")
             store.wait(["complete"], timedelta(seconds=_GATHER_SECONDS))
@@ -135,11 +135,11 @@ class Group:
         """Replace each replica's array, NumPy's or CuPy's, by the sum of them all."""
         tensor = (self._tensor if isinstance(array, np.ndarray) else self._device_tensor)(array)
         self._summing.timeout = self.patience
-        with _Blaming("a replica was lost"):
+        with _blaming("a replica was lost"):
             work = (self._nccl if tensor.is_cuda else self._gloo).allreduce([tensor], self._summing)
         if meanwhile:
             meanwhile()
-        with _Blaming("a replica was lost"):
+        with _blaming("a replica was lost"):
             work.wait()
 
     def close(self) -> None:
@@ -160,23 +160,18 @@ class Group:
         return distributed.ProcessGroupNCCL(store, self.rank, self.size, options)
 
     def _talking_to(self, rank: int) -> Any:
-        return _Blaming(f"replica {rank} was lost")
+        return _blaming(f"replica {rank} was lost")
 
 
-class _Blaming:
-    """Turns Gloo's errors into `ReplicaLost`. A generator would cost each step of a job more."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, RuntimeError):
-            timed_out = any(word in str(error).lower() for word in ("timed out", "timeout"))
-            cause = "no answer came in time" if timed_out else "the connection failed"
-            raise ReplicaLost(f"{self._what}: {cause}") from error
+@contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    """Turn Gloo's errors into `ReplicaLost`."""
+    try:
+        yield
+    except RuntimeError as error:
+        timed_out = any(word in str(error).lower() for word in ("timed out", "timeout"))
+        cause = "no answer came in time" if timed_out else "the connection failed"
+        raise ReplicaLost(f"{what}: {cause}") from error
 
 
 def _frame_after(length: int) -> int:

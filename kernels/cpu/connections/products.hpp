@@ -31,9 +31,7 @@ SPIKEPOD_SIMD void prefetch_row(const Weight* row) {
       __builtin_prefetch(row + i);
 }
 
-// The rows that entries name come from the L2 cache. With AVX2 the loads of a few fill the
-// processor's queues, so it pays to ask for later ones. With AVX-512 it does not.
-constexpr bool kFetchesAhead = kLanes == 8;
+// The rows that entries name come from the L2 cache: see `kFetchesAhead`.
 constexpr size_t kEntriesAhead = 8;
 
 // total += Σ value · row_of(k), over some entries. Those below `known` have a row.
@@ -137,7 +135,8 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
       }
       if (kFetchesAhead && k + kEntriesAhead + 4 <= known) {
         SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
-          prefetch_row<kCount>(in_register(tile + (cells[k + kEntriesAhead + i] & ~uint32_t{kSlab - 1})));
+          prefetch_row<kCount>(
+              in_register(tile + (cells[k + kEntriesAhead + i] & ~uint32_t{kSlab - 1})));
         }
       }
       const Vec* own = in_memory(w);
@@ -155,9 +154,8 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
       k += 4;
     };
     while (k + 4 <= spikes_end) {
-      four(4, [&](int, int q, Vec d) __attribute__((always_inline)) {
-        total[q] = by_now(total[q] + d);
-      });
+      four(4, [&](int, int q, Vec d)
+                  __attribute__((always_inline)) { total[q] = by_now(total[q] + d); });
     }
     if (k < end) {
       const float* spiked = kWindow + 3 - (spikes_end - k);

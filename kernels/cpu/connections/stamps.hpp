@@ -183,7 +183,7 @@ class Stamper {
     if constexpr (kProducts == kWeightGradientByChannel) {
       kernels_[kRows - 1] = sum_stamps<kRows, kCount>;
     } else {
-      kernels_[kRows - 1] = stamp < kProducts, kRows, kCount, takes_turns(kCount) ? 1 : kRows > ;
+      kernels_[kRows - 1] = stamp<kProducts, kRows, kCount, (takes_turns(kCount) ? 1 : kRows)>;
     }
     if constexpr (kRows > 1) choose<kCount, kRows - 1>();
   }

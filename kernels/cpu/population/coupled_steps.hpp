@@ -119,8 +119,9 @@ SPIKEPOD_INLINE void step_coupled_back(const CoupledNeurons& s, const CoupledBac
         const Vec dspike = spread(flags, from_above) + load(carry + kStates * kSlab + lane);
         dstate[0] += when(flagged(flags), spread(flags, load(slopes + at)) * dspike);
       }
-      Vec dcurrent = undo_step<Neuron>(dstate, feedback, neurons, lane, flagged(load_flags(spikes, lane)),
-                                       kept, s.history_lanes, dparameters);
+      Vec dcurrent =
+          undo_step<Neuron>(dstate, feedback, neurons, lane, flagged(load_flags(spikes, lane)),
+                            kept, s.history_lanes, dparameters);
       const Mask present = flagged(load_flags(&s.neurons[slab].present, lane));
       dcurrent += when(present, wake);
       store(row + lane, kSilentInPadding<Neuron> ? dcurrent : when(present, dcurrent));

@@ -76,7 +76,7 @@ void sweep_forward(const SlabOfNeurons& neurons, const ForwardSweep& s) {
 template <class Neuron, bool kPlain>
 SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const BackwardSweep s,
                                      int first) {
-  constexpr int kStates = Neuron::kStates;
+  constexpr int kStates = Neuron::kStates, kStepsAhead = 12;
   float *const dparameters = kPlain ? nullptr : s.dparameters, *const carry = s.carry + first;
   const size_t history_row = (dparameters ? Neuron::kKeptToLearn : Neuron::kKept) * kSlab;
   Vec dstate[4][kStates], feedback[4], dbias[4] = {};
@@ -88,6 +88,9 @@ SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const Backward
   }
   for (size_t t = s.steps; t-- > 0;) {
     float* const row = in_register(s.tile + t * kSlab + first);
+    SPIKEPOD_UNROLL for (int i = 0; kFetchesAhead && i < kStrand; i += 16) {
+      __builtin_prefetch(row + i - kStepsAhead * kSlab);
+    }
     load_masks(spiked, s.fired + t, first);
     load_masks(counts, s.listed + t, first);
     SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {

@@ -34,6 +34,9 @@ constexpr int kLanes = 4;
 constexpr int kSlab = 64;
 constexpr int kVectors = kSlab / kLanes;
 constexpr bool kMaskRegisters = kLanes == 16;  // or else a mask takes up a vector's
+// With AVX2, the loads of a few rows fill the processor's queues, so it pays to ask for later ones.
+// With AVX-512 it does not.
+constexpr bool kFetchesAhead = kLanes == 8;
 using Bits = uint64_t;
 
 typedef float Vec __attribute__((vector_size(4 * kLanes)));

@@ -154,13 +154,9 @@ class Tensor {
     if (!backlog_[slab].clearing) return;
     catch_up(slab, work);
     float *row = gradient(slab, 0), *end = row + slab_size();
-    if (const size_t width = width_of(neurons, slab); width > kSlab / 2) {
-      std::fill(row, end, 0.0f);
-    } else {
-      for (; row < end; row += kSlab) {
-        SPIKEPOD_UNROLL for (size_t i = 0; i < kSlab / 2; i += kLanes) {
-          if (i < width) store(row + i, Vec{});
-        }
+    for (const int width = width_of(neurons, slab); row < end; row += kSlab) {
+      SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) {
+        if (i < width) store(row + i, Vec{});
       }
     }
     backlog_[slab].clearing = false;
