@@ -88,9 +88,10 @@ class Dense : public Connection {
     weight_.with_any_rows(slab, [&](auto* weights) {
       with_vectors(split_.width(slab), [&](auto n) {
         const Rows first = busy_ ? bands_[sample][0] : rows(x, sample);
-        gather_currents<n>(tile, bias, 0, weights, x.scale, first, steps);
+        gather_currents<n>(tile, bias, 0, weights, x.scale, first, steps, busy_);
         for (int band = 1; busy_ && band < bands_[sample].count(); ++band) {
-          gather_currents<n>(tile, tile, kSlab, weights, x.scale, bands_[sample][band], steps);
+          gather_currents<n>(tile, tile, kSlab, weights, x.scale, bands_[sample][band], steps,
+                             true);
         }
       });
     });

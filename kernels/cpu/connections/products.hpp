@@ -31,16 +31,23 @@ SPIKEPOD_SIMD void prefetch_row(const Weight* row) {
       __builtin_prefetch(row + i);
 }
 
-// The rows that entries name come from the L2 cache: see `kFetchesAhead`.
+// The rows that entries name come from the L2 cache (see `kFetchesAhead`), unless they go in bands.
 constexpr size_t kEntriesAhead = 8;
+inline size_t entries_to_fetch(const Columns& x) { return x.lists() > kSlab ? 0 : x.size(); }
 
-// total += Σ value · row_of(k), over some entries. Those below `known` have a row.
+// A cell's row of a tile.
+template <class Cell>
+SPIKEPOD_SIMD const Cell* row_with(uint32_t cell, const Cell* tile) {
+  return tile + cell / kSlab * kSlab;
+}
+
+// total += Σ value · row_of(k), over some entries. Those below `fetched` are asked for ahead.
 template <int kCount, class RowOf>
 SPIKEPOD_SIMD void add_rows(Vec* total, RowOf row_of, const float* value, size_t begin, size_t end,
-                            size_t known) {
+                            size_t fetched) {
   const auto next_row = [&](size_t k) __attribute__((always_inline)) {
     if constexpr (!kFetchesAhead) return row_of(k);
-    if (k + kEntriesAhead < known) prefetch_row<kCount>(in_register(row_of(k + kEntriesAhead)));
+    if (k + kEntriesAhead < fetched) prefetch_row<kCount>(in_register(row_of(k + kEntriesAhead)));
     return in_register(row_of(k));
   };
   if (value) {
@@ -60,12 +67,12 @@ SPIKEPOD_SIMD void add_rows(Vec* total, RowOf row_of, const float* value, size_t
 template <int kCount, class Weight>
 __attribute__((noinline)) void gather_currents(float* tile, const float* base, int base_stride,
                                                const Weight* weights, float scale, Rows x,
-                                               int steps) {
+                                               int steps, bool banded = false) {
   const auto row_of = [&](size_t k) { return weights + size_t(x.index[k]) * kSlab; };
-  const size_t known = x.start[steps];
+  const size_t fetched = banded ? 0 : x.start[steps];
   for (int t = 0; t < steps; ++t, tile += kSlab, base += base_stride) {
     Vec total[kVectors] = {};
-    add_rows<kCount>(total, row_of, x.value, x.start[t], x.start[t + 1], known);
+    add_rows<kCount>(total, row_of, x.value, x.start[t], x.start[t + 1], fetched);
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
       store(tile + q * kLanes, scale * total[q] + load(base + q * kLanes));
     }
@@ -79,7 +86,7 @@ __attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile
                                                const Columns& x, const uint32_t* cells, int senders,
                                                Entry first, bool valued) {
   const float* values = valued ? x.data() : nullptr;
-  const size_t known = x.size();
+  const size_t fetched = entries_to_fetch(x);
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
@@ -88,8 +95,8 @@ __attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile
     const size_t begin = x.begin(list, first), end = x.begin(list, kNear);
     if (begin == end) continue;
     Vec total[kCount] = {};
-    const auto row_of = [&](size_t k) { return tile + (cells[k] & ~uint32_t{kSlab - 1}); };
-    add_rows<kCount>(total, row_of, values, begin, end, known);
+    const auto row_of = [&](size_t k) { return row_with(cells[k], tile); };
+    add_rows<kCount>(total, row_of, values, begin, end, fetched);
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
       store(dw + q * kLanes, load(dw + q * kLanes) + scale * total[q]);
     }
@@ -113,7 +120,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
                                               const Cell* tile, float scale, const Columns& x,
                                               const uint32_t* cells, int senders) {
   static const float kWindow[] = {1, 1, 1, 0, 0, 0};
-  const size_t known = x.size();
+  const size_t fetched = entries_to_fetch(x);
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
@@ -131,12 +138,11 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike, co
     const auto four = [&](size_t count, auto also) __attribute__((always_inline)) {
       const Cell* rows[4];
       SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
-        rows[i] = in_register(tile + (cells[k + std::min(i, count - 1)] - sender));
+        rows[i] = in_register(row_with(cells[k + std::min(i, count - 1)], tile));
       }
-      if (kFetchesAhead && k + kEntriesAhead + 4 <= known) {
+      if (kFetchesAhead && k + kEntriesAhead + 4 <= fetched) {
         SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
-          prefetch_row<kCount>(
-              in_register(tile + (cells[k + kEntriesAhead + i] & ~uint32_t{kSlab - 1})));
+          prefetch_row<kCount>(in_register(row_with(cells[k + kEntriesAhead + i], tile)));
         }
       }
       const Vec* own = in_memory(w);
