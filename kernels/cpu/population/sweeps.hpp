@@ -80,8 +80,6 @@ SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const Backward
   float *const dparameters = kPlain ? nullptr : s.dparameters, *const carry = s.carry + first;
   const size_t history_row = (dparameters ? Neuron::kKeptToLearn : Neuron::kKept) * kSlab;
   Vec dstate[4][kStates], feedback[4], dbias[4] = {};
-  Mask present[4], spiked[4], counts[4];
-  load_masks(present, &neurons.present, first);
   SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
     for (int k = 0; k < kStates; ++k) dstate[q][k] = load(carry + k * kSlab + q * kLanes);
     feedback[q] = load(carry + kStates * kSlab + q * kLanes);
@@ -91,18 +89,18 @@ SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const Backward
     SPIKEPOD_UNROLL for (int i = 0; kFetchesAhead && i < kStrand; i += 16) {
       __builtin_prefetch(row + i - kStepsAhead * kSlab);
     }
-    load_masks(spiked, s.fired + t, first);
-    load_masks(counts, s.listed + t, first);
+    const StrandMasks spiked(s.fired + t, first), listed(s.listed + t, first);
     SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
       const int lane = first + q * kLanes;
-      dstate[q][0] += when(counts[q], load(row + q * kLanes));
+      const Mask counts = listed[q];
+      dstate[q][0] += when(counts, load(row + q * kLanes));
       if (!kPlain && s.slopes) {
-        dstate[q][0] += when(counts[q], load(s.slopes + t * kSlab + lane)) * feedback[q];
+        dstate[q][0] += when(counts, load(s.slopes + t * kSlab + lane)) * feedback[q];
       }
       feedback[q] = Vec{};
       Vec dcurrent = undo_step<Neuron>(dstate[q], feedback[q], neurons, lane, spiked[q],
                                        s.history + t * history_row, kSlab, dparameters);
-      if (!kPlain) dcurrent = when(present[q], dcurrent + s.wake);
+      if (!kPlain) dcurrent = when(mask_of(neurons.present >> lane), dcurrent + s.wake);
       if (!kPlain && neurons.self) feedback[q] += load(neurons.self + lane) * dcurrent;
       store(row + q * kLanes, dcurrent);
       dbias[q] += dcurrent;

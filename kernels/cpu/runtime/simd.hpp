@@ -226,16 +226,30 @@ SPIKEPOD_SIMD void store_masks(Bits* word, int lane, const Mask* four) {
 #endif
 }
 
-// The other way.
-SPIKEPOD_SIMD void load_masks(Mask* four, const Bits* word, int lane) {
+// The other way. Each mask is made where it is used, as there are few registers for them.
+class StrandMasks {
+ public:
 #if defined(__AVX512F__)
-  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) four[q] = load_mask(word, lane + q * kLanes);
+  StrandMasks(const Bits* word, int lane) : word_(word), lane_(lane) {}
+  __attribute__((always_inline)) Mask operator[](int q) const {
+    return load_mask(word_, lane_ + q * kLanes);
+  }
+
+ private:
+  const Bits* word_;
+  int lane_;
 #else
-  uint32_t flags = 0;
-  __builtin_memcpy(&flags, reinterpret_cast<const char*>(word) + lane / 8, kStrand / 8);
-  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) four[q] = mask_at(flags, q * kLanes);
+  StrandMasks(const Bits* word, int lane) {
+    __builtin_memcpy(&flags_, reinterpret_cast<const char*>(word) + lane / 8, kStrand / 8);
+  }
+  __attribute__((always_inline)) Mask operator[](int q) const {
+    return mask_at(flags_, q * kLanes);
+  }
+
+ private:
+  uint32_t flags_ = 0;
 #endif
-}
+};
 
 // In each four lanes: a₀ + a₁, a₂ + a₃, b₀ + b₁ and b₂ + b₃.
 SPIKEPOD_SIMD Vec add_pairs(Vec a, Vec b) {

@@ -10,6 +10,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from spikepod.spec.data import Reading
+from spikepod_engine.data.cache.recordings import open_recordings
 from spikepod_engine.data.sources import unpacking
 from tests.engine.data.making import (
     aedat2,
@@ -235,6 +237,20 @@ def test_a_file_that_a_zip_calls_small_is_not_unpacked_whole(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < size // 2
     finally:
         tracemalloc.stop()
+
+
+def test_a_zipped_file_is_unpacked_once_however_often_it_is_listed(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPIKEPOD_HOME", str(tmp_path / "home"))
+    recording = aedat2([(5, 1, 2, 1)])
+    files = {"list.csv": "path,label\n" + "one.aedat,yes\n" * 9, "one.aedat": recording}
+    copies = []
+
+    def count(*_):
+        on_disk = (path for path in (tmp_path / "home").rglob("*") if path.is_file())
+        copies.append(sum(path.read_bytes() == recording for path in on_disk))
+
+    assert len(open_recordings(str(write_zip(tmp_path / "set.zip", files)), Reading(), count)) == 9
+    assert max(copies) == 1
 
 
 RECORDINGS = {"rec/one.csv": table((5, 1)), "rec/zwö.csv": table((7, 2))}

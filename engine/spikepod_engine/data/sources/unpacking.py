@@ -13,7 +13,6 @@ import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any
@@ -121,12 +120,7 @@ class Unpacker:
                 if paths[done - 1].endswith("/"):
                     yield name, None
                 elif lazily and entry.file_size <= SMALL_BYTES:
-                    self._take_room(entry.file_size)
-                    read = partial(self._read, archive, entry, file.title)
-                    yield (
-                        name,
-                        File(Zipped(entry.file_size, read, self._save), f"{file.title}/{name}"),
-                    )
+                    yield name, File(self._zipped(archive, entry, file), f"{file.title}/{name}")
                 else:
                     with archive.open(entry) as stream:
                         yield name, self._write(stream, f"{file.title}/{name}")
@@ -157,13 +151,13 @@ class Unpacker:
             if stream.tell() != archive.offset + 512 or stream.read(1 << 20).strip(b"\0"):
                 raise BadData("is damaged or cut off: the archive does not end as a tar does")
 
-    def _read(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, title: str) -> bytes:
-        with self._reading, naming_file(title), archive.open(entry) as stream:
-            return stream.read(entry.file_size + 1)  # with no limit, a false size would be no bound
+    def _zipped(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: File) -> Zipped:
+        def inflate() -> bytes:
+            with self._reading, naming_file(file.title), archive.open(entry) as stream:
+                return stream.read(entry.file_size + 1)  # else a false size would be no bound
 
-    def _save(self, content: bytes) -> Path:
-        (path := self._new_path()).write_bytes(content)
-        return path
+        self._take_room(entry.file_size)
+        return Zipped(entry.file_size, inflate, self._new_path)
 
     def _write(self, stream: IO[bytes], title: str) -> File:
         with (path := self._new_path()).open("wb") as file:
