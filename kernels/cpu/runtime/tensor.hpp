@@ -206,28 +206,37 @@ class Tensor {
     const float longest = param.longest, pace = param.pace;
     const size_t width = width_of(neurons, piece.slab), ahead = 8 * kSlab;
     double total = 0;
-    for (size_t row = piece.first; row < piece.end; row += kSlab) {
-      Vec norm = {};
-      for (size_t i = row; i < row + width; i += kLanes) {
-        for (const float* field : {gradient, w, means, squares}) {
-          if (i % 16 == 0) __builtin_prefetch(field + i + ahead);
+    // move(x, g, m, v) gives the new values.
+    const auto each_vector = [&](auto move) {
+      for (size_t row = piece.first; row < piece.end; row += kSlab) {
+        Vec norm = {};
+        for (size_t i = row; i < row + width; i += kLanes) {
+          for (const float* field : {gradient, w, means, squares}) {
+            if (i % 16 == 0) __builtin_prefetch(field + i + ahead);
+          }
+          const Vec g = load(gradient + i);
+          if (kClears) norm += g * g, store(gradient + i, Vec{});
+          Vec m = load(means + i), v = load(squares + i);
+          const Vec x = move(load(w + i), g, m, v);
+          if (update.adam) store(means + i, m), store(squares + i, v);
+          store(w + i, x);
         }
-        const Vec g = load(gradient + i);
-        if (kClears) norm += g * g, store(gradient + i, Vec{});
-        Vec x = load(w + i), m = load(means + i), v = load(squares + i);
-        if (longest > 0) {
-          x += pace * update.displacement(g, m, v);
-          x = when(above(x, Vec{}), select(above(x, splat(longest)), splat(longest), x));
-        } else if (dynamics.kind) {
-          const Vec dy = update.displacement(g, m, v);
-          for (int k = 0; k < kLanes; ++k) x[k] = dynamics.move<double>(x[k], dy[k]);
-        } else {
-          x = update.step(x, g, m, v);
-        }
-        if (update.adam) store(means + i, m), store(squares + i, v);
-        store(w + i, x);
+        if (kClears) total += sum(norm);
       }
-      if (kClears) total += sum(norm);
+    };
+    if (longest > 0) {
+      each_vector([=](Vec x, Vec g, Vec& m, Vec& v) {
+        x += pace * update.displacement(g, m, v);
+        return when(above(x, Vec{}), select(above(x, splat(longest)), splat(longest), x));
+      });
+    } else if (dynamics.kind) {
+      each_vector([=](Vec x, Vec g, Vec& m, Vec& v) {
+        const Vec dy = update.displacement(g, m, v);
+        for (int k = 0; k < kLanes; ++k) x[k] = dynamics.move<double>(x[k], dy[k]);
+        return x;
+      });
+    } else {
+      each_vector([=](Vec x, Vec g, Vec& m, Vec& v) { return update.step(x, g, m, v); });
     }
     if (kClears) squares_[index] = total;
     work.read += (update.adam ? 4 : 2) * piece.bytes();

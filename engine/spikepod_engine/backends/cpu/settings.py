@@ -15,6 +15,7 @@ from spikepod_engine.system import machine
 _TILE_ROW_BYTES = 256
 _LEAST_ROWS_A_THREAD = 40_000  # read in a step: about 0.1 ms, spread over some 20 phases
 _ROWS_A_SWEEP = 8
+_QUIET_SHARE = 0.015
 _WAVE_ROWS = 8192
 _WAVE_NEURON_STEPS = 2**25
 
@@ -42,11 +43,10 @@ class Tuning:
     def choose(cls, setup: Setup) -> Self:
         """What suits this job on this machine, or on the machine where it began."""
         threads = setup.resources.threads or min(machine.cores(), _helpful_threads(setup))
-        rows_in_l2 = min(2048, machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES)
         return cls(
             instruction_set=builds.instruction_set(),
             threads=threads,
-            block_rows=max(1, setup.tuning.get("block_rows", rows_in_l2)),
+            block_rows=max(1, setup.tuning.get("block_rows", _block_rows(setup))),
             wave_rows=_wave_rows(setup, threads),
         )
 
@@ -59,6 +59,15 @@ def _helpful_threads(setup: Setup) -> int:
         rows += math.ceil(layer.population.size / 64) * (2 * heard + _ROWS_A_SWEEP)
         heard = sent
     return math.ceil(rows * setup.steps * setup.train.batch_size / _LEAST_ROWS_A_THREAD)
+
+
+def _block_rows(setup: Setup) -> int:
+    """Each block reads a slab's weights again. With few spikes, a larger tile costs less."""
+    rows_in_l2 = machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES
+    # Unless a penalty holds the layers to a rate, the input's is the best guess at theirs.
+    held = setup.train.target_rate if setup.train.rate_penalty else 0
+    is_quiet = max(held, setup.usual_step / setup.graph.inputs) < _QUIET_SHARE
+    return min(2560, 2 * rows_in_l2) if is_quiet else min(2048, rows_in_l2)
 
 
 def _wave_rows(setup: Setup, threads: int) -> int:
