@@ -3,13 +3,13 @@
 name: nmnist-deep
 data:
   source: nmnist-1100.zip
+  validation: 0  # learn from all, and keep the last epoch
   steps: 15
-  binary: true
   augment: {channel_shift: 2}
 model:
   layers:
-    - {conv: {channels: 16, kernel: 7}, pool: {size: 2}}
-    - {conv: {channels: 32, kernel: 5, padding: 2}}
+    - {conv: {channels: 24, kernel: 7}, pool: {size: 2}}
     - {conv: {channels: 48, kernel: 5, padding: 2}, pool: {size: 2}}
     - {conv: {channels: 64, kernel: 3, padding: 1}}
-    - {conv: {channels: 64, kernel: 3, padding: 1}, pool: {size: 2}}
+    - {conv: {channels: 96, kernel: 3, padding: 1}}
+    - {conv: {channels: 128, kernel: 3, padding: 1}, pool: {size: 2}}

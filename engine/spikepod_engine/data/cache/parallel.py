@@ -5,8 +5,6 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import numpy as np
-
 from spikepod_engine.system import machine
 
 Progress = Callable[[str, int, int], None]  # label, done, total
@@ -14,7 +12,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 8
-_TASK_BYTES = 16 << 20  # about what a task allocates
 
 
 def ordered_map(
@@ -24,9 +21,6 @@ def ordered_map(
 
     Threads start at once and die with the process, and NumPy, zlib and hashlib release the GIL.
     """
-    # glibc keeps up to twice the largest block that was freed, and returns the rest to the system.
-    # After this one, tasks reuse each other's pages, and do not fault new ones in.
-    np.empty(_TASK_BYTES // 2, np.uint8)
     threads = min(machine.cores(), MAX_THREADS)
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
