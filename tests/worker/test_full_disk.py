@@ -75,8 +75,8 @@ def test_nothing_that_is_uploaded_takes_the_room_of_a_running_job(cramped, tmp_p
         assert cramped.http.put(path, content=body).status_code == 413
 
     with zipfile.ZipFile(tmp_path / "swells.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for n in range(150):
-            archive.writestr(f"{n % 2}/{n}.bin", bytes([30, 30, 127, 255, n % 256]) * 20_000)
+        for n in range(14):  # each is over 1 MiB, and so is unpacked to the disk
+            archive.writestr(f"{n % 2}/{n}.bin", bytes([30, 30, 127, 255, n]) * 215_000)
     with pytest.raises(SpikepodError, match="converting the data would leave less"):
         cramped.client_for("bob", patience=0).add_dataset("swells", tmp_path / "swells.zip")
 
