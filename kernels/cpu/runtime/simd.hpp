@@ -35,7 +35,7 @@ constexpr int kSlab = 64;
 constexpr int kVectors = kSlab / kLanes;
 constexpr bool kMaskRegisters = kLanes == 16;  // or else a mask takes up a vector's
 // With AVX2, the loads of a few rows fill the processor's queues, so it pays to ask for later ones.
-// With AVX-512 it does not.
+// With AVX-512, prefetching has shown no gain.
 constexpr bool kFetchesAhead = kLanes == 8;
 using Bits = uint64_t;
 
@@ -197,8 +197,7 @@ SPIKEPOD_SIMD Mask load_mask(const Bits* word, int lane) {
   asm("kmovw %1, %0" : "=k"(mask) : "m"(reinterpret_cast<const char (*)[2]>(word)[lane / kLanes]));
   return mask;
 #else
-  typedef uint32_t HalfWord __attribute__((may_alias));
-  return mask_at(reinterpret_cast<const HalfWord*>(word)[lane / 32], lane % 32);
+  return mask_at(*word, lane);
 #endif
 }
 
