@@ -25,23 +25,25 @@ struct Lists {
   Lists(int rows, double activity) : columns(kSlabs) {
     std::mt19937 random;
     std::uniform_real_distribution<double> uniform;
-    std::vector<std::vector<std::pair<uint32_t, Entry>>> entries(kSlabs);
+    std::vector<std::vector<uint32_t>> entries(kSlabs);
     for (int row = 0; row < rows; ++row) {
       for (int sender = 0; sender < kSenders; ++sender) {
         const double drawn = uniform(random) / activity;
         if (drawn >= 1) continue;
         if (drawn < kSpikeShare) index.push_back(sender);
-        entries[sender / kSlab].emplace_back(row * kSlab + sender % kSlab,
-                                             drawn < kSpikeShare ? kSpike : kNear);
+        const uint32_t cell = row * kSlab + sender % kSlab;
+        entries[sender / kSlab].push_back(cell * kEntryKinds +
+                                          (drawn < kSpikeShare ? kSpike : kNear));
         ++listed;
       }
       start.push_back(index.size());
     }
     for (int from = 0; from < kSlabs; ++from) {
       columns[from].clear(rows, rows);
-      for (const auto& [cell, kind] : entries[from]) columns[from].count(cell, kind);
+      std::vector<uint32_t> ranks(entries[from].size());
+      columns[from].count_all(entries[from].data(), ranks.size(), 0, ranks.data());
       columns[from].allocate(1, false);
-      for (const auto& [cell, kind] : entries[from]) columns[from].place(cell, kind);
+      columns[from].place_all(entries[from].data(), ranks.size(), 0, ranks.data());
       std::fill_n(columns[from].dspike(0), columns[from].padded_size(), 0);
     }
   }
@@ -65,14 +67,15 @@ struct Kernel {
   std::function<void(int)> call;  // on a slab
 };
 
-template <class Item>
+template <class Weight, class Cell>
 void add_products(std::vector<Kernel>& kernels, const std::string& type, Lists& x, int rows) {
-  const Item *weights = zeros<Item>(kSlabs * kSlabSize), *tile = zeros<Item>(rows * kSlab);
+  const SlabRows<Weight> weights = {zeros<Weight>(kSlabs * kSlabSize), zeros<float>(kSlab)};
+  const Cell* tile = zeros<Cell>(rows * kSlab);
   float *dweights = zeros<float>(kSlabs * kSlabSize), *currents = zeros<float>(kSteps * kSlab);
   kernels.push_back({"currents " + type, x.index.size(), [=, &x](int slab) {
                        for (int row = 0; row < rows; row += kSteps) {
-                         gather_currents<kVectors>(currents, currents, 0,
-                                                   weights + slab * kSlabSize, 1,
+                         gather_currents<kVectors>(currents, weights.steps, 0,
+                                                   weights.from(slab * kSlabSize / kSlab), 1,
                                                    {&x.start[row], x.index.data()}, kSteps);
                        }
                      }});
@@ -90,8 +93,8 @@ void add_products(std::vector<Kernel>& kernels, const std::string& type, Lists& 
        })});
   kernels.push_back(
       {"both_gradients " + type, x.listed, by_sender([=](size_t first, const Columns& own) {
-         both_gradients<kVectors>(dweights + first, own.dspike(0), weights + first, tile, 1, own,
-                                  own.cells(), kSlab);
+         both_gradients<kVectors>(dweights + first, own.dspike(0), weights.from(first / kSlab),
+                                  tile, 1, own, own.cells(), kSlab);
        })});
 }
 
@@ -102,7 +105,7 @@ void add_sweeps(std::vector<Kernel>& kernels, int rows) {
   const SlabOfNeurons neurons = {zeros<float>(kernel.values * kSlab), nullptr, 1, ~Bits{0}};
   float *tile = zeros<float>(rows * kSlab), *slopes = zeros<float>(kSteps * kSlab);
   float *state = zeros<float>((kernel.states + 1) * kSlab), *dbias = zeros<float>(kSlab);
-  Bits* words = zeros<Bits>(kSteps + 1);
+  Bits* words = zeros<Bits>(kSteps + 2) + 1;
   kernels.push_back({std::string("forward ") + name, size_t(rows), [=](int) {
                        for (int row = 0; row < rows; row += kSteps) {
                          kernel.sweep(neurons, {state, tile, nullptr, 0, words, words, 1, kSteps});
@@ -127,11 +130,11 @@ int main(int, char** argv) {
   // The ceiling on a product: one long list, and one slab that stays in the L2 cache.
   kernels.push_back({"ceiling", x.index.size(), [&, table = zeros<float>(kSlabSize)](int) {
                        const int64_t all[] = {0, int64_t(x.index.size())};
-                       gather_currents<kVectors>(table, table, 0, table, 1, {all, x.index.data()},
-                                                 1);
+                       gather_currents<kVectors>(table, table, 0, SlabRows<float>{table}, 1,
+                                                 {all, x.index.data()}, 1);
                      }});
-  add_products<float>(kernels, "float32", x, rows);
-  add_products<Bfloat>(kernels, "bfloat16", x, rows);
+  add_products<float, float>(kernels, "float32", x, rows);
+  add_products<Fixed, Bfloat>(kernels, "mixed16", x, rows);
   add_sweeps<Lif>(kernels, rows);
   add_sweeps<Adlif>(kernels, rows);
   std::vector<std::string> times(kernels.size());

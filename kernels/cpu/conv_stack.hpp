@@ -48,7 +48,7 @@ class ConvStack : public Source {
       flatten_->list(pass, sample);
     });
     if (pass.training && !signal.by_rows)
-      pass.run(wave.blocks, [&](int block, Scratch&) { flatten_->sort(wave, block); });
+      pass.run(wave.blocks, [&](int block, Scratch& own) { flatten_->sort(wave, block, own); });
     if (wave.first_sample == 0 && wave.first_step == 0) counts_.assign(layers_.size(), {});
     for (size_t i = 0; i < layers_.size(); ++i) {
       for (int sample = 0; sample < wave.samples; ++sample) {

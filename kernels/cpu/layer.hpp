@@ -44,11 +44,15 @@ class Layer {
     const int tasks = population_.split.forward_tasks_a_slab(pass);
     pass.run(population_.split.slabs * tasks, [&](int task, Scratch& scratch) {
       const int slab = task / tasks, end = start_of(task % tasks + 1, tasks, wave.samples);
+      const float* bias = population_.bias.value(slab);
+      const bool sums = population_.sums_currents(pass, slab);
       connection_->fetch(slab, scratch);
       for (int sample = start_of(task % tasks, tasks, wave.samples); sample < end; ++sample) {
         float* tile = population_.currents(pass, slab, sample, scratch);
-        connection_->forward(tile, population_.bias.value(slab), pass, x_, slab, sample, scratch);
-        population_.advance(pass, slab, sample, scratch);
+        const auto arriving =
+            sums ? connection_->arriving(pass, x_, slab, sample, scratch) : std::nullopt;
+        if (!arriving) connection_->forward(tile, bias, pass, x_, slab, sample, scratch);
+        population_.advance(pass, slab, sample, arriving ? &*arriving : nullptr, scratch);
       }
     });
     population_.end_forward(pass);

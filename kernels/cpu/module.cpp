@@ -66,8 +66,8 @@ void read(nb::handle from, ParamSettings& to) {
   read_keys(from, {"name", "trained", "frozen", "half", "kind", "low", "high"}, to.name, to.trained,
             to.frozen, to.half, kind, to.dynamics.low, to.dynamics.high);
   to.dynamics.kind = Dynamics::Kind(kind);
-  read_keys(from, {"longest", "pace", "bits", "pruned", "bfloat"}, to.longest, to.pace, to.bits,
-            to.pruned, to.bfloat);
+  read_keys(from, {"longest", "pace", "bits", "pruned", "bfloat", "fixed"}, to.longest, to.pace,
+            to.bits, to.pruned, to.bfloat, to.fixed);
 }
 void read(nb::handle from, ConnectionSettings& to) {
   read_keys(from, {"op", "weight", "senders", "lag"}, to.op, to.weight, to.senders, to.lag);

@@ -25,7 +25,8 @@ struct ParamSettings {
   float pace = 1;   // a delay's learning rate, over the weights'
   int bits = 0;     // above 0, products read it rounded to so many, with a scale for each neuron
   bool pruned = false;  // its zeros are absent synapses, which do not train
-  bool bfloat = false;  // products read it, and backward ∂L/∂I too, rounded to bfloat16
+  bool bfloat = false;  // of R: products read it rounded to bfloat16
+  bool fixed = false;   // of W: products read it as `Fixed`, and ∂L/∂I rounded to bfloat16
 };
 
 struct ConnectionSettings {

@@ -61,55 +61,48 @@ class Columns {
   size_t padded_size() const { return padded(size()); }
 
   void reserve(Memory& memory, size_t bands, size_t entries, int shares, bool valued) {
-    memory.reserve(start_, bands * kSlab * kEntryKinds + 2);
+    memory.reserve(start_, bands * kSlab * kEntryKinds + 1);
     memory.reserve(cells_, entries);
     memory.reserve(data_, valued ? entries : 0);
     memory.reserve(dspike_, shares * padded(entries));
   }
 
-  // To fill it: `clear`, `count` each entry, `allocate`, then `place` each entry.
+  // To fill it: `clear`, count the entries, `allocate`, and place each by the rank that it got
+  // among those of its list and kind. To count again while placing would make each wait for the
+  // last.
   void clear(size_t rows, int band_rows) {
     band_of_ = Divider(band_rows);
     bands_ = band_of_(rows - 1) + 1;
-    std::fill_n(start_.resize(keys() + 2), keys() + 2, 0);
+    std::fill_n(start_.resize(keys() + 1), keys() + 1, 0);
   }
-  void count(uint32_t cell, int kind) { ++start_[key(cell, kind) + 2]; }
   void allocate(int shares, bool valued) {
-    std::partial_sum(start_.data(), start_.data() + keys() + 2, start_.data());
-    const size_t size = start_[keys() + 1];
+    std::partial_sum(start_.data(), start_.data() + keys() + 1, start_.data());
     Memory memory(Memory::kAllocate);
-    reserve(memory, bands_, size, shares, valued);
-  }
-  uint32_t place(uint32_t cell, int kind) {
-    const uint32_t at = start_[key(cell, kind) + 1]++;
-    cells_[at] = cell;
-    return at;
-  }
-  uint32_t place(uint32_t cell, int kind, float datum) {
-    const uint32_t at = place(cell, kind);
-    data_[at] = datum;
-    return at;
+    reserve(memory, bands_, size(), shares, valued);
   }
 
-  // The same for a run of entries, each a cell · 4 + its kind, with their cells from `first` on.
-  // Placing replaces each by its position.
-  void count_all(const uint32_t* entries, size_t count, uint32_t first) {
-    uint32_t* const start = start_.data() + 2;
-    for_each_key(entries, count, first, [=](size_t, uint32_t, size_t key) { ++start[key]; });
+  // For a run of entries, each a cell · 4 + its kind, with their cells from `first` on. Placing
+  // replaces each by its position.
+  void count_all(const uint32_t* entries, size_t count, uint32_t first, uint32_t* ranks) {
+    uint32_t* const start = start_.data() + 1;
+    for_each_key(entries, count, first,
+                 [=](size_t k, uint32_t, size_t key) { ranks[k] = start[key]++; });
   }
-  void place_all(uint32_t* entries, size_t count, uint32_t first) {
-    uint32_t *const start = start_.data() + 1, *const cells = cells_.data();
+  void place_all(uint32_t* entries, size_t count, uint32_t first, const uint32_t* ranks) {
+    uint32_t *const start = start_.data(), *const cells = cells_.data();
     for_each_key(entries, count, first, [=](size_t k, uint32_t cell, size_t key) {
-      const uint32_t at = start[key]++;
+      const uint32_t at = start[key] + ranks[k];
       cells[at] = cell;
       entries[k] = at;
     });
   }
 
  private:
+  friend struct Signal;
+  static constexpr uint32_t kKeys = kSlab * kEntryKinds;  // of a band
+
   template <class Visit>
   void for_each_key(const uint32_t* entries, size_t count, uint32_t first, Visit visit) const {
-    constexpr uint32_t kKeys = kSlab * kEntryKinds;  // of a band
     const Divider band_of = band_of_;
     const bool banded = bands_ > 1;
     for (size_t k = 0; k < count; ++k) {
@@ -122,9 +115,6 @@ class Columns {
   static size_t padded(size_t size) { return (size + 3 + 15) / 16 * 16; }
 
   size_t keys() const { return size_t(lists()) * kEntryKinds; }
-  size_t key(uint32_t cell, int kind) const {
-    return (band_of_(cell / kSlab) * kSlab + cell % kSlab) * kEntryKinds + kind;
-  }
 
   Divider band_of_{1};
   int bands_ = 0;
@@ -149,8 +139,10 @@ struct Signal {
   int slabs() const { return slabs_for(senders); }
   Columns& at(int block, int slab) { return columns[size_t(block) * slabs() + slab]; }
 
-  // `listed` is the share of the senders that is expected in the columns.
-  void reserve(Memory& memory, const Pass& pass, const Tuning& tuning, double listed) {
+  // `listed` is the share of the senders that is expected in the columns, which its owner sorts
+  // `by_slabs`, or else with `sort`.
+  void reserve(Memory& memory, const Pass& pass, const Tuning& tuning, double listed,
+               bool by_slabs = false) {
     const Wave& wave = pass.wave;
     expected_listed = listed;
     memory.reserve_each(rows, wave.samples, [](Rows&) {});
@@ -160,26 +152,50 @@ struct Signal {
     const size_t bands = ceil_div(block, tuning.rows_a_band(entries, block, width_of(senders, 0)));
     memory.reserve_each(columns, size_t(wave.blocks) * slabs(),
                         [&](Columns& one) { one.reserve(memory, bands, entries, shares, valued); });
+    const size_t ranks = by_slabs ? entries : slabs() * (entries + bands * Columns::kKeys);
+    memory.reserve_each(pass.scratch, tuning.threads,
+                        [&](Scratch& scratch) { memory.reserve(scratch.ranks, ranks); });
   }
 
-  // Fills a block's columns with about that many `entries`. each(visit) calls visit(row, sender,
+  // Fills a block's columns with at most that many `entries`. each(visit) calls visit(row, sender,
   // kind, datum) on them all, and is called twice. The second time, visit returns the entry's
   // position.
   template <class Each>
-  void sort(const Wave& wave, int block, const Tuning& tuning, double entries, Each each) {
+  void sort(const Wave& wave, int block, const Tuning& tuning, size_t entries, Scratch& scratch,
+            Each each) {
     Columns* own = &at(block, 0);
     const size_t rows = wave.rows(block);
     const int band_rows = tuning.rows_a_band(entries, rows, senders);
-    for (int slab = 0; slab < slabs(); ++slab) own[slab].clear(rows, band_rows);
-    each([own](uint32_t row, uint32_t sender, Entry kind, float) {
-      own[sender / kSlab].count(row * kSlab + sender % kSlab, kind);
-      return 0u;
+    // One table has all the slabs' counts, and then their starts: [band][sender][kind].
+    const Divider band_of(band_rows);
+    const size_t bands = band_of(rows - 1) + 1, band_keys = size_t(slabs()) * Columns::kKeys;
+    uint32_t *const table = scratch.ranks.resize(bands * band_keys + entries),
+                    *rank = table + bands * band_keys;
+    const auto key = [=](uint32_t row, size_t sender, Entry kind) {
+      return band_of(row) * band_keys + sender * kEntryKinds + kind;
+    };
+    std::fill(table, rank, 0);
+    each([=, &rank](uint32_t row, uint32_t sender, Entry kind, float) {
+      return *rank++ = table[key(row, sender, kind)]++;
     });
-    for (int slab = 0; slab < slabs(); ++slab) own[slab].allocate(shares, valued);
-    each([own, valued = valued](uint32_t row, uint32_t sender, Entry kind, float datum) {
-      Columns& columns = own[sender / kSlab];
-      const uint32_t cell = row * kSlab + sender % kSlab;
-      return valued ? columns.place(cell, kind, datum) : columns.place(cell, kind);
+    for (int slab = 0; slab < slabs(); ++slab) {
+      own[slab].clear(rows, band_rows);
+      uint32_t *const start = own[slab].start_.data(), *const part = table + slab * Columns::kKeys;
+      for (size_t band = 0; band < bands; ++band) {
+        std::copy_n(part + band * band_keys, Columns::kKeys, start + band * Columns::kKeys + 1);
+      }
+      own[slab].allocate(shares, valued);
+      for (size_t band = 0; band < bands; ++band) {
+        std::copy_n(start + band * Columns::kKeys, Columns::kKeys, part + band * band_keys);
+      }
+    }
+    rank = table + bands * band_keys;
+    each([=, &rank, valued = valued](uint32_t row, uint32_t sender, Entry kind, float datum) {
+      const Columns& columns = own[sender / kSlab];
+      const uint32_t at = table[key(row, sender, kind)] + *rank++;
+      columns.cells_[at] = row * kSlab + sender % kSlab;
+      if (valued) columns.data_[at] = datum;
+      return at;
     });
   }
 };

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from spikepod_engine.model.neurons import Dynamics, Integrator, Lif
 
+Transform = Literal["float16", "fixed16", "bfloat16"]
 Tensors = dict[str, NDArray[np.float32]]
 Pair = tuple[int, int]  # height, width
 Reduce = Literal["mean", "max", "last", "softmax_sum", "sum", "none"]
@@ -47,7 +48,7 @@ class Param:
     role: Literal["weight", "bias", "dynamics", "delay", "senders"]
     trained: bool = True
     dynamics: Dynamics | None = None  # how the optimiser steps a neuron's parameter
-    transform: Literal["float16", "mixed16"] | None = None  # from the master to what products read
+    transform: Transform | None = None  # from the master to what products read
     frozen: bool = False  # not `trained`, but only because of `train.freeze`
     longest: int = 0  # a delay's upper bound, in steps
     bits: int | None = None  # products read it rounded to so many, with a scale for each row
@@ -198,7 +199,8 @@ class Connection:
         if pruning and pruning.fan_in:
             yield Feature("fan_in", f"{key}.fan_in")
         if self.weight.transform:
-            yield Feature(f"precision: {self.weight.transform}", "train.precision")
+            precision = "float16" if self.weight.transform == "float16" else "mixed16"
+            yield Feature(f"precision: {precision}", "train.precision")
         if self.weight.bits:
             yield Feature("weight_bits", "train.weight_bits")
 

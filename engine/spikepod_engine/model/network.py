@@ -24,6 +24,7 @@ from spikepod_engine.model.graph import (
     Pool,
     Population,
     Surrogate,
+    Transform,
 )
 from spikepod_engine.model.neurons import AdLif, Cuba, Integrator, Lif, Written
 
@@ -139,13 +140,17 @@ class Network(BaseModel):
     def _recurrence(self, population: Population, kind: str) -> Connection | None:
         own, name = population.name, f"{population.name}.recurrent"
         if kind == "full":
-            return Connection(own, own, "dense", self._weight(name, population, population.size), 1)
+            weight = self._weight(name, population, population.size, mixed="bfloat16")
+            return Connection(own, own, "dense", weight, 1)
         if kind == "self":
             return Connection(own, own, "diagonal", Param(name, population.shape, "weight"), 1)
         return None
 
-    def _weight(self, name: str, target: Population, *senders: int) -> Param:
-        transform = None if self.precision == "float32" or self.weight_bits else self.precision
+    def _weight(
+        self, name: str, target: Population, *senders: int, mixed: Transform = "fixed16"
+    ) -> Param:
+        transforms: dict[str, Transform] = {"float16": "float16", "mixed16": mixed}
+        transform = None if self.weight_bits else transforms.get(self.precision)
         shape = (target.shape[0], *senders)
         return Param(name, shape, "weight", transform=transform, bits=self.weight_bits)
 

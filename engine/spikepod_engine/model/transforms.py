@@ -9,6 +9,8 @@ import numpy as np
 from spikepod_engine.model.graph import Graph, Param, Tensors
 from spikepod_engine.model.neurons import Array
 
+_FIXED_BITS = 10  # so that the kernels can sum 64 weights in 16 bits
+
 
 def working_copy(graph: Graph, weights: Tensors) -> dict[str, Array]:
     """The values that the graph computes with, as float64."""
@@ -26,7 +28,9 @@ def _transform(param: Param, master: Array) -> Array:
             return master
         case "float16":
             return master.astype(np.float16)
-        case "mixed16":
+        case "fixed16":
+            return rounded(master, _FIXED_BITS)
+        case "bfloat16":
             return bfloat16(master)
 
 

@@ -1,10 +1,20 @@
 // What a layer asks of the synapses into it. Each call is for one slab of receiving neurons.
 #pragma once
 
+#include <optional>
+
 #include "../runtime/tensor.hpp"
 #include "../spike_lists.hpp"
 
 namespace spikepod {
+
+// One sample's currents in a slab, as the rows that they are the sums of.
+struct Arriving {
+  SlabRows<float> floats;  // one of these two is null
+  SlabRows<Fixed> fixed;   // only for entries with no values
+  Rows rows;
+  float scale;
+};
 
 class Connection {
  public:
@@ -19,6 +29,11 @@ class Connection {
   // Fills one sample's rows of a tile with `bias` plus what the spikes bring.
   virtual void forward(float* tile, const float* bias, const Pass& pass, const Signal& x, int slab,
                        int sample, Scratch& scratch) const = 0;
+  // In place of `forward`, where it can leave the sums to the population.
+  virtual std::optional<Arriving> arriving(const Pass&, const Signal&, int /*slab*/, int /*sample*/,
+                                           Scratch&) const {
+    return {};
+  }
 
   virtual void begin_backward(const Pass& pass, Signal& x) = 0;
   // From a block's tile of ∂L/∂I, adds to one copy of the tensors' gradient, and to x's ∂L/∂s.

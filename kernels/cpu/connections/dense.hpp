@@ -43,7 +43,7 @@ class Dense : public Connection {
     if (!pass.training) return;
     weight_.stage = stage(pass);
     memory.reserve_each(pass.scratch, tuning_.threads, [&](Scratch& scratch) {
-      if (weight_.param.bfloat) memory.reserve(scratch.rounded, wave.largest_block * kSlab);
+      if (weight_.param.fixed) memory.reserve(scratch.rounded, wave.largest_block * kSlab);
       if (weight_.stage != Tensor::kApplied) return;
       memory.reserve_zeros(scratch.gradient, weight_.slab_size());
     });
@@ -73,10 +73,10 @@ class Dense : public Connection {
     weight_.catch_up(slab, scratch.work);
     if (!reads_all_rows_) return;
     scratch.work.read += weight_.senders * row_bytes(slab);
-    weight_.with_any_rows(slab, [&](auto* weights) {
+    with_any_rows(slab, [&](auto weights) {
       const int rows = std::min(weight_.senders, tuning_.block_rows), width = split_.width(slab);
       for (int row = 0; row < rows; ++row) {
-        prefetch_bytes(weights + size_t(row) * kSlab, width * sizeof *weights);
+        touch_bytes(weights[row], width * sizeof *weights.first);
       }
     });
   }
@@ -85,7 +85,7 @@ class Dense : public Connection {
                int sample, Scratch& scratch) const override {
     const int steps = pass.wave.steps(sample);
     scratch.work.read += rows(x, sample).entries(steps) * row_bytes(slab);
-    weight_.with_any_rows(slab, [&](auto* weights) {
+    with_any_rows(slab, [&](auto weights) {
       with_vectors(split_.width(slab), [&](auto n) {
         const Rows first = busy_ ? bands_[sample][0] : rows(x, sample);
         gather_currents<n>(tile, bias, 0, weights, x.scale, first, steps, busy_);
@@ -95,6 +95,18 @@ class Dense : public Connection {
         }
       });
     });
+  }
+
+  std::optional<Arriving> arriving(const Pass& pass, const Signal& x, int slab, int sample,
+                                   Scratch& scratch) const override {
+    Arriving own = {{}, {}, rows(x, sample), x.scale};
+    with_any_rows(slab, [&](auto weights) {
+      if constexpr (std::is_same_v<decltype(weights), SlabRows<float>>) own.floats = weights;
+      if constexpr (std::is_same_v<decltype(weights), SlabRows<Fixed>>) own.fixed = weights;
+    });
+    if (busy_ || !(own.floats.first || (own.fixed.first && !own.rows.value))) return {};
+    scratch.work.read += own.rows.entries(pass.wave.steps(sample)) * row_bytes(slab);
+    return own;
   }
 
   void begin_backward(const Pass& pass, Signal& x) override {
@@ -108,16 +120,14 @@ class Dense : public Connection {
     float* dweights = weight_.stage == Tensor::kApplied ? scratch.gradient.data()
                                                         : weight_.gradient(slab, at.copy);
     with_vectors(split_.width(slab), [&](auto n) {
-      if (weight_.param.bfloat) {
+      if (weight_.param.fixed) {
         Bfloat* rounded = scratch.rounded.data();
-        for (size_t i = 0, end = pass.wave.rows(block) * kSlab; i < end; i += kSlab) {
-          store_row<n>(rounded + i, tile + i);
-        }
-        return products<n>(dweights, weight_.bfloat_rows(slab), rounded, x, at, scratch.work);
+        if (tile) store_rows<n>(rounded, tile, pass.wave.rows(block));
+        return products<n>(dweights, weight_.fixed_rows(slab), rounded, x, at, scratch.work);
       }
       weight_.with_rows(slab, [&](auto* weights) {
         if (x.by_rows) return products_by_row<n>(dweights, weights, tile, pass.wave, x, block);
-        products<n>(dweights, weights, tile, x, at, scratch.work);
+        products<n>(dweights, SlabRows{weights}, tile, x, at, scratch.work);
         if (!delays_) return;
         delays_->backward<n>(tile, pass, x, kSpike, x.scale, weights, dweights, slab, block,
                              at.copy, scratch);
@@ -127,11 +137,11 @@ class Dense : public Connection {
     // Spikes from before the pass are in no column.
     for (int sample = pass.wave.begin(block); sample < pass.wave.end(block); ++sample) {
       const Rows rows = x.rows[sample];
-      float row[kSlab];
+      float row[kSlab] = {};
       const size_t first = pass.wave.row(block, sample) * kSlab;
-      for (int q = 0; q < kVectors; ++q) {
-        const bool rounded = weight_.param.bfloat && q * kLanes < split_.width(slab);
-        store(row + q * kLanes, rounded ? part(&scratch.rounded[first], q) : part(tile + first, q));
+      for (int q = 0; q * kLanes < split_.width(slab); ++q) {
+        store(row + q * kLanes,
+              weight_.param.fixed ? part(&scratch.rounded[first], q) : part(tile + first, q));
       }
       for (size_t k = 0; k < rows.entries(1); ++k) {
         const int from = rows.index[k] / kSlab;
@@ -160,13 +170,18 @@ class Dense : public Connection {
     return at_once ? Tensor::kApplied : Tensor::kMeasured;
   }
 
-  size_t row_bytes(int slab) const { return split_.width(slab) * (weight_.param.bfloat ? 2 : 4); }
+  template <class Use>
+  void with_any_rows(int slab, Use&& use) const {
+    if (weight_.param.fixed) return use(weight_.fixed_rows(slab));
+    weight_.with_rows(slab, [&](auto* weights) { use(SlabRows{weights}); });
+  }
+  size_t row_bytes(int slab) const { return split_.width(slab) * (weight_.param.fixed ? 2 : 4); }
   int first_sender_slab(const Signal& x, int range) const {
     return start_of(range, split_.ranges, x.slabs());
   }
 
   template <int kCount, class Weight, class Cell>
-  void products(float* dweights, const Weight* weights, const Cell* tile, Signal& x, Tile at,
+  void products(float* dweights, SlabRows<Weight> weights, const Cell* tile, Signal& x, Tile at,
                 Work& work) const {
     const Cell* arrivals = delays_ ? tile : tile + x.lag * kSlab;
     const int share = split_.share_of(at.slab), end = first_sender_slab(x, at.range + 1);
@@ -183,7 +198,7 @@ class Dense : public Connection {
       if (!x.shares) continue;
       float* dspike = columns.dspike(share);
       if (at.slab == split_.first_slab(share)) std::fill_n(dspike, columns.padded_size(), 0);
-      both_gradients<kCount>(dweights + first, dspike, weights + first, arrivals,
+      both_gradients<kCount>(dweights + first, dspike, weights.from(from * kSlab), arrivals,
                              x.valued ? 0 : x.scale, columns, cells, senders);
     }
   }

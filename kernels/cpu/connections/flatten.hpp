@@ -37,12 +37,12 @@ class Flatten {
   }
 
   // Builds one block's lists by sender.
-  void sort(const Wave& wave, int block) {
-    double entries = 0;
+  void sort(const Wave& wave, int block, Scratch& scratch) {
+    size_t entries = 0;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       entries += from_.samples[sample].size;
     }
-    to_.sort(wave, block, tuning_, entries, [&](auto visit) {
+    to_.sort(wave, block, tuning_, entries, scratch, [&](auto visit) {
       for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
         const Sample& own = samples_[sample];
         const auto visit_all = [&](const Lists& lists, Entry kind) {

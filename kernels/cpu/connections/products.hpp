@@ -8,7 +8,7 @@
 
 #include <type_traits>
 
-#include "../runtime/bfloat.hpp"
+#include "../runtime/row_types.hpp"
 #include "../spike_lists.hpp"
 
 namespace spikepod {
@@ -41,40 +41,71 @@ SPIKEPOD_SIMD const Cell* row_with(uint32_t cell, const Cell* tile) {
   return tile + cell / kSlab * kSlab;
 }
 
-// total += Σ value · row_of(k), over some entries. Those below `fetched` are asked for ahead.
+// Calls add(k, row_of(k)) on some entries. Those below `fetched` are asked for ahead.
+template <int kCount, class RowOf, class Add>
+SPIKEPOD_SIMD void for_each_row(RowOf row_of, size_t begin, size_t end, size_t fetched, Add add) {
+  if (kFetchesAhead && end + kEntriesAhead <= fetched) {
+    for (size_t k = begin; k < end; ++k) {
+      prefetch_row<kCount>(in_register(row_of(k + kEntriesAhead)));
+      add(k, in_register(row_of(k)));
+    }
+  } else {
+    for (size_t k = begin; k < end; ++k) add(k, kFetchesAhead ? in_register(row_of(k)) : row_of(k));
+  }
+}
+
+// Calls use(q, the q-th vector of Σ row_of(k)), for each run of entries whose sum fits 16 bits.
+template <int kCount, class RowOf, class Use>
+SPIKEPOD_SIMD void sum_fixed_rows(RowOf row_of, size_t begin, size_t end, size_t fetched, Use use) {
+  constexpr int kPairs = (kCount + 1) / 2;
+  for (size_t stop; begin < end; begin = stop) {
+    stop = std::min(end, begin + Fixed::kMostTerms);
+    FixedPairs sums[kPairs] = {};
+    for_each_row<kCount>(row_of, begin, stop, fetched,
+                         [&](size_t, const Fixed* row) __attribute__((always_inline)) {
+                           SPIKEPOD_UNROLL for (int q = 0; q < kPairs; ++q) sums[q] +=
+                               reinterpret_cast<const FixedPairs*>(row)[q];
+                         });
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) use(q, half_of(sums[q / 2], q % 2));
+  }
+}
+
+// total += Σ value · row_of(k), over those entries.
 template <int kCount, class RowOf>
 SPIKEPOD_SIMD void add_rows(Vec* total, RowOf row_of, const float* value, size_t begin, size_t end,
                             size_t fetched) {
-  const auto next_row = [&](size_t k) __attribute__((always_inline)) {
-    if constexpr (!kFetchesAhead) return row_of(k);
-    if (k + kEntriesAhead < fetched) prefetch_row<kCount>(in_register(row_of(k + kEntriesAhead)));
-    return in_register(row_of(k));
-  };
   if (value) {
-    for (size_t k = begin; k < end; ++k) {
-      const auto* row = next_row(k);
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += value[k] * part(row, q);
-    }
+    for_each_row<kCount>(
+        row_of, begin, end, fetched, [=](size_t k, auto* row) __attribute__((always_inline)) {
+          SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += value[k] * part(row, q);
+        });
+  } else if constexpr (std::is_same_v<decltype(row_of(0)), const Fixed*>) {
+    sum_fixed_rows<kCount>(row_of, begin, end, fetched,
+                           [=](int q, Vec sum) __attribute__((always_inline)) { total[q] += sum; });
   } else {
-    for (size_t k = begin; k < end; ++k) {
-      const auto* row = next_row(k);
-      SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += part(row, q);
-    }
+    // Widening shares the adders' ports, so half of those sums go to the multipliers'.
+    constexpr bool kWidens = std::is_same_v<decltype(row_of(0)), const Bfloat*>;
+    const Vec one = kWidens ? by_now(splat(1)) : splat(1);
+    for_each_row<kCount>(row_of, begin, end, fetched,
+                         [=](size_t, auto* row) __attribute__((always_inline)) {
+                           SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] +=
+                               q % 2 ? one * part(row, q) : part(row, q);
+                         });
   }
 }
 
 // tile[t] = scale · W x[t] + base[t · base_stride], for the steps of one sample.
 template <int kCount, class Weight>
 __attribute__((noinline)) void gather_currents(float* tile, const float* base, int base_stride,
-                                               const Weight* weights, float scale, Rows x,
+                                               SlabRows<Weight> weights, float scale, Rows x,
                                                int steps, bool banded = false) {
-  const auto row_of = [&](size_t k) { return weights + size_t(x.index[k]) * kSlab; };
+  const auto row_of = [&](size_t k) { return weights[x.index[k]]; };
   const size_t fetched = banded ? 0 : x.start[steps];
   for (int t = 0; t < steps; ++t, tile += kSlab, base += base_stride) {
     Vec total[kVectors] = {};
     add_rows<kCount>(total, row_of, x.value, x.start[t], x.start[t + 1], fetched);
     SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-      store(tile + q * kLanes, scale * total[q] + load(base + q * kLanes));
+      store(tile + q * kLanes, scale * weights.value_of(total[q], q) + load(base + q * kLanes));
     }
   }
 }
@@ -116,23 +147,24 @@ inline void add_to_rows(float* dweights, const int32_t* index, int count, float 
 // entries at a time, so that they share the sums across lanes. A sender's last four are filled up
 // with repeats that count for nothing, since a test for each would mispredict.
 template <int kCount, class Weight, class Cell>
-__attribute__((noinline)) void both_gradients(float* dweights, float* dspike, const Weight* weights,
-                                              const Cell* tile, float scale, const Columns& x,
-                                              const uint32_t* cells, int senders) {
+__attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
+                                              SlabRows<Weight> weights, const Cell* tile,
+                                              float scale, const Columns& x, const uint32_t* cells,
+                                              int senders) {
   static const float kWindow[] = {1, 1, 1, 0, 0, 0};
   const size_t fetched = entries_to_fetch(x);
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
     float* dw = dweights + sender * kSlab;
-    prefetch_row<kCount>(weights + (sender + kRowsAhead) * kSlab);
+    prefetch_row<kCount>(weights[sender + kRowsAhead]);
     prefetch_row<kCount>(dw + kRowsAhead * kSlab);
     size_t k = x.begin(list, kSpike);
     const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kMaskedNear);
     if (k == end) continue;
     Vec w[kCount], total[kCount];
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
-      w[q] = part(weights + sender * kSlab, q), total[q] = Vec{};
+      w[q] = weights.value_of(part(weights[sender], q), q), total[q] = Vec{};
     }
     // Calls also(i, q, that vector of the i-th entry's row).
     const auto four = [&](size_t count, auto also) __attribute__((always_inline)) {

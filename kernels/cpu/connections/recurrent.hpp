@@ -30,11 +30,12 @@ class Recurrent {
   // Of a dense R's working copy. They hold until the pass ends.
   RecurrentProducts products() const {
     RecurrentProducts chosen;
-    weight.with_any_rows(0, [&](auto* rows) {
+    const auto choose = [&](auto* rows) {
       with_vectors(split_.width(split_.slabs - 1), [&](auto n) {
         chosen = {rows, weight.slab_size(), split_.slabs, n, delays ? delays->steps() : nullptr};
       });
-    });
+    };
+    weight.param.bfloat ? choose(weight.bfloat_rows()) : weight.with_rows(0, choose);
     return chosen;
   }
   void add_diagonal(float* row, int slab, Bits heard) const {

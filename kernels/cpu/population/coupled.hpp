@@ -61,6 +61,9 @@ void coupled_backward(const CoupledSample& sample, const CoupledBackward& backwa
   for (ptrdiff_t t = s.steps - 1; t >= 0; --t) {
     b.dcurrents = {s.tile.first + t * kSlab, s.tile.stride};
     for (int slab = 0; t >= s.steps_ahead && slab < s.slabs; ++slab) {
+      prefetch_line(b.ends[slab].slopes - 32), prefetch_line(b.ends[slab].dspikes - 32);
+      prefetch_line(s.listed[slab] + t - s.steps_ahead);
+      prefetch_line(s.fired[slab] + t - s.steps_ahead);
       prefetch_bytes(b.dcurrents[slab] - s.steps_ahead * kSlab, kSlab * sizeof(float));
     }
     const int count = listed.list(t, s.list);

@@ -36,7 +36,7 @@ class Emitter {
   void reserve(Memory& memory, const Pass& pass) {
     const Wave& wave = pass.wave;
     const double listed = within_cap(settings_.expected.listed);
-    signal.reserve(memory, pass, settings_.tuning, listed);
+    signal.reserve(memory, pass, settings_.tuning, listed, true);
     for (Set set : {kFired, capped_ ? kSent : kFired, kListed}) {
       memory.reserve(bits_[set], slabs_ * wave.rows());
     }
@@ -155,9 +155,9 @@ class Emitter {
   void end_wave(const Pass& pass) {
     const int samples = wave_->samples, blocks = wave_->blocks;
     const int sorts = pass.training ? slabs_ * blocks : 0, tasks = std::max(samples, sorts);
-    pass.run(tasks, [&](int task, Scratch&) {
+    pass.run(tasks, [&](int task, Scratch& scratch) {
       for (int k = start_of(task, tasks, sorts); k < start_of(task + 1, tasks, sorts); ++k) {
-        sort(k / blocks, k % blocks);
+        sort(k / blocks, k % blocks, scratch);
       }
       for (int k = start_of(task, tasks, samples); k < start_of(task + 1, tasks, samples); ++k) {
         build_rows(k);
@@ -224,7 +224,7 @@ class Emitter {
   unsigned key_of(int sample) const { return dropout_key(seed_, index_, first_place_ + sample); }
 
   // Sorts a block's listed entries by sender.
-  void sort(int slab, int block) {
+  void sort(int slab, int block, Scratch& scratch) {
     Columns& columns = signal.at(block, slab);
     const auto for_each_sample = [&](auto visit) {
       for (int sample = wave_->begin(block); sample < wave_->end(block); ++sample) {
@@ -235,12 +235,16 @@ class Emitter {
     for_each_sample([&](const Listed& own, uint32_t) { count += own.count; });
     const size_t rows = wave_->rows(block);
     columns.clear(rows, settings_.tuning.rows_a_band(count, rows, width_of(size_, slab)));
+    uint32_t* ranks = scratch.ranks.resize(count);
     for_each_sample([&](const Listed& own, uint32_t first) {
-      columns.count_all(own.places.data(), own.count, first);
+      columns.count_all(own.places.data(), own.count, first, ranks);
+      ranks += own.count;
     });
     columns.allocate(signal.shares, false);
+    ranks -= count;
     for_each_sample([&](const Listed& own, uint32_t first) {
-      columns.place_all(own.places.data(), own.count, first);
+      columns.place_all(own.places.data(), own.count, first, ranks);
+      ranks += own.count;
     });
   }
 

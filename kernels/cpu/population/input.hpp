@@ -30,7 +30,9 @@ class Input : public Source {
     }
     if (!pass.training) return;
     // Only the backward pass reads the columns.
-    pass.pool.add_chores(wave.blocks, [this, &wave](int block, int) { sort(wave, block); });
+    pass.pool.add_chores(wave.blocks, [this, &pass](int block, int thread) {
+      sort(pass.wave, block, pass.scratch[thread]);
+    });
   }
 
   void write_gradient(const Pass& pass, float* dinput) override {
@@ -54,18 +56,19 @@ class Input : public Source {
   }
 
  private:
-  void sort(const Wave& wave, int block) {
-    double entries = 0;
+  void sort(const Wave& wave, int block, Scratch& scratch) {
+    size_t entries = 0;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
       entries += signal.rows[sample].entries(wave.steps(sample));
     }
-    if (all_) entries = double(wave.rows(block)) * signal.senders;
-    signal.sort(wave, block, tuning_, entries,
-                [&](auto visit) { for_each_entry(wave, block, visit); });
+    if (all_) entries += wave.rows(block) * signal.senders;
+    signal.sort(wave, block, tuning_, entries, scratch,
+                [&](auto visit)
+                    __attribute__((always_inline)) { for_each_entry(wave, block, visit); });
   }
 
   template <class Visit>
-  void for_each_entry(const Wave& wave, int block, Visit visit) const {
+  SPIKEPOD_INLINE void for_each_entry(const Wave& wave, int block, Visit visit) const {
     std::vector<bool> active(all_ ? signal.senders : 0);
     uint32_t row = 0;
     for (int sample = wave.begin(block); sample < wave.end(block); ++sample, ++row) {

@@ -1,7 +1,7 @@
 // What a layer asks of its neurons. They own the bias, and the tiles that the connection works on.
 #pragma once
 
-#include "../runtime/tensor.hpp"
+#include "../connections/connection.hpp"
 
 namespace spikepod {
 
@@ -20,14 +20,18 @@ class Population {
   virtual float* currents(const Pass& pass, int slab, int sample, Scratch&) {
     return wave_tile(pass.wave, slab, sample);
   }
-  // Those currents are there. Neurons that do not hear each other can step through them at once.
-  virtual void advance(const Pass&, int /*slab*/, int /*sample*/, Scratch&) {}
+  // Whether it would rather sum the slab's currents itself.
+  virtual bool sums_currents(const Pass&, int /*slab*/) const { return false; }
+  // Those currents are there, or else `Arriving`. Neurons that do not hear each other can step
+  // through them at once.
+  virtual void advance(const Pass&, int /*slab*/, int /*sample*/, const Arriving*, Scratch&) {}
   // Every current of the wave has come.
   virtual void end_forward(const Pass& pass) = 0;
 
   // The next layer's backward pass is done.
   virtual void begin_backward(const Pass& pass) = 0;
-  // A block's tile of ∂L/∂I. Adds the block's part to one copy of the tensors' gradients.
+  // A block's tile of ∂L/∂I. Adds the block's part to one copy of the tensors' gradients. Gives
+  // null if the connection reads them rounded, and they are in `scratch.rounded` already.
   virtual const float* dcurrents(const Pass& pass, Tile at, Scratch& scratch) {
     const float* tile = wave_tile(pass.wave, at.slab, pass.wave.begin(at.block));
     const size_t rows = pass.wave.rows(at.block);

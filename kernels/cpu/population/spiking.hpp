@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "coupled.hpp"
+#include "leaky_sweep.hpp"
 #include "neuron_choice.hpp"
 #include "population.hpp"
 #include "sparse_loop.hpp"
@@ -27,6 +28,7 @@ class Spiking : public Population {
     } else if (loop) {
       recurrent_.emplace(*loop, split, settings.tuning, index);
     }
+    if (LeakySweep::suits(population_)) leaky_.emplace(population_);
     for (const ParamSettings& param : population_.dynamics) dynamics_.emplace_back(param, split, 1);
   }
 
@@ -63,7 +65,7 @@ class Spiking : public Population {
         memory.reserve(scratch.ends, slabs);
         memory.reserve(scratch.dspikes, out.signal.expected_listed * wave.longest * split.neurons);
       } else {
-        memory.reserve(scratch.tile, wave.largest_block * kSlab);
+        memory.reserve(scratch.tile, (rounds() ? wave.longest + 1 : wave.largest_block) * kSlab);
         if (feeds_back()) memory.reserve(scratch.slopes, size_t(wave.longest) * kSlab);
       }
     });
@@ -96,21 +98,31 @@ class Spiking : public Population {
 
   float* currents(const Pass& pass, int slab, int sample, Scratch& scratch) override {
     if (coupled()) return wave_tile(pass.wave, slab, sample);
-    prefetch_lists(pass, slab, sample);
+    if (pass.training) prefetch_entries(slab, sample, 1);
     return scratch.tile.data();
   }
 
-  void advance(const Pass& pass, int slab, int sample, Scratch& scratch) override {
+  bool sums_currents(const Pass& pass, int slab) const override {
+    return leaky_ && !coupled() && !recurrent_ && !history_slots(pass) &&
+           split.width(slab) > 3 * kSlab / 4;
+  }
+
+  void advance(const Pass& pass, int slab, int sample, const Arriving* arriving,
+               Scratch& scratch) override {
     if (coupled()) return;
     scratch.work.read += size_t(pass.wave.steps(sample)) * kSlab * sizeof(float);
     begin_sample(pass, slab, sample);
     float* before = history(pass, slab, sample);
-    kernel_.sweep(
-        neurons_[slab],
-        {state(slab, sample), scratch.tile.data(), before ? before + history_row(pass) : nullptr,
-         history_slots(pass), out.bits(Emitter::kFired, slab, sample),
-         out.bits(Emitter::kListed, slab, sample), pass.grad_threshold * population_.threshold,
-         pass.wave.steps(sample)});
+    const ForwardSweep sweep = {state(slab, sample),
+                                scratch.tile.data(),
+                                before ? before + history_row(pass) : nullptr,
+                                history_slots(pass),
+                                out.bits(Emitter::kFired, slab, sample),
+                                out.bits(Emitter::kListed, slab, sample),
+                                pass.grad_threshold * population_.threshold,
+                                pass.wave.steps(sample)};
+    arriving ? (*leaky_)(neurons_[slab], sweep, bias.value(slab), *arriving)
+             : kernel_.sweep(neurons_[slab], sweep);
     for (int t = 0; out.fixed() && t < pass.wave.steps(sample); ++t) {
       out.fill_slots(sample, t, slab, slab + 1);
     }
@@ -179,6 +191,7 @@ class Spiking : public Population {
   }
   bool full() const { return list_ || (recurrent_ && recurrent_->dense); }
   bool coupled() const { return full() || out.capped(); }
+  bool rounds() const { return settings_.layers[index_].connection.weight.fixed && !recurrent_; }
   bool feeds_back() const { return recurrent_ || list_ || kernel_.spike_feeds_back; }
   bool learns(const Pass& pass) const {
     return pass.training && !dynamics_.empty() && dynamics_.front().param.trained;
@@ -252,8 +265,11 @@ class Spiking : public Population {
     for (Emitter::Set set : {Emitter::kFired, Emitter::kListed}) {
       prefetch_bytes(out.bits(set, slab, sample) - 1, (pass.wave.steps(sample) + 8) * sizeof(Bits));
     }
-    if (!pass.training) return;
-    __builtin_prefetch(&out.listed(slab, sample) + 1);
+    if (pass.training) prefetch_entries(slab, sample, 1);
+  }
+  // A sweep from sample to sample, in that `direction`, finds the words in a row and needs no more.
+  void prefetch_entries(int slab, int sample, int direction) const {
+    __builtin_prefetch(&out.listed(slab, sample) + direction);
     out.listed(slab, sample).prefetch();
   }
 
@@ -325,6 +341,7 @@ class Spiking : public Population {
   }
 
   // A sample at a time, so that its rows stay in the L1 cache from the first write to the last.
+  // The last comes first, which makes one backward walk of the words and of the tile.
   const float* backward_slab(const Pass& pass, Tile at, Scratch& scratch) {
     const int slab = at.slab, block = at.block, copy = at.copy;
     const Wave& wave = pass.wave;
@@ -333,22 +350,23 @@ class Spiking : public Population {
     const Columns& columns = out.signal.at(block, slab);
     const float scale = out.signal.scale, *dspike = columns.dspike(0);
     const uint32_t* cells = columns.cells();
-    prefetch_lists(pass, slab, wave.begin(block));
+    prefetch_lists(pass, slab, wave.end(block) - 1);
     prefetch_bytes(cells, columns.size() * sizeof *cells);
     sum_shares(slab, block, scratch);
-    for (int sample = wave.begin(block); sample < wave.end(block); ++sample) {
+    for (int sample = wave.end(block); sample-- > wave.begin(block);) {
       const size_t first = wave.row(block, sample) * kSlab;
+      float* const own = rounds() ? tile : tile + first;
       const RatePull pull = pull_on(pass, sample);
       const Listed& listed = out.listed(slab, sample);
-      if (sample + 1 < wave.end(block)) prefetch_lists(pass, slab, sample + 1);
+      if (sample > wave.begin(block)) prefetch_entries(slab, sample - 1, -1);
       const uint32_t* places = listed.places.data();
       const float* slope = listed.slopes.data();
       for (size_t k = 0, count = listed.count; k < count; ++k) {
-        const uint32_t place = places[k], cell = cells[place];
-        tile[cell] = slope[k] * (scale * dspike[place] + pull.dspike);
-        if (slopes) slopes[cell - first] = slope[k];
+        const size_t place = places[k], cell = cells[place] - first;
+        own[cell] = slope[k] * (scale * dspike[place] + pull.dspike);
+        if (slopes) slopes[cell] = slope[k];
       }
-      BackwardSweep sweep = {scratch.carry.clear(carry_size()), tile + first, slopes};
+      BackwardSweep sweep = {scratch.carry.clear(carry_size()), own, slopes};
       sweep.wake = pull.dcurrent;
       sweep.steps = wave.steps(sample);
       sweep.history = history(pass, slab, sample);
@@ -358,9 +376,10 @@ class Spiking : public Population {
       sweep.dparameters = learns(pass) ? ddynamics(slab, sample) : nullptr;
       kernel_.sweep_back(neurons_[slab], sweep);
       std::fill_n(sweep.tile + size_t(sweep.steps) * kSlab, kSlab, 0);
+      if (rounds()) store_rows(&scratch.rounded[first], own, sweep.steps + 1);
     }
     scratch.work.read += wave.rows(block) * kSlab * sizeof(float);
-    return tile;
+    return rounds() ? nullptr : tile;
   }
 
   // `dweights` is for a list of synapses.
@@ -393,6 +412,7 @@ class Spiking : public Population {
   const PopulationSettings& population_;
   const NeuronKernel kernel_;
   const CoupledKernel coupled_kernel_;
+  std::optional<LeakySweep> leaky_;
   std::optional<Recurrent> recurrent_;
   std::optional<SynapseList> list_;  // in its place, with one stripe
   std::deque<Tensor> dynamics_;

@@ -10,8 +10,8 @@ struct ForwardSweep {
   float* tile;     // in: the currents; out: the potentials
   float* history;  // out, unless null: a row for each step
   int history_slots;
-  Bits *fired, *near;
-  float floor;  // of `near`
+  Bits *fired, *near;  // out: a word for each step, after one that stays as it is
+  float floor;         // of `near`
   int steps;
 };
 
@@ -28,49 +28,74 @@ struct BackwardSweep {
   int steps;
 };
 
-// The strand that begins at lane `first`.
-template <class Neuron, bool kPlain>
-SPIKEPOD_INLINE void strand_forward(const SlabOfNeurons neurons, const ForwardSweep s, int first) {
+// Sets a step's words for the strand of `states` that begins at `lane`, and gives its `firing`. A
+// sweep does that as the next step begins, so that no mask takes up a register between steps.
+template <int kStates>
+SPIKEPOD_SIMD void flag_strand(const ForwardSweep& s, ptrdiff_t t, int lane, Vec (*states)[kStates],
+                               Vec threshold, Vec floor, Mask* firing) {
+  Mask near[4];
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) near[q] = opaque(above(states[q][0], floor));
+  store_masks(s.near + t, lane, near);
+  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) firing[q] = opaque(above(states[q][0], threshold));
+  store_masks(s.fired + t, lane, firing);
+}
+
+// Calls sweep(), and then mends what it has flagged before the first step and past the last neuron.
+template <class Sweep>
+SPIKEPOD_SIMD void keeping_words(const SlabOfNeurons& neurons, const ForwardSweep& s, Sweep sweep) {
+  const Bits fired = s.fired[-1], near = s.near[-1], present = neurons.present;
+  sweep();
+  s.fired[-1] = fired, s.near[-1] = near;
+  for (int t = 0; ~present && t < s.steps; ++t) s.fired[t] &= present, s.near[t] &= present;
+}
+
+// `kStrands` strands, from the lane `first` on.
+template <class Neuron, bool kPlain, int kStrands>
+SPIKEPOD_INLINE void strands_forward(const SlabOfNeurons neurons, const ForwardSweep s, int first) {
   constexpr int kStates = Neuron::kStates;
   const Vec threshold = splat(neurons.threshold), floor = splat(s.floor);
   float *const own = s.state + first, *row = s.tile + first;
   const float* const values = neurons.values + first;
-  Vec state[4][kStates];
-  Mask firing[4], near[4];
-  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+  Vec state[4 * kStrands][kStates];
+  SPIKEPOD_UNROLL for (int q = 0; q < 4 * kStrands; ++q) {
     for (int k = 0; k < kStates; ++k) state[q][k] = load(own + k * kSlab + q * kLanes);
-    firing[q] = above(state[q][0], threshold);
   }
+  Mask firing[4];
+  const auto flag = [&](ptrdiff_t t, int strand) __attribute__((always_inline)) {
+    flag_strand(s, t, first + strand * kStrand, state + 4 * strand, threshold, floor, firing);
+  };
   for (size_t t = 0; t < size_t(s.steps); ++t, row += kSlab) {
-    SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
-      const int lane = q * kLanes;
-      Vec current = load(row + lane);
-      if (!kPlain && neurons.self) current += when(firing[q], load(neurons.self + first + lane));
-      Neuron::forward(state[q], Values<Neuron>(values + lane, kSlab).p, threshold, firing[q],
-                      current);
-      store(row + lane, state[q][0]);
-      firing[q] = above(state[q][0], threshold);
-      near[q] = above(state[q][0], floor);
-      if (!kPlain && s.history) {
-        keep<Neuron>(s.history + t * s.history_slots * kSlab + first + lane, s.history_slots, kSlab,
-                     state[q], current);
+    SPIKEPOD_UNROLL for (int strand = 0; strand < kStrands; ++strand) {
+      flag(t - 1, strand);
+      SPIKEPOD_UNROLL for (int i = 0; i < 4; ++i) {
+        const int q = 4 * strand + i, lane = q * kLanes;
+        Vec current = load(row + lane);
+        if (!kPlain && neurons.self) current += when(firing[i], load(neurons.self + first + lane));
+        Neuron::forward(state[q], Values<Neuron>(values + lane, kSlab).p, threshold, firing[i],
+                        current);
+        store(row + lane, state[q][0]);
+        if (!kPlain && s.history) {
+          keep<Neuron>(s.history + t * s.history_slots * kSlab + first + lane, s.history_slots,
+                       kSlab, state[q], current);
+        }
       }
     }
-    store_masks(s.fired + t, first, firing);
-    store_masks(s.near + t, first, near);
   }
-  SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
+  SPIKEPOD_UNROLL for (int strand = 0; strand < kStrands; ++strand) flag(s.steps - 1, strand);
+  SPIKEPOD_UNROLL for (int q = 0; q < 4 * kStrands; ++q) {
     for (int k = 0; k < kStates; ++k) store(own + k * kSlab + q * kLanes, state[q][k]);
   }
 }
 
 template <class Neuron, bool kPlain>
 void sweep_forward(const SlabOfNeurons& neurons, const ForwardSweep& s) {
-  for (int first = 0; first < kSlab; first += kStrand) {
-    strand_forward<Neuron, kPlain>(neurons, s, first);
-  }
-  const Bits present = neurons.present;
-  for (int t = 0; ~present && t < s.steps; ++t) s.fired[t] &= present, s.near[t] &= present;
+  // One strand of so simple a neuron would wait for each step's result.
+  constexpr int kStrands = kPlain && Neuron::kStates == 1 && kStrand < kSlab ? 2 : 1;
+  keeping_words(neurons, s, [&]() __attribute__((always_inline)) {
+    for (int first = 0; first < kSlab; first += kStrands * kStrand) {
+      strands_forward<Neuron, kPlain, kStrands>(neurons, s, first);
+    }
+  });
 }
 
 template <class Neuron, bool kPlain>

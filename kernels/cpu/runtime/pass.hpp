@@ -2,9 +2,9 @@
 #pragma once
 
 #include "../population/coupled_steps.hpp"
-#include "bfloat.hpp"
 #include "buffer.hpp"
 #include "pool.hpp"
+#include "row_types.hpp"
 #include "wave.hpp"
 
 namespace spikepod {
@@ -25,6 +25,7 @@ struct alignas(64) Scratch {
   HugeBuffer<float> gradient;  // of one slab of W; zero between uses
   Buffer<float> carry, product;
   Buffer<int32_t> list;
+  Buffer<uint32_t> ranks;  // of the entries that are being sorted into `Columns`
   Buffer<PackCursor> cursors;
   Buffer<float> row;  // of a stripe of a `SynapseList`
   // For delays: a sample's tile with margins, its differences in time, and an `ArrivalRing`.

@@ -170,6 +170,14 @@ SPIKEPOD_SIMD Vec select(Mask mask, Vec yes, Vec no) {
 #endif
 }
 
+// Hides the comparison that made a mask, or GCC would blend by it where an AND will do.
+SPIKEPOD_SIMD Mask opaque(Mask mask) {
+#if defined(__x86_64__) && !defined(__AVX512F__)
+  asm("" : "+v"(mask));
+#endif
+  return mask;
+}
+
 // Stores some lanes of x, where the memory holds `old`.
 SPIKEPOD_SIMD void store_where(Mask mask, float* to, Vec x, [[maybe_unused]] Vec old) {
 #if defined(__AVX512F__)
@@ -366,6 +374,11 @@ SPIKEPOD_SIMD void prefetch_bytes(const void* first, size_t count) {
     __builtin_prefetch(static_cast<const char*>(first) + i, 0, 2);
     asm volatile("");
   }
+}
+
+// The same by loads, for a long run, of whose prefetches a processor would drop some.
+SPIKEPOD_SIMD void touch_bytes(const void* first, size_t count) {
+  for (size_t i = 0; i < count; i += 64) static_cast<const volatile char*>(first)[i];
 }
 
 // Anything, for a word of zeros.

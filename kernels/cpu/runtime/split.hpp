@@ -27,7 +27,7 @@ struct Split {
     int threads = settings.tuning.threads;
     if (layer + 1 == settings.layers.size() && connection.op == "dense" && !connection.delay) {
       by_rows =
-          layer > 0 && settings.layers[layer - 1].conv && slabs == 1 && !connection.weight.bfloat;
+          layer > 0 && settings.layers[layer - 1].conv && slabs == 1 && !connection.weight.fixed;
       ranges = by_rows ? 1 : std::clamp(threads / slabs, 1, slabs_for(connection.senders));
       threads /= ranges;
     }

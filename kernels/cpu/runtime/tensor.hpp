@@ -42,11 +42,11 @@ class Tensor {
   // Each field takes memory only from its first use. A slab's own thread is the first to touch it.
   void reserve(Memory& memory, Pool& pool, Field field) {
     const size_t each = slab_size() * (field == kGradient ? copies_ : 1);
-    if (field == kValue) copy_.reserve(memory, size());
+    if (field == kValue) copy_.reserve(memory, slabs, slab_size());
     if (!memory.reserve_new(fields_[field], slabs * each)) return;
     pool.run(slabs, [&](int slab, int) {
       std::fill_n(&fields_[field][slab * each], each, 0);
-      if (field == kValue) copy_.renew(value(0), slab * each, (slab + 1) * each, true);
+      if (field == kValue) renew_copy(slab);
     });
   }
   void release(Field field) { fields_[field] = {}; }
@@ -59,22 +59,19 @@ class Tensor {
     return fields_[kGradient].data() + (size_t(slab) * copies_ + copy) * slab_size();
   }
 
-  // These two call use(rows) with the slab's working copy. Only the second may give bfloat16.
+  // Calls use(rows) with the slab's working copy, unless that is `bfloat` or `fixed`.
   template <class Use>
   void with_rows(int slab, Use&& use) const {
-    copy_.with_rows(value(0), slab * slab_size(), use);
+    copy_.with_rows(value(0), slab, use);
   }
-  template <class Use>
-  void with_any_rows(int slab, Use&& use) const {
-    param.bfloat ? use(bfloat_rows(slab)) : with_rows(slab, use);
-  }
-  const Bfloat* bfloat_rows(int slab) const { return copy_.bfloats(slab * slab_size()); }
+  const Bfloat* bfloat_rows() const { return copy_.bfloats(); }
+  SlabRows<Fixed> fixed_rows(int slab) const { return copy_.integers(slab); }
 
   // These two convert one slab from and to [neuron][sender].
   void write(Field field, int slab, const float* from) {
     float* rows = first_row(field, slab);
     for_each_cell(slab, [&](size_t inner, size_t outer) { rows[inner] = from[outer]; });
-    if (field == kValue) copy_.renew(value(0), slab * slab_size(), (slab + 1) * slab_size(), true);
+    if (field == kValue) renew_copy(slab);
   }
   void read(Field field, int slab, float* to) const {
     const float* rows = first_row(field, slab);
@@ -128,10 +125,8 @@ class Tensor {
   void apply(const Update& update, int index, float* gradient, Work& work) {
     step<true>(update, index, gradient, work);
   }
-  bool needs_finishing() const { return param.bits && cuts > 1; }
-  void finish_slab(int slab) {
-    copy_.renew(value(0), slab * slab_size(), (slab + 1) * slab_size(), true);
-  }
+  bool needs_finishing() const { return copy_.needs_whole_slabs() && cuts > 1; }
+  void finish_slab(int slab) { copy_.renew_slab(value(0), slab); }
 
   // A clip needs every slab's gradient before any may step. So the step is left to whoever next
   // fetches the slab, and the clearing of its gradient to whoever next adds to that.
@@ -193,6 +188,11 @@ class Tensor {
     }
   }
 
+  void renew_copy(int slab) {
+    copy_.renew(value(0), slab * slab_size(), (slab + 1) * slab_size());
+    finish_slab(slab);
+  }
+
   template <bool kClears>
   void step(const Update update, int index, float* gradient, Work& work) {
     const Piece piece = piece_at(index);
@@ -241,7 +241,8 @@ class Tensor {
     if (kClears) squares_[index] = total;
     work.read += (update.adam ? 4 : 2) * piece.bytes();
     const size_t first = piece.slab * slab_size();
-    copy_.renew(value(0), first + piece.first, first + piece.end, cuts == 1);
+    copy_.renew(value(0), first + piece.first, first + piece.end);
+    if (cuts == 1) finish_slab(piece.slab);
   }
 
   // With no gradient and no momentum, a zero stays zero under every optimiser.

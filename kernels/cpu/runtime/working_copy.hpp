@@ -5,60 +5,87 @@
 #include <limits>
 
 #include "../settings.hpp"
-#include "bfloat.hpp"
 #include "buffer.hpp"
+#include "row_types.hpp"
 
 namespace spikepod {
 
 class WorkingCopy {
  public:
   explicit WorkingCopy(const ParamSettings& param)
-      : half_(param.half), bfloat_(param.bfloat), bits_(param.bits) {}
+      : half_(param.half), bfloat_(param.bfloat), fixed_(param.fixed), bits_(param.bits) {}
 
-  void reserve(Memory& memory, size_t size) {
+  void reserve(Memory& memory, int slabs, size_t slab_size) {
+    const size_t size = slabs * (slab_size_ = slab_size);
     if (half_) memory.reserve(halves_, size);
     if (bfloat_) memory.reserve(bfloats_, size);
+    if (fixed_) memory.reserve(integers_, size), memory.reserve(steps_, size_t(slabs) * kSlab);
     if (bits_) memory.reserve(rounded_, size);
   }
 
   template <class Use>
-  void with_rows(const float* master, size_t first, Use&& use) const {
-    if (half_) return use(const_cast<const Half*>(halves_.data()) + first);
-    use((bits_ ? rounded_.data() : master) + first);
+  void with_rows(const float* master, int slab, Use&& use) const {
+    if (half_) return use(const_cast<const Half*>(halves_.data()) + slab * slab_size_);
+    use((bits_ ? rounded_.data() : master) + slab * slab_size_);
   }
-  const Bfloat* bfloats(size_t first) const { return bfloats_.data() + first; }
+  const Bfloat* bfloats() const { return bfloats_.data(); }
+  SlabRows<Fixed> integers(int slab) const {
+    return {&integers_[slab * slab_size_], &steps_[slab * kSlab]};
+  }
 
-  // From some rows of the master. Few bits need a neuron's largest weight, and so a whole slab.
-  void renew(const float* master, size_t first, size_t end, bool whole_slab) {
+  // From some rows of the master. If it `needs_whole_slabs`, `renew_slab` must follow.
+  void renew(const float* master, size_t first, size_t end) {
     for (size_t i = first; half_ && i < end; i += kLanes) store_half(&halves_[i], load(master + i));
     for (size_t i = first; bfloat_ && i < end; i += kSlab) store_row(&bfloats_[i], master + i);
-    if (bits_ && whole_slab) round_to_bits(master + first, &rounded_[first], end - first);
+  }
+
+  // Whole numbers of steps need each neuron's largest weight.
+  bool needs_whole_slabs() const { return bits_ || fixed_; }
+  void renew_slab(const float* master, int slab) {
+    if (!needs_whole_slabs()) return;
+    const size_t first = slab * slab_size_, end = first + slab_size_;
+    Vec steps[kVectors];
+    find_steps(steps, master + first);
+    for (int q = 0; fixed_ && q < kVectors; ++q)
+      store(&steps_[slab * kSlab + q * kLanes], steps[q] * 0x1p-16f);
+    const float lift = 0x1.8p23f;  // adding it pushes out every bit after the point
+    for (size_t row = first; row < end; row += kSlab) {
+      Vec lifted[kVectors];
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
+        lifted[q] = part(master + row, q) / steps[q] + lift;
+      }
+      if (fixed_) {
+        store_row(&integers_[row], lifted);
+        continue;
+      }
+      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
+        store(&rounded_[row + q * kLanes], (lifted[q] - lift) * steps[q]);
+      }
+    }
   }
 
  private:
-  void round_to_bits(const float* master, float* rounded, size_t size) const {
-    const float largest_integer = (1 << (bits_ - 1)) - 1;
-    Vec scales[kVectors] = {};
-    for (size_t row = 0; row < size; row += kSlab) {
+  // A weight that is not a number makes its neuron's step so too.
+  void find_steps(Vec* steps, const float* rows) const {
+    IntVec largest[kVectors] = {};
+    for (const float* row = rows; row < rows + slab_size_; row += kSlab) {
       SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        scales[q] = larger(magnitude(part(master + row, q)), scales[q]);
+        const IntVec size = (IntVec)magnitude(part(row, q));
+        largest[q] = size > largest[q] ? size : largest[q];
       }
     }
+    const float largest_integer = (1 << ((fixed_ ? Fixed::kBits : bits_) - 1)) - 1;
     const Vec least = splat(std::numeric_limits<float>::min());
-    for (Vec& scale : scales) scale = larger(scale / largest_integer, least);
-    const float lift = 0x1.8p23f;  // adding it pushes out every bit after the point
-    for (size_t row = 0; row < size; row += kSlab) {
-      SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        const size_t i = row + q * kLanes;
-        store(rounded + i, ((load(master + i) / scales[q] + lift) - lift) * scales[q]);
-      }
-    }
+    for (int q = 0; q < kVectors; ++q) steps[q] = larger(least, (Vec)largest[q] / largest_integer);
   }
 
-  const bool half_, bfloat_;
+  const bool half_, bfloat_, fixed_;
   const int bits_;
+  size_t slab_size_ = 0;
   HugeBuffer<Half> halves_;
   HugeBuffer<Bfloat> bfloats_;
+  HugeBuffer<Fixed> integers_;
+  Buffer<float> steps_;
   HugeBuffer<float> rounded_;
 };
 

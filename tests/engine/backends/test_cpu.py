@@ -21,7 +21,7 @@ from spikepod_engine.backends.cpu import CpuBackend, builds
 from spikepod_engine.backends.cpu.settings import Tuning
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.transforms import bfloat16
+from spikepod_engine.model.transforms import rounded
 from spikepod_engine.system import machine
 from tests.engine.recipes import one_layer, one_sample
 
@@ -92,8 +92,8 @@ def test_mixed16_rounds_what_the_reference_rounds():
 
     assert gap(gradient(ReferenceBackend(setup), weights)) < 1e-6
     plain = one_layer({"size": 90}, inputs=40, steps=9, readout=Readout())
-    rounded = {name: bfloat16(x) if name.endswith("weight") else x for name, x in weights.items()}
-    assert gap(gradient(ReferenceBackend(plain), rounded)) > 1e-4
+    copy = {name: rounded(x, 10) if name.endswith("weight") else x for name, x in weights.items()}
+    assert gap(gradient(ReferenceBackend(plain), copy)) > 1e-4
 
 
 @pytest.mark.parametrize(

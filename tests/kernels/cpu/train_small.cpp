@@ -17,7 +17,7 @@ int main(int, char** argv) {
     return ConnectionSettings{"conv", {name, true, false, true}, senders, lag};
   };
   ConnectionSettings mixed = {"dense", {"layers.2.weight"}, 20, 0};
-  mixed.weight.bfloat = true;
+  mixed.weight.fixed = true;
   Settings settings;
   // The convolutions take 2 × 5 × 7 to 6 × 5 × 7, pooled to 6 × 2 × 3, and that to 5 × 3 × 2.
   settings.layers = {

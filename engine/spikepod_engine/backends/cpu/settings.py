@@ -67,7 +67,8 @@ def _block_rows(setup: Setup) -> int:
     # Unless a penalty holds the layers to a rate, the input's is the best guess at theirs.
     held = setup.train.target_rate if setup.train.rate_penalty else 0
     is_quiet = max(held, setup.usual_step / setup.graph.inputs) < _QUIET_SHARE
-    return min(2560, 2 * rows_in_l2) if is_quiet else min(2048, rows_in_l2)
+    is_narrow = setup.graph.readout.connection.weight.transform == "fixed16"  # as ∂L/∂I then is
+    return min(2560, 2 * rows_in_l2) if is_quiet or is_narrow else min(2048, rows_in_l2)
 
 
 def _wave_rows(setup: Setup, threads: int) -> int:
@@ -175,7 +176,8 @@ def _param(param: Param) -> dict[str, Any]:
         "trained": param.trained or param.frozen,
         "frozen": param.frozen,
         "half": param.transform == "float16",
-        "bfloat": param.transform == "mixed16",
+        "bfloat": param.transform == "bfloat16",
+        "fixed": param.transform == "fixed16",
         "bits": param.bits or 0,
         "kind": structs.DYNAMICS.index(kind),
         "low": low,

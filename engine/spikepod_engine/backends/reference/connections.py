@@ -82,7 +82,7 @@ class Dense(Synapses):
 
 
 class Mixed(Dense):
-    """`mixed16`: both backward products read ∂L/∂I in bfloat16. A recurrence's read it as it is."""
+    """`mixed16`: both of W's backward products read ∂L/∂I in bfloat16."""
 
     def backward(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
         return super().backward(bfloat16(dcurrent).astype(np.float64), gradients)
@@ -258,6 +258,6 @@ _KINDS: dict[str, type[Synapses]] = {
 
 def connect(connection: Connection, weights: dict[str, Array]) -> Synapses:
     """The synapses of a graph's connection."""
-    if connection.weight.transform == "mixed16":
+    if connection.weight.transform == "fixed16":
         return Mixed(connection, weights)
     return (Delayed if connection.delay else _KINDS[connection.op])(connection, weights)

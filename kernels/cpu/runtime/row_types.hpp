@@ -1,0 +1,87 @@
+// Rows of 16-bit numbers, and one way to read a row of any type.
+#pragma once
+
+#include <type_traits>
+
+#include "packing.hpp"
+
+namespace spikepod {
+
+// The high half of a float. In a row, each 32-bit word holds one lane of two neighbouring vectors,
+// so that a shift or a mask is all that it takes to widen either.
+struct Bfloat {
+  uint16_t bits;
+};
+
+// The q-th vector of a row.
+template <class Item>
+SPIKEPOD_SIMD Vec part(const Item* row, int q) {
+  return load(row + q * kLanes);
+}
+typedef uint32_t BfloatPairs __attribute__((vector_size(4 * kLanes), may_alias));
+SPIKEPOD_SIMD IndexVec high_half(IndexVec pairs, int which) {
+  return which ? pairs & 0xffff0000u : pairs << 16;
+}
+SPIKEPOD_SIMD Vec part(const Bfloat* row, int q) {
+  return (Vec)high_half(reinterpret_cast<const BfloatPairs*>(row)[q / 2], q % 2);
+}
+
+// The same for a vector with two uses.
+SPIKEPOD_SIMD Vec part_once(const float* row, int q) { return load_once(row + q * kLanes); }
+SPIKEPOD_SIMD Vec part_once(const Bfloat* row, int q) { return part(row, q); }
+
+// Rounds the first `kCount` vectors of a row, with halves going away from zero.
+template <int kCount = kVectors>
+SPIKEPOD_SIMD void store_row(Bfloat* to, const float* row) {
+  SPIKEPOD_UNROLL for (int q = 0; q < kCount; q += 2) {
+    const IndexVec low = (IndexVec)load(row + q * kLanes) + 0x8000u,
+                   high = (IndexVec)load(row + (q + 1) * kLanes) + 0x8000u;
+    reinterpret_cast<BfloatPairs*>(to)[q / 2] = low >> 16 | (high & 0xffff0000u);
+  }
+}
+
+template <int kCount = kVectors>
+SPIKEPOD_SIMD void store_rows(Bfloat* to, const float* tile, size_t rows) {
+  for (size_t i = 0; i < rows * kSlab; i += kSlab) store_row<kCount>(to + i, tile + i);
+}
+
+// A whole number of its neuron's steps, paired as a `Bfloat` is. Rows of these are summed in their
+// own 16 bits, at twice the lanes of floats.
+struct Fixed {
+  static constexpr int kBits = 10, kMostTerms = 1 << (16 - kBits);
+  int16_t steps;
+};
+typedef int16_t FixedPairs __attribute__((vector_size(4 * kLanes), may_alias));
+// Left in the high half, it reads 2¹⁶ times too large.
+SPIKEPOD_SIMD Vec half_of(FixedPairs pairs, int which) {
+  return __builtin_convertvector((IntVec)high_half((IndexVec)pairs, which), Vec);
+}
+SPIKEPOD_SIMD Vec part(const Fixed* row, int q) {
+  return half_of(reinterpret_cast<const FixedPairs*>(row)[q / 2], q % 2);
+}
+
+// From the low 16 bits of each lane of a row's vectors.
+SPIKEPOD_SIMD void store_row(Fixed* to, const Vec* row) {
+  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; q += 2) {
+    const IndexVec low = (IndexVec)row[q] & 0xffff, high = (IndexVec)row[q + 1] << 16;
+    reinterpret_cast<FixedPairs*>(to)[q / 2] = (FixedPairs)(low | high);
+  }
+}
+
+// A slab of weights, as the products take it.
+template <class Item>
+struct SlabRows {
+  const Item* first;
+  const float* steps = nullptr;  // if they are `Fixed`: each neuron's, over 2¹⁶
+
+  const Item* operator[](size_t sender) const { return first + sender * kSlab; }
+  SlabRows from(size_t sender) const { return {(*this)[sender], steps}; }
+  // What the q-th vector of a row, or of a sum of rows, stands for.
+  __attribute__((always_inline)) Vec value_of(Vec x, int q) const {
+    return std::is_same_v<Item, Fixed> ? x * part(steps, q) : x;
+  }
+};
+template <class Item>
+SlabRows(const Item*) -> SlabRows<Item>;
+
+}  // namespace spikepod
