@@ -116,7 +116,9 @@ class Dense : public Connection {
   void backward(const float* tile, const Pass& pass, Signal& x, Tile at,
                 Scratch& scratch) override {
     const int slab = at.slab, block = at.block;
-    weight_.settle(slab, scratch.work);
+    // Only `products` can overwrite a stale gradient, and only the tensor's own.
+    if (delays_ || x.by_rows || weight_.stage == Tensor::kApplied)
+      weight_.settle(slab, scratch.work);
     float* dweights = weight_.stage == Tensor::kApplied ? scratch.gradient.data()
                                                         : weight_.gradient(slab, at.copy);
     with_vectors(split_.width(slab), [&](auto n) {
@@ -182,7 +184,8 @@ class Dense : public Connection {
 
   template <int kCount, class Weight, class Cell>
   void products(float* dweights, SlabRows<Weight> weights, const Cell* tile, Signal& x, Tile at,
-                Work& work) const {
+                Work& work) {
+    const bool stale = weight_.settle_but_for_clearing(at.slab, work);
     const Cell* arrivals = delays_ ? tile : tile + x.lag * kSlab;
     const int share = split_.share_of(at.slab), end = first_sender_slab(x, at.range + 1);
     for (int from = first_sender_slab(x, at.range); from < end; ++from) {
@@ -193,13 +196,13 @@ class Dense : public Connection {
       work.read += (columns.size() + columns.lists() * (x.shares ? 2 : 1)) * row_bytes(at.slab);
       if (!x.shares || x.valued) {
         weight_gradient<kCount>(dweights + first, arrivals, x.scale, columns, cells, senders,
-                                kSpike, x.valued);
+                                kSpike, x.valued, stale);
       }
       if (!x.shares) continue;
       float* dspike = columns.dspike(share);
       if (at.slab == split_.first_slab(share)) std::fill_n(dspike, columns.padded_size(), 0);
       both_gradients<kCount>(dweights + first, dspike, weights.from(from * kSlab), arrivals,
-                             x.valued ? 0 : x.scale, columns, cells, senders);
+                             x.valued ? 0 : x.scale, columns, cells, senders, stale && !x.valued);
     }
   }
 

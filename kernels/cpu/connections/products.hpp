@@ -110,12 +110,23 @@ __attribute__((noinline)) void gather_currents(float* tile, const float* base, i
   }
 }
 
+// dw += scale · total, or `=` if dw is `stale`.
+template <int kCount>
+SPIKEPOD_SIMD void add_to_row(float* dw, bool stale, float scale, const Vec* total) {
+  if (stale) {
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) store(dw + q * kLanes, scale * total[q]);
+  } else {
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q)
+        store(dw + q * kLanes, part(dw, q) + scale * total[q]);
+  }
+}
+
 // dW[sender] += scale · Σ value · dI[row], over each sender's spikes from the kind `first` on.
-// `cells` are x's own, or those that delays move its entries to.
+// `cells` are x's own, or those that delays move its entries to. A `stale` dW counts as zeros.
 template <int kCount, class Cell>
 __attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile, float scale,
                                                const Columns& x, const uint32_t* cells, int senders,
-                                               Entry first, bool valued) {
+                                               Entry first, bool valued, bool stale = false) {
   const float* values = valued ? x.data() : nullptr;
   const size_t fetched = entries_to_fetch(x);
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
@@ -124,13 +135,12 @@ __attribute__((noinline)) void weight_gradient(float* dweights, const Cell* tile
     float* dw = dweights + sender * kSlab;
     prefetch_row<kCount>(dw + kRowsAhead * kSlab);
     const size_t begin = x.begin(list, first), end = x.begin(list, kNear);
-    if (begin == end) continue;
+    const bool replaces = stale && list < kSlab;
+    if (begin == end && !replaces) continue;
     Vec total[kCount] = {};
     const auto row_of = [&](size_t k) { return row_with(cells[k], tile); };
     add_rows<kCount>(total, row_of, values, begin, end, fetched);
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
-      store(dw + q * kLanes, load(dw + q * kLanes) + scale * total[q]);
-    }
+    add_to_row<kCount>(dw, replaces, scale, total);
   }
 }
 
@@ -150,7 +160,7 @@ template <int kCount, class Weight, class Cell>
 __attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
                                               SlabRows<Weight> weights, const Cell* tile,
                                               float scale, const Columns& x, const uint32_t* cells,
-                                              int senders) {
+                                              int senders, bool stale = false) {
   static const float kWindow[] = {1, 1, 1, 0, 0, 0};
   const size_t fetched = entries_to_fetch(x);
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
@@ -161,7 +171,8 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
     prefetch_row<kCount>(dw + kRowsAhead * kSlab);
     size_t k = x.begin(list, kSpike);
     const size_t spikes_end = x.begin(list, kNear), end = x.begin(list, kMaskedNear);
-    if (k == end) continue;
+    const bool replaces = stale && list < kSlab;
+    if (k == end && !replaces) continue;
     Vec w[kCount], total[kCount];
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
       w[q] = weights.value_of(part(weights[sender], q), q), total[q] = Vec{};
@@ -201,9 +212,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
         if (i < 3) total[q] = by_now(total[q] + spiked[i] * d);
       });
     }
-    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
-      store(dw + q * kLanes, load(dw + q * kLanes) + scale * total[q]);
-    }
+    add_to_row<kCount>(dw, replaces, scale, total);
     while (k < end) four(std::min<size_t>(4, end - k), [](int, int, Vec) {});
   }
 }

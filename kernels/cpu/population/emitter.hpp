@@ -92,6 +92,25 @@ class Emitter {
         return int(end - out);
       });
     }
+
+    // The same for `steps` from `from` on, where most words are zero, with `start` after its first.
+    // It lists the other words, and then from the end replaces each by its bits.
+    void list_few(int from, int steps, int64_t* start, uint32_t* out) const {
+      const Words own = {first + from, stride, slabs};
+      size_t count = 0, bits = 0;
+      for (int t = 0; t < steps; start[++t] = bits) {
+        for (size_t k = t, end = own.slabs * own.stride; k < end; k += own.stride) {
+          const Bits word = own.first[k];
+          out[count] = k, count += word != 0, bits += __builtin_popcountll(word);
+        }
+      }
+      while (count-- > 0) {
+        const uint32_t k = out[count], lowest = k / uint32_t(own.stride) * kSlab;
+        Bits word = own.first[k];
+        uint32_t* next = out + (bits -= __builtin_popcountll(word));
+        for (; word; word &= word - 1) *next++ = lowest + lowest_bit(word);
+      }
+    }
   };
   Words words(Set set, int sample) const {
     return {bits(set, 0, sample), wave_->rows(), slabs_, usual_[set == kListed]};
@@ -278,7 +297,11 @@ class Emitter {
     sent.usual = 64 * lists.sent / (size_t(slabs_) * (steps + 1));
     start[0] = 0;
     int32_t* list = masks_ ? index + kLanes : index;
-    for (int t = 0; t < steps; ++t) start[t + 1] = start[t] + sent.list(t - lag, list + start[t]);
+    if (3 * lists.sent < int64_t{slabs_} * steps) {
+      sent.list_few(-lag, steps, start, reinterpret_cast<uint32_t*>(list));
+    } else {
+      for (int t = 0; t < steps; ++t) start[t + 1] = start[t] + sent.list(t - lag, list + start[t]);
+    }
     if (masks_) drop_out(lists, steps, key_of(sample));
     signal.rows[sample] = {start, index, nullptr};
     for (int slab = 0; slab < slabs_; ++slab) {

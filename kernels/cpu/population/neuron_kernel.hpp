@@ -45,7 +45,10 @@ constexpr NeuronKernel kernel_of() {
     };
     kernel.sweep_back = [](const SlabOfNeurons& n, const BackwardSweep& s) {
       if constexpr (kSilentInPadding<Neuron> && !Neuron::kSpikeFeedsBack) {
-        if (!s.slopes && !s.dparameters && !s.wake) return sweep_backward<Neuron, true>(n, s);
+        if (!s.slopes && !s.dparameters) {
+          return s.wake ? sweep_backward<Neuron, true>(n, s)
+                        : sweep_backward<Neuron, true, false>(n, s);
+        }
       }
       sweep_backward<Neuron, false>(n, s);
     };

@@ -98,16 +98,18 @@ void sweep_forward(const SlabOfNeurons& neurons, const ForwardSweep& s) {
   });
 }
 
-template <class Neuron, bool kPlain>
+// A plain sweep reads no `slopes` and learns no dynamics, and adds `wake` only if `kWakes`.
+template <class Neuron, bool kPlain, bool kWakes>
 SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const BackwardSweep s,
                                      int first) {
   constexpr int kStates = Neuron::kStates, kStepsAhead = 12;
   float *const dparameters = kPlain ? nullptr : s.dparameters, *const carry = s.carry + first;
   const size_t history_row = (dparameters ? Neuron::kKeptToLearn : Neuron::kKept) * kSlab;
-  Vec dstate[4][kStates], feedback[4], dbias[4] = {};
+  Vec dstate[4][kStates], feedback[4], dbias[4] = {}, wake[4];
   SPIKEPOD_UNROLL for (int q = 0; q < 4; ++q) {
     for (int k = 0; k < kStates; ++k) dstate[q][k] = load(carry + k * kSlab + q * kLanes);
     feedback[q] = load(carry + kStates * kSlab + q * kLanes);
+    wake[q] = when(mask_of(neurons.present >> (first + q * kLanes)), splat(s.wake));
   }
   for (size_t t = s.steps; t-- > 0;) {
     float* const row = in_register(s.tile + t * kSlab + first);
@@ -125,6 +127,7 @@ SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const Backward
       feedback[q] = Vec{};
       Vec dcurrent = undo_step<Neuron>(dstate[q], feedback[q], neurons, lane, spiked[q],
                                        s.history + t * history_row, kSlab, dparameters);
+      if (kPlain && kWakes) dcurrent += wake[q];
       if (!kPlain) dcurrent = when(mask_of(neurons.present >> lane), dcurrent + s.wake);
       if (!kPlain && neurons.self) feedback[q] += load(neurons.self + lane) * dcurrent;
       store(row + q * kLanes, dcurrent);
@@ -139,10 +142,10 @@ SPIKEPOD_INLINE void strand_backward(const SlabOfNeurons neurons, const Backward
   }
 }
 
-template <class Neuron, bool kPlain>
+template <class Neuron, bool kPlain, bool kWakes = true>
 void sweep_backward(const SlabOfNeurons& neurons, const BackwardSweep& s) {
   for (int first = 0; first < kSlab; first += kStrand) {
-    strand_backward<Neuron, kPlain>(neurons, s, first);
+    strand_backward<Neuron, kPlain, kWakes>(neurons, s, first);
   }
 }
 

@@ -145,16 +145,21 @@ class Tensor {
       step<false>(deferred_, slab, gradient(slab, 0), work);
     }
   }
-  void settle(int slab, Work& work) {
-    if (!backlog_[slab].clearing) return;
+  // Says whether the slab's gradient is stale. The caller must then overwrite all of it.
+  bool settle_but_for_clearing(int slab, Work& work) {
+    if (!backlog_[slab].clearing) return false;
     catch_up(slab, work);
+    backlog_[slab].clearing = false;
+    return true;
+  }
+  void settle(int slab, Work& work) {
+    if (!settle_but_for_clearing(slab, work)) return;
     float *row = gradient(slab, 0), *end = row + slab_size();
     for (const int width = width_of(neurons, slab); row < end; row += kSlab) {
       SPIKEPOD_UNROLL for (int i = 0; i < kSlab; i += kLanes) {
         if (i < width) store(row + i, Vec{});
       }
     }
-    backlog_[slab].clearing = false;
   }
 
  private:

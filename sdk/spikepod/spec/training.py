@@ -69,8 +69,8 @@ class Train(Section):
     target_rate: float = Field(0.02, ge=1e-6, le=1)
     """The firing rate that the penalty pulls to, and that the starting weights are scaled for."""
     precision: Literal["float32", "float16", "mixed16"] = "float32"
-    """The type of the weights in the kernels. `mixed16` is bfloat16 for them and for the gradients
-    that the backward products read. Sums and the master copy stay float32."""
+    """The type of the weights in the kernels. `mixed16` gives 16-bit rows to them and to the
+    gradients that the backward products read. States and the master copy stay float32."""
     weight_bits: int | None = Field(None, ge=2, le=16, exclude_if=is_none)
     """Train through weights that are rounded to this many bits, and save them rounded."""
     init: str | None = Field(None, min_length=1, max_length=4096)

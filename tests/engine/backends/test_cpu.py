@@ -23,7 +23,7 @@ from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.data.batch import Batch
 from spikepod_engine.model.transforms import rounded
 from spikepod_engine.system import machine
-from tests.engine.recipes import one_layer, one_sample
+from tests.engine.recipes import one_layer, one_sample, weights_of
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -66,6 +66,32 @@ def test_a_deferred_update_outlasts_an_errand_that_fails():
     assert train(interrupt) == train(CpuBackend.weights) != weights["layers.0.weight"].tobytes()
 
 
+@pytest.mark.parametrize("clip", [None, 0.01])
+@pytest.mark.parametrize("precision", ["float32", "mixed16"])
+def test_a_deferred_update_leaves_nothing_of_its_gradient(clip, precision):
+    """The next pass overwrites it: after quiet and busy batches, of one wave and of several."""
+    setup = one_layer(
+        {"size": 128},
+        inputs=100,
+        steps=9,
+        train={"clip": clip},
+        network={"precision": precision},
+        readout=Readout(),
+    )
+    tuning = replace(Tuning.choose(setup), threads=1, wave_rows=40, block_rows=20, band_rows=8)
+
+    def train(between_steps):
+        rng, backend = np.random.default_rng(0), CpuBackend(setup, tuning)
+        backend.load(random_weights(setup.graph, rng), {})
+        for samples, share, value in 2 * [(8, 0.5, 1), (8, 0.01, 2), (3, 0.3, 1), (8, 0.01, 1)]:
+            x = value * (rng.random((samples, 9, 100)) < share)
+            backend.step(Batch.from_dense(x, np.arange(samples) % 2), Training(0.5), lr=0.1)
+            between_steps(backend)
+        return backend.weights()
+
+    np.testing.assert_equal(train(lambda _: None), train(CpuBackend.weights))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_sixty_four_threads_agree_with_the_reference(seed):
     case = random_case(seed, Resources(threads=64), largest=300, supports=CpuBackend.supports)
@@ -94,6 +120,25 @@ def test_mixed16_rounds_what_the_reference_rounds():
     plain = one_layer({"size": 90}, inputs=40, steps=9, readout=Readout())
     copy = {name: rounded(x, 10) if name.endswith("weight") else x for name, x in weights.items()}
     assert gap(gradient(ReferenceBackend(plain), copy)) > 1e-4
+
+
+@pytest.mark.parametrize("size", [20, 64])
+@pytest.mark.parametrize("value", [1, 3])
+@pytest.mark.parametrize("weight", [-0.5, 0.5])
+def test_mixed16_sums_any_number_of_its_largest_weights(size, value, weight):
+    layer = {"size": size, "threshold": 1e4}
+    setup = one_layer(layer, inputs=2000, network={"precision": "mixed16"})
+    backend = CpuBackend(setup)
+    backend.load(weights_of(setup, w=weight), {})
+    outputs = backend.forward(one_sample(value * (np.arange(2000) < 200)), membranes=True)
+    np.testing.assert_allclose(outputs.membranes[0], 200 * value * weight, rtol=1e-6)
+
+
+def test_mixed16_does_not_hide_a_weight_that_is_not_a_number():
+    setup = one_layer({"size": 2}, network={"precision": "mixed16"})
+    backend = CpuBackend(setup)
+    backend.load(weights_of(setup, w=2, out=[[1, np.nan], [1, 1]]), {})
+    np.testing.assert_allclose(backend.forward(one_sample([1])).values, [[np.nan, 2]], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +263,7 @@ from pathlib import Path
 from spikepod.spec import Resources
 from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
-from tests.engine.recipes import one_layer, one_sample
+from tests.engine.recipes import one_layer, one_sample, weights_of
 def status(key):
     return 1024 * int(re.findall(key + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[0])
 """

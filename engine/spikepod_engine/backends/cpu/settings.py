@@ -64,9 +64,7 @@ def _helpful_threads(setup: Setup) -> int:
 def _block_rows(setup: Setup) -> int:
     """Each block reads a slab's weights again. With few spikes, a larger tile costs less."""
     rows_in_l2 = machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES
-    # Unless a penalty holds the layers to a rate, the input's is the best guess at theirs.
-    held = setup.train.target_rate if setup.train.rate_penalty else 0
-    is_quiet = max(held, setup.usual_step / setup.graph.inputs) < _QUIET_SHARE
+    is_quiet = setup.usual_step / setup.graph.inputs < _QUIET_SHARE
     is_narrow = setup.graph.readout.connection.weight.transform == "fixed16"  # as ∂L/∂I then is
     return min(2560, 2 * rows_in_l2) if is_quiet or is_narrow else min(2048, rows_in_l2)
 
