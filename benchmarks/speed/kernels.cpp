@@ -10,7 +10,7 @@
 #include <random>
 #include <string>
 
-#include "../../kernels/cpu/connections/products.hpp"
+#include "../../kernels/cpu/population/leaky_sweep.hpp"
 
 using namespace spikepod;
 
@@ -77,6 +77,21 @@ void add_products(std::vector<Kernel>& kernels, const std::string& type, Lists& 
                          gather_currents<kVectors>(currents, weights.steps, 0,
                                                    weights.from(slab * kSlabSize / kSlab), 1,
                                                    {&x.start[row], x.index.data()}, kSteps);
+                       }
+                     }});
+  Arriving arriving = {{}, {}, {nullptr, x.index.data()}, 1};
+  const SlabOfNeurons neurons = {zeros<float>(kSlab), nullptr, 1, ~Bits{0}};
+  Bits* words = zeros<Bits>(kSteps + 1) + 1;
+  const ForwardSweep sweep = {zeros<float>(kSlab), currents, nullptr, 0, words, words, 1, kSteps};
+  const LeakySweep lif({kSlab, kSlab, "lif"});
+  kernels.push_back({"currents_in_lif " + type, x.index.size(), [=, &x](int slab) mutable {
+                       if constexpr (std::is_same_v<Weight, Fixed>)
+                         arriving.fixed = weights.from(slab * kSlabSize / kSlab);
+                       if constexpr (std::is_same_v<Weight, float>)
+                         arriving.floats = weights.from(slab * kSlabSize / kSlab);
+                       for (int row = 0; row < rows; row += kSteps) {
+                         arriving.rows.start = &x.start[row];
+                         lif(neurons, sweep, weights.steps, arriving);
                        }
                      }});
   const auto by_sender = [&x](auto product) {

@@ -9,7 +9,7 @@ import numpy as np
 from spikepod_engine.model.graph import Graph, Param, Tensors
 from spikepod_engine.model.neurons import Array
 
-_FIXED_BITS = 10  # so that the kernels can sum 64 weights in 16 bits
+FIXED_BITS = 10  # so that the kernels can sum 64 weights in 16 bits
 
 
 def working_copy(graph: Graph, weights: Tensors) -> dict[str, Array]:
@@ -29,7 +29,7 @@ def _transform(param: Param, master: Array) -> Array:
         case "float16":
             return master.astype(np.float16)
         case "fixed16":
-            return rounded(master, _FIXED_BITS)
+            return rounded(master, FIXED_BITS)
         case "bfloat16":
             return bfloat16(master)
 

@@ -3,13 +3,18 @@
 import numpy as np
 
 from spikepod_engine.model.graph import Connection, Graph, Param, Tensors
+from spikepod_engine.model.transforms import FIXED_BITS
 
 _FLOAT_BITS = 32
 
 
 def bits_of(weight: Param) -> int:
     """Of each value that products read."""
-    return weight.bits or (16 if weight.transform else _FLOAT_BITS)
+    return _integer_bits(weight) or (16 if weight.transform else _FLOAT_BITS)
+
+
+def _integer_bits(weight: Param) -> int | None:
+    return FIXED_BITS if weight.transform == "fixed16" else weight.bits
 
 
 def packed_bytes(graph: Graph, weights: Tensors) -> int:
@@ -34,5 +39,5 @@ def _packed_bits(connection: Connection, nonzero: int) -> int:
     whole = rows * places * bits
     with_a_mask = rows * places + nonzero * bits
     with_indices = rows * places.bit_length() + nonzero * (bits + (places - 1).bit_length())
-    scales = rows * _FLOAT_BITS if weight.bits else 0
+    scales = rows * _FLOAT_BITS if _integer_bits(weight) else 0
     return min(whole, with_a_mask, with_indices) + scales + delays

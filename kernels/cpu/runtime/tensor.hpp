@@ -129,7 +129,7 @@ class Tensor {
   void finish_slab(int slab) { copy_.renew_slab(value(0), slab); }
 
   // A clip needs every slab's gradient before any may step. So the step is left to whoever next
-  // fetches the slab, and the clearing of its gradient to whoever next adds to that.
+  // fetches the slab, and its gradient stays until the next backward pass overwrites or clears it.
   bool defers() const { return may_defer && cuts == 1 && copies_ == 1 && !param.frozen; }
   void defer(const Update& update) {
     deferred_ = update;

@@ -263,7 +263,7 @@ from pathlib import Path
 from spikepod.spec import Resources
 from spikepod_engine.backends import Training
 from spikepod_engine.backends.cpu import CpuBackend
-from tests.engine.recipes import one_layer, one_sample, weights_of
+from tests.engine.recipes import one_layer, one_sample
 def status(key):
     return 1024 * int(re.findall(key + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[0])
 """

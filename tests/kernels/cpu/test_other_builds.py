@@ -74,7 +74,14 @@ def test_conformance_is_clean_under_address_and_undefined_behaviour_sanitizers(
 
 def test_the_threads_are_clean_under_thread_sanitizer(tmp_path, built_in_neurons):
     """Of 64, each gets samples and blocks. With 3, each keeps its slabs and defers their update."""
-    flags = ["-std=c++17", "-O1", "-pthread", "-fsanitize=thread", built_in_neurons]
+    flags = [
+        "-std=c++17",
+        "-O1",
+        "-march=native",
+        "-pthread",
+        "-fsanitize=thread",
+        built_in_neurons,
+    ]
     output(need("g++"), *flags, PROGRAM, "-o", program := tmp_path / "sanitized")
     fixed_addresses = [need("setarch"), platform.machine(), "-R"]  # which the sanitizer needs
     for threads, samples in [("64", "256"), ("3", "30")]:

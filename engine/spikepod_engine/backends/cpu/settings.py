@@ -65,7 +65,10 @@ def _block_rows(setup: Setup) -> int:
     """Each block reads a slab's weights again. With few spikes, a larger tile costs less."""
     rows_in_l2 = machine.l2_bytes() * 5 // 8 // _TILE_ROW_BYTES
     is_quiet = setup.usual_step / setup.graph.inputs < _QUIET_SHARE
-    is_narrow = setup.graph.readout.connection.weight.transform == "fixed16"  # as ∂L/∂I then is
+    # Under `mixed16` a tile has half the bytes, unless a recurrence needs it in float32 too.
+    is_narrow = all(
+        x.connection.weight.transform == "fixed16" and not x.recurrence for x in setup.graph.layers
+    )
     return min(2560, 2 * rows_in_l2) if is_quiet or is_narrow else min(2048, rows_in_l2)
 
 
