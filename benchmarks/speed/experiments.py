@@ -33,7 +33,10 @@ class Experiments:
     def activity(self) -> Rows:
         for activity in sorted(set(workloads.ACTIVITIES) - {0.05}):
             job = workloads.at_activity(self.folder, activity)
-            yield {"activity": activity} | self._contest(job, ["jax"])
+            defaults = {workloads.DEFAULTS: job.changed(*workloads.VARIANTS[workloads.DEFAULTS])}
+            yield {"activity": activity} | self._contest(
+                job, ["jax"], defaults if activity < 0.05 else None
+            )
         yield {"activity": 0.05, "exact": True} | self._contest(
             workloads.exact(self.folder), ["jax"]
         )

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.manual import COLOURS, put_table, save_plot, spread
 from benchmarks.speed.runners import NAMES
-from benchmarks.speed.workloads import VARIANTS
+from benchmarks.speed.workloads import DEFAULTS, VARIANTS
 
 Row = dict[str, Any]
 Table = Iterator[list[str]]
@@ -48,6 +48,14 @@ def _race(title: str, label: Callable[[Row], str]) -> Callable[[list[Row]], Tabl
 def _activity(row: Row) -> str:
     measured = "exact gradient" if "exact" in row else f"{100 * row['listed_rate']:.3g} % listed"
     return f"{100 * row['activity']:g} % ({measured})"
+
+
+def _activities(rows: list[Row]) -> Table:
+    head, *lines = _race("ms a step at activity", _activity)(rows)
+    yield [*head, "with the defaults, over that time"]
+    for row, line in zip(rows, lines, strict=True):
+        timed = DEFAULTS in row["ms"]
+        yield [*line, spread(_ratios(row, DEFAULTS, "spikepod"), ".2f") if timed else ""]
 
 
 def _variants(rows: list[Row]) -> Table:
@@ -113,7 +121,7 @@ def _work(rows: list[Row]) -> Table:
 # For each experiment.
 TABLES = {
     "headline": _race("ms a step at activity", _activity),
-    "activity": _race("ms a step at activity", _activity),
+    "activity": _activities,
     "width": _race("ms a step", lambda row: f"700-{row['size']}-{row['size']}-20"),
     "recurrent": _race("ms a step", lambda row: "140-360-360-20"),
     "models": _race("ms a step", lambda row: row["model"]),

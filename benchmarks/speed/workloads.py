@@ -17,9 +17,10 @@ MODELS = {
     **{f"`lif`, population {n}": [_SMALL, _COUNTED % n] for n in (1, 10)},
 }
 
+DEFAULTS = "default clip, dropout and penalty"
 # Of the headline workload.
 VARIANTS = {
-    "default clip, dropout and penalty": [
+    DEFAULTS: [
         f"train.clip={Train().clip}",
         f"train.rate_penalty={Train().rate_penalty}",
         f"model.layers.*.dropout={Layer(size=1).dropout}",
