@@ -144,9 +144,10 @@ int main(int, char** argv) {
   std::vector<Kernel> kernels;
   // The ceiling on a product: one long list, and one slab that stays in the L2 cache.
   kernels.push_back({"ceiling", x.index.size(), [&, table = zeros<float>(kSlabSize)](int) {
-                       const int64_t all[] = {0, int64_t(x.index.size())};
+                       const int64_t end = x.index.size(),
+                                     all[] = {0, end - int64_t{kEntriesAhead}, end};
                        gather_currents<kVectors>(table, table, 0, SlabRows<float>{table}, 1,
-                                                 {all, x.index.data()}, 1);
+                                                 {all, x.index.data()}, 2);
                      }});
   add_products<float, float>(kernels, "float32", x, rows);
   add_products<Fixed, Bfloat>(kernels, "mixed16", x, rows);

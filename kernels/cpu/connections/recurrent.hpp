@@ -27,15 +27,36 @@ class Recurrent {
   Tensor weight;
   std::optional<SenderDelays> delays;
 
+  void reserve(Memory& memory) {
+    if (dense) memory.reserve(by_sender_, weight.senders * sender_bytes());
+  }
+
+  // A step reads all of a sender's weights, which come sooner in one piece than slab by slab.
+  void begin_forward(const Pass& pass) {
+    if (!dense || std::exchange(copied_, weight.revision) == weight.revision) return;
+    const size_t stride = sender_bytes();
+    pass.run(split_.slabs, [&](int slab, Scratch&) {
+      with_any_rows([&](auto* rows) {
+        const size_t row_bytes = kSlab * sizeof *rows, first = slab * row_bytes;
+        const size_t bytes = std::min(row_bytes, stride - first);
+        rows += slab * weight.slab_size();
+        for (int sender = 0; sender < weight.senders; ++sender, rows += kSlab) {
+          std::memcpy(&by_sender_[sender * stride + first], rows, bytes);
+        }
+      });
+    });
+  }
+
   // Of a dense R's working copy. They hold until the pass ends.
   RecurrentProducts products() const {
     RecurrentProducts chosen;
-    const auto choose = [&](auto* rows) {
+    with_any_rows([&](auto* rows) {
       with_vectors(split_.width(split_.slabs - 1), [&](auto n) {
-        chosen = {rows, weight.slab_size(), split_.slabs, n, delays ? delays->steps() : nullptr};
+        chosen = {reinterpret_cast<decltype(rows)>(by_sender_.data()),
+                  sender_bytes() / sizeof *rows, split_.slabs, n,
+                  delays ? delays->steps() : nullptr};
       });
-    };
-    weight.param.bfloat ? choose(weight.bfloat_rows()) : weight.with_rows(0, choose);
+    });
     return chosen;
   }
   void add_diagonal(float* row, int slab, Bits heard) const {
@@ -83,7 +104,20 @@ class Recurrent {
   }
 
  private:
+  template <class Use>
+  void with_any_rows(Use&& use) const {
+    weight.param.bfloat ? use(weight.bfloat_rows()) : weight.with_rows(0, use);
+  }
+  // In whole cache lines.
+  size_t sender_bytes() const {
+    const ParamSettings& param = weight.param;
+    const size_t each = param.bfloat ? sizeof(Bfloat) : param.half ? sizeof(Half) : sizeof(float);
+    return ceil_div(split_.neurons * each, 64) * 64;
+  }
+
   const Split split_;
+  HugeBuffer<char> by_sender_;  // the working copy
+  uint64_t copied_ = 0;         // the revision that it holds
 };
 
 }  // namespace spikepod

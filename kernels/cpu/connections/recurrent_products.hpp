@@ -12,8 +12,8 @@ namespace spikepod {
 class RecurrentProducts {
  public:
   RecurrentProducts() = default;
-  // Each slab's rows lie `stride` after the last's, and the last slab has `kLast` vectors. `late`
-  // has each sender's delay, or is null.
+  // Each sender's weights lie in one piece, `stride` after the last's, and the last slab has
+  // `kLast` vectors. `late` has each sender's delay, or is null.
   template <class Weight, int kLast>
   RecurrentProducts(const Weight* weights, size_t stride, int slabs,
                     std::integral_constant<int, kLast>, const int32_t* late)
@@ -47,11 +47,13 @@ class RecurrentProducts {
                                      size_t row_stride, Visit visit) const {
     const Weight* w[4];
     SPIKEPOD_UNROLL for (int i = 0; i < 4; ++i) {
-      w[i] = in_register(static_cast<const Weight*>(weights_) + size_t(senders[i]) * kSlab);
+      w[i] = in_register(static_cast<const Weight*>(weights_) + senders[i] * stride_);
     }
     for (int slab = slabs_; slab > 1; --slab) {
+      SPIKEPOD_UNROLL for (int i = 0; kFetchesAhead && i < 4; ++i)
+          prefetch_row<kVectors>(w[i] + kSlab);
       visit(std::integral_constant<int, kVectors>{}, w, rows);
-      SPIKEPOD_UNROLL for (auto& own : w) own = in_register(own + stride_);
+      SPIKEPOD_UNROLL for (auto& own : w) own = in_register(own + kSlab);
       SPIKEPOD_UNROLL for (auto& own : rows) own = in_register(own + row_stride);
     }
     visit(std::integral_constant<int, kLast>{}, w, rows);

@@ -46,6 +46,7 @@ class Spiking : public Population {
     const Wave& wave = pass.wave;
     const size_t slabs = split.slabs;
     out.reserve(memory, pass);
+    if (recurrent_) recurrent_->reserve(memory);
     if (delays()) delays()->reserve(memory, pass, out.signal);
     if (list_) list_->reserve(memory, pass, settings_.tuning);
     memory.reserve(states_, wave.samples * slabs * state_size());
@@ -89,6 +90,7 @@ class Spiking : public Population {
       neurons.present = ~Bits{0} >> (kSlab - split.width(slab));
     }
     out.begin_wave(pass);
+    if (recurrent_) recurrent_->begin_forward(pass);
     if (delays()) delays()->begin_forward();
     if (list_) list_->begin_forward(pass);
     if (wave.first_step > 0) return;
