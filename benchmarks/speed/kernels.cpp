@@ -74,7 +74,7 @@ void add_products(std::vector<Kernel>& kernels, const std::string& type, Lists& 
   float *dweights = zeros<float>(kSlabs * kSlabSize), *currents = zeros<float>(kSteps * kSlab);
   kernels.push_back({"currents " + type, x.index.size(), [=, &x](int slab) {
                        for (int row = 0; row < rows; row += kSteps) {
-                         gather_currents<kVectors>(currents, weights.steps, 0,
+                         gather_currents<kVectors>(currents, weights.scales, 0,
                                                    weights.from(slab * kSlabSize / kSlab), 1,
                                                    {&x.start[row], x.index.data()}, kSteps);
                        }
@@ -91,7 +91,7 @@ void add_products(std::vector<Kernel>& kernels, const std::string& type, Lists& 
                          arriving.floats = weights.from(slab * kSlabSize / kSlab);
                        for (int row = 0; row < rows; row += kSteps) {
                          arriving.rows.start = &x.start[row];
-                         lif(neurons, sweep, weights.steps, arriving);
+                         lif(neurons, sweep, weights.scales, arriving);
                        }
                      }});
   const auto by_sender = [&x](auto product) {

@@ -36,13 +36,20 @@ class Recurrent {
     if (!dense || std::exchange(copied_, weight.revision) == weight.revision) return;
     const size_t stride = sender_bytes();
     pass.run(split_.slabs, [&](int slab, Scratch&) {
-      with_any_rows([&](auto* rows) {
-        const size_t row_bytes = kSlab * sizeof *rows, first = slab * row_bytes;
-        const size_t bytes = std::min(row_bytes, stride - first);
-        rows += slab * weight.slab_size();
-        for (int sender = 0; sender < weight.senders; ++sender, rows += kSlab) {
-          std::memcpy(&by_sender_[sender * stride + first], rows, bytes);
+      const auto copy = [&](int sender, const auto* row) {
+        const size_t row_bytes = kSlab * sizeof *row, first = slab * row_bytes;
+        std::memcpy(&by_sender_[sender * stride + first], row, std::min(row_bytes, stride - first));
+      };
+      if (weight.param.bfloat) {
+        alignas(64) Bfloat rounded[kSlab];
+        for (int sender = 0; sender < weight.senders; ++sender) {
+          store_row(rounded, weight.value(slab) + size_t(sender) * kSlab);
+          copy(sender, rounded);
         }
+        return;
+      }
+      weight.with_rows(slab, [&](auto* rows) {
+        for (int sender = 0; sender < weight.senders; ++sender, rows += kSlab) copy(sender, rows);
       });
     });
   }
@@ -50,13 +57,14 @@ class Recurrent {
   // Of a dense R's working copy. They hold until the pass ends.
   RecurrentProducts products() const {
     RecurrentProducts chosen;
-    with_any_rows([&](auto* rows) {
+    const auto choose = [&](auto* rows) {  // for their type
       with_vectors(split_.width(split_.slabs - 1), [&](auto n) {
         chosen = {reinterpret_cast<decltype(rows)>(by_sender_.data()),
                   sender_bytes() / sizeof *rows, split_.slabs, n,
                   delays ? delays->steps() : nullptr};
       });
-    });
+    };
+    weight.param.bfloat ? choose(static_cast<const Bfloat*>(nullptr)) : weight.with_rows(0, choose);
     return chosen;
   }
   void add_diagonal(float* row, int slab, Bits heard) const {
@@ -104,10 +112,6 @@ class Recurrent {
   }
 
  private:
-  template <class Use>
-  void with_any_rows(Use&& use) const {
-    weight.param.bfloat ? use(weight.bfloat_rows()) : weight.with_rows(0, use);
-  }
   // In whole cache lines.
   size_t sender_bytes() const {
     const ParamSettings& param = weight.param;

@@ -4,15 +4,14 @@
 
 #include "../settings.hpp"
 #include "map_sweeps.hpp"
+#include "neuron_choice.hpp"
 
 namespace spikepod {
 
 class LeakyMaps {
  public:
   static bool suits(const PopulationSettings& population) {
-    const bool is_lif =
-        population.neuron == Lif::name() || population.neuron == LifSubtract::name();
-    return is_lif && !population.dynamics.front().trained;
+    return is_lif(population) && !population.dynamics.front().trained;
   }
 
   explicit LeakyMaps(const PopulationSettings& population)

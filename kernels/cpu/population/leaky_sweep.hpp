@@ -4,6 +4,7 @@
 
 #include "../connections/connection.hpp"
 #include "../connections/products.hpp"
+#include "neuron_choice.hpp"
 
 namespace spikepod {
 
@@ -11,8 +12,7 @@ class LeakySweep {
  public:
   // With four lanes, a slab's potentials do not fit the registers.
   static bool suits(const PopulationSettings& population) {
-    return kLanes > 4 &&
-           (population.neuron == Lif::name() || population.neuron == LifSubtract::name());
+    return kLanes > 4 && is_lif(population);
   }
 
   explicit LeakySweep(const PopulationSettings& population)

@@ -19,6 +19,11 @@ inline NeuronKernel kernel_for(const PopulationSettings& population, bool for_ma
   return *kernel;
 }
 
+// With either reset.
+inline bool is_lif(const PopulationSettings& population) {
+  return population.neuron == Lif::name() || population.neuron == LifSubtract::name();
+}
+
 // The lanes of 64 floats that are infinite or NaN.
 inline Bits not_finite(const float* first) {
   Bits finite = 0;

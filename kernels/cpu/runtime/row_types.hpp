@@ -45,11 +45,11 @@ SPIKEPOD_SIMD void store_rows(Bfloat* to, const float* tile, size_t rows) {
   for (size_t i = 0; i < rows * kSlab; i += kSlab) store_row<kCount>(to + i, tile + i);
 }
 
-// A whole number of its neuron's steps, paired as a `Bfloat` is. Rows of these are summed in their
-// own 16 bits, at twice the lanes of floats.
+// A whole multiple of its neuron's scale, paired as a `Bfloat` is. Rows of these are summed in
+// their own 16 bits, at twice the lanes of floats.
 struct Fixed {
   static constexpr int kBits = 10, kMostTerms = 1 << (16 - kBits);
-  int16_t steps;
+  int16_t multiple;
 };
 typedef int16_t FixedPairs __attribute__((vector_size(4 * kLanes), may_alias));
 // Left in the high half, it reads 2¹⁶ times too large.
@@ -72,13 +72,13 @@ SPIKEPOD_SIMD void store_row(Fixed* to, const Vec* row) {
 template <class Item>
 struct SlabRows {
   const Item* first;
-  const float* steps = nullptr;  // if they are `Fixed`: each neuron's, over 2¹⁶
+  const float* scales = nullptr;  // if they are `Fixed`: each neuron's, over 2¹⁶
 
   const Item* operator[](size_t sender) const { return first + sender * kSlab; }
-  SlabRows from(size_t sender) const { return {(*this)[sender], steps}; }
+  SlabRows from(size_t sender) const { return {(*this)[sender], scales}; }
   // What the q-th vector of a row, or of a sum of rows, stands for.
   __attribute__((always_inline)) Vec value_of(Vec x, int q) const {
-    return std::is_same_v<Item, Fixed> ? x * part(steps, q) : x;
+    return std::is_same_v<Item, Fixed> ? x * part(scales, q) : x;
   }
 };
 template <class Item>

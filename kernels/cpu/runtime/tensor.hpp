@@ -59,12 +59,12 @@ class Tensor {
     return fields_[kGradient].data() + (size_t(slab) * copies_ + copy) * slab_size();
   }
 
-  // Calls use(rows) with the slab's working copy, unless that is `bfloat` or `fixed`.
+  // Calls use(rows) with the slab's working copy, unless that is `fixed`. The owner of a
+  // `bfloat` tensor gets the master, and rounds it itself.
   template <class Use>
   void with_rows(int slab, Use&& use) const {
     copy_.with_rows(value(0), slab, use);
   }
-  const Bfloat* bfloat_rows() const { return copy_.bfloats(); }
   SlabRows<Fixed> fixed_rows(int slab) const { return copy_.integers(slab); }
 
   // These two convert one slab from and to [neuron][sender].

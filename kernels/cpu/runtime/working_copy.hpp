@@ -13,13 +13,12 @@ namespace spikepod {
 class WorkingCopy {
  public:
   explicit WorkingCopy(const ParamSettings& param)
-      : half_(param.half), bfloat_(param.bfloat), fixed_(param.fixed), bits_(param.bits) {}
+      : half_(param.half), fixed_(param.fixed), bits_(param.bits) {}
 
   void reserve(Memory& memory, int slabs, size_t slab_size) {
     const size_t size = slabs * (slab_size_ = slab_size);
     if (half_) memory.reserve(halves_, size);
-    if (bfloat_) memory.reserve(bfloats_, size);
-    if (fixed_) memory.reserve(integers_, size), memory.reserve(steps_, size_t(slabs) * kSlab);
+    if (fixed_) memory.reserve(integers_, size), memory.reserve(scales_, size_t(slabs) * kSlab);
     if (bits_) memory.reserve(rounded_, size);
   }
 
@@ -28,45 +27,43 @@ class WorkingCopy {
     if (half_) return use(const_cast<const Half*>(halves_.data()) + slab * slab_size_);
     use((bits_ ? rounded_.data() : master) + slab * slab_size_);
   }
-  const Bfloat* bfloats() const { return bfloats_.data(); }
   SlabRows<Fixed> integers(int slab) const {
-    return {&integers_[slab * slab_size_], &steps_[slab * kSlab]};
+    return {&integers_[slab * slab_size_], &scales_[slab * kSlab]};
   }
 
   // From some rows of the master. If it `needs_whole_slabs`, `renew_slab` must follow.
   void renew(const float* master, size_t first, size_t end) {
     for (size_t i = first; half_ && i < end; i += kLanes) store_half(&halves_[i], load(master + i));
-    for (size_t i = first; bfloat_ && i < end; i += kSlab) store_row(&bfloats_[i], master + i);
   }
 
-  // Whole numbers of steps need each neuron's largest weight.
+  // The scales need each neuron's largest weight.
   bool needs_whole_slabs() const { return bits_ || fixed_; }
   void renew_slab(const float* master, int slab) {
     if (!needs_whole_slabs()) return;
     const size_t first = slab * slab_size_, end = first + slab_size_;
-    Vec steps[kVectors];
-    find_steps(steps, master + first);
+    Vec scales[kVectors];
+    find_scales(scales, master + first);
     for (int q = 0; fixed_ && q < kVectors; ++q)
-      store(&steps_[slab * kSlab + q * kLanes], steps[q] * 0x1p-16f);
+      store(&scales_[slab * kSlab + q * kLanes], scales[q] * 0x1p-16f);
     const float lift = 0x1.8p23f;  // adding it pushes out every bit after the point
     for (size_t row = first; row < end; row += kSlab) {
       Vec lifted[kVectors];
       SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        lifted[q] = part(master + row, q) / steps[q] + lift;
+        lifted[q] = part(master + row, q) / scales[q] + lift;
       }
       if (fixed_) {
         store_row(&integers_[row], lifted);
         continue;
       }
       SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
-        store(&rounded_[row + q * kLanes], (lifted[q] - lift) * steps[q]);
+        store(&rounded_[row + q * kLanes], (lifted[q] - lift) * scales[q]);
       }
     }
   }
 
  private:
-  // A weight that is not a number makes its neuron's step so too.
-  void find_steps(Vec* steps, const float* rows) const {
+  // A weight that is not a number makes its neuron's scale so too.
+  void find_scales(Vec* scales, const float* rows) const {
     IntVec largest[kVectors] = {};
     for (const float* row = rows; row < rows + slab_size_; row += kSlab) {
       SPIKEPOD_UNROLL for (int q = 0; q < kVectors; ++q) {
@@ -76,16 +73,15 @@ class WorkingCopy {
     }
     const float largest_integer = (1 << ((fixed_ ? Fixed::kBits : bits_) - 1)) - 1;
     const Vec least = splat(std::numeric_limits<float>::min());
-    for (int q = 0; q < kVectors; ++q) steps[q] = larger(least, (Vec)largest[q] / largest_integer);
+    for (int q = 0; q < kVectors; ++q) scales[q] = larger(least, (Vec)largest[q] / largest_integer);
   }
 
-  const bool half_, bfloat_, fixed_;
+  const bool half_, fixed_;
   const int bits_;
   size_t slab_size_ = 0;
   HugeBuffer<Half> halves_;
-  HugeBuffer<Bfloat> bfloats_;
   HugeBuffer<Fixed> integers_;
-  Buffer<float> steps_;
+  Buffer<float> scales_;
   HugeBuffer<float> rounded_;
 };
 
