@@ -6,8 +6,9 @@ function(add_kernels name)
   nanobind_add_module(_${name} NOMINSIZE module.cpp)
   target_compile_definitions(_${name} PRIVATE SPIKEPOD_MODULE=_${name})
   # GCC would pack neighbouring scalars in vectors, whose loads then wait for the scalars' stores.
-  target_compile_options(_${name} PRIVATE -ffp-contract=fast -fno-math-errno
-                                          -fno-tree-slp-vectorize -Wall ${ARGN})
+  # Unaligned, a hot loop's speed moves by some per cent with any change to the code before it.
+  target_compile_options(_${name} PRIVATE -ffp-contract=fast -fno-math-errno -fno-tree-slp-vectorize
+                                          -falign-functions=64 -falign-loops=64 -Wall ${ARGN})
   target_link_libraries(_${name} PRIVATE Threads::Threads neurons)
   install(TARGETS _${name} DESTINATION ${destination})
 endfunction()
