@@ -139,6 +139,7 @@ void add_sweeps(std::vector<Kernel>& kernels, int rows) {
 }  // namespace
 
 int main(int, char** argv) {
+  const FlushDenormals flush;
   const int rows = std::atoi(argv[1]) / kSteps * kSteps;
   Lists x(rows, std::atof(argv[2]));
   std::vector<Kernel> kernels;
@@ -150,7 +151,7 @@ int main(int, char** argv) {
                                                  {all, x.index.data()}, 2);
                      }});
   add_products<float, float>(kernels, "float32", x, rows);
-  add_products<Fixed, Bfloat>(kernels, "mixed16", x, rows);
+  add_products<Fixed, Twin>(kernels, "mixed16", x, rows);
   add_sweeps<Lif>(kernels, rows);
   add_sweeps<Adlif>(kernels, rows);
   std::vector<std::string> times(kernels.size());

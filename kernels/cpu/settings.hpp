@@ -26,7 +26,7 @@ struct ParamSettings {
   int bits = 0;     // above 0, products read it rounded to so many, with a scale for each neuron
   bool pruned = false;  // its zeros are absent synapses, which do not train
   bool bfloat = false;  // of R: products read it rounded to bfloat16
-  bool fixed = false;   // of W: products read it as `Fixed`, and ∂L/∂I rounded to bfloat16
+  bool fixed = false;   // of W: products read it as `Fixed`, and ∂L/∂I as `Twin`s
 };
 
 struct ConnectionSettings {

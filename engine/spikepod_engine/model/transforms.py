@@ -39,6 +39,22 @@ def bfloat16(values: Array) -> Array:
     return ((values.astype(np.float32).view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
 
 
+def twinned(values: Array) -> Array:
+    """Rounded to 8 significant bits, with two neurons of the last axis to a 32-bit word.
+
+    Of each 32, the first 16 become `bfloat16`. Each of the others becomes the nearest float32
+    whose low half holds its twin, 16 before it, and so needs no widening to be read.
+    """
+    exact = values.astype(np.float32) + 0  # the sum makes −0 into 0
+    own = bfloat16(exact)
+    highs = np.flatnonzero(np.arange(values.shape[-1]) % 32 >= 16)
+    low = own[..., highs - 16].view(np.uint32) >> 16
+    words = (exact[..., highs].view(np.uint32) + 0x8000 - low) & 0xFFFF0000 | low
+    is_zero = np.abs(exact[..., highs]) < np.finfo(np.float32).tiny
+    own[..., highs] = np.where(is_zero, 0, words.view(np.float32))
+    return own
+
+
 def largest_integer(bits: int) -> int:
     """Rounded weights are whole multiples of a scale, from minus this to this."""
     return (1 << bits - 1) - 1

@@ -123,7 +123,7 @@ class Dense : public Connection {
                                                         : weight_.gradient(slab, at.copy);
     with_vectors(split_.width(slab), [&](auto n) {
       if (weight_.param.fixed) {
-        Bfloat* rounded = scratch.rounded.data();
+        Twin* rounded = scratch.rounded.data();
         if (tile) store_rows<n>(rounded, tile, pass.wave.rows(block));
         return products<n>(dweights, weight_.fixed_rows(slab), rounded, x, at, scratch.work);
       }

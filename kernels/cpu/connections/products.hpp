@@ -83,14 +83,10 @@ SPIKEPOD_SIMD void add_rows(Vec* total, RowOf row_of, const float* value, size_t
     sum_fixed_rows<kCount>(row_of, begin, end, fetched,
                            [=](int q, Vec sum) __attribute__((always_inline)) { total[q] += sum; });
   } else {
-    // Widening shares the adders' ports, so half of those sums go to the multipliers'.
-    constexpr bool kWidens = std::is_same_v<decltype(row_of(0)), const Bfloat*>;
-    const Vec one = kWidens ? by_now(splat(1)) : splat(1);
-    for_each_row<kCount>(row_of, begin, end, fetched,
-                         [=](size_t, auto* row) __attribute__((always_inline)) {
-                           SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] +=
-                               q % 2 ? one * part(row, q) : part(row, q);
-                         });
+    for_each_row<kCount>(
+        row_of, begin, end, fetched, [=](size_t, auto* row) __attribute__((always_inline)) {
+          SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) total[q] += part(row, q);
+        });
   }
 }
 
@@ -153,6 +149,37 @@ inline void add_to_rows(float* dweights, const int32_t* index, int count, float 
   }
 }
 
+// Adds the lanes of four vectors to as many of `out`, or fewer. If it `kLags`, half of that is left
+// to the next call: where rows come as fast as they can be multiplied, additions that wait for
+// their terms would hold up the next four's products.
+template <bool kLags>
+class DotSums {
+ public:
+  explicit DotSums(float* out) : out_(out), last_(out) {}
+
+  __attribute__((always_inline)) void add(const Vec* four, size_t k, size_t count) {
+    if (!kLags) return add_to(out_ + k, four_sums(four), count);
+    finish();
+    Vec* const halves = in_memory(halves_);
+    halves[0] = add_alternate(four[0], four[1]), halves[1] = add_alternate(four[2], four[3]);
+    last_ = out_ + k, count_ = count;
+  }
+  __attribute__((always_inline)) void finish() {
+    if (!kLags) return;
+    const Vec* const halves = in_memory(halves_);
+    add_to(last_, four_sums(halves[0], halves[1]), count_);
+  }
+
+ private:
+  SPIKEPOD_SIMD void add_to(float* out, Quad sums, size_t count) {
+    *reinterpret_cast<Quad*>(out) += first_lanes(sums, count);
+  }
+
+  Vec halves_[2] = {};
+  float *const out_, *last_;
+  size_t count_ = 0;
+};
+
 // Both backward products in one walk, which reads each row of dI once for the two. It takes four
 // entries at a time, so that they share the sums across lanes. A sender's last four are filled up
 // with repeats that count for nothing, since a test for each would mispredict.
@@ -163,6 +190,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
                                               int senders, bool stale = false) {
   static const float kWindow[] = {1, 1, 1, 0, 0, 0};
   const size_t fetched = entries_to_fetch(x);
+  DotSums<std::is_same_v<Cell, Twin>> sums(dspike);
   for (int list = 0, lists = x.lists(); list < lists; ++list) {
     const int sender = list % kSlab;
     if (sender >= senders) continue;
@@ -191,15 +219,15 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
       const Vec* own = in_memory(w);
       Vec dots[4];
       SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
-        const Vec weight = own[q];
         SPIKEPOD_UNROLL for (size_t i = 0; i < 4; ++i) {
-          const Vec d = part_once(rows[i], q);
-          dots[i] = by_now(q ? dots[i] + weight * d : weight * d);
-          also(i, q, d);
+          bool first = q == 0;
+          parts_once<kCount>(rows[i], q, [&](int at, Vec d) __attribute__((always_inline)) {
+            dots[i] = by_now(std::exchange(first, false) ? own[at] * d : dots[i] + own[at] * d);
+            also(i, at, d);
+          });
         }
       }
-      const Quad sums = four_sums(dots);
-      *reinterpret_cast<Quad*>(dspike + k) += first_lanes(sums, count);
+      sums.add(dots, k, count);
       k += 4;
     };
     while (k + 4 <= spikes_end) {
@@ -215,6 +243,7 @@ __attribute__((noinline)) void both_gradients(float* dweights, float* dspike,
     add_to_row<kCount>(dw, replaces, scale, total);
     while (k < end) four(std::min<size_t>(4, end - k), [](int, int, Vec) {});
   }
+  sums.finish();
 }
 
 // The backward products for one sample's lists by step, with dW if they are of spikes. Each entry

@@ -35,7 +35,7 @@ struct alignas(64) Scratch {
   Buffer<size_t> bucket_ends;
   Buffer<int32_t> waiting;
   Buffer<float> waiting_values;
-  HugeBuffer<Bfloat> rounded;      // a tile
+  HugeBuffer<Twin> rounded;        // a tile
   Buffer<float> dspikes;           // of one sample's listed neurons
   Buffer<ListedEnds> ends;         // for each slab
   const float* fetched = nullptr;  // the slab of weights that the thread last took forward

@@ -26,23 +26,57 @@ SPIKEPOD_SIMD Vec part(const Bfloat* row, int q) {
   return (Vec)high_half(reinterpret_cast<const BfloatPairs*>(row)[q / 2], q % 2);
 }
 
-// The same for a vector with two uses.
-SPIKEPOD_SIMD Vec part_once(const float* row, int q) { return load_once(row + q * kLanes); }
-SPIKEPOD_SIMD Vec part_once(const Bfloat* row, int q) { return part(row, q); }
-
-// Rounds the first `kCount` vectors of a row, with halves going away from zero.
-template <int kCount = kVectors>
+// Rounds a row, with halves going away from zero.
 SPIKEPOD_SIMD void store_row(Bfloat* to, const float* row) {
-  SPIKEPOD_UNROLL for (int q = 0; q < kCount; q += 2) {
-    const IndexVec low = (IndexVec)load(row + q * kLanes) + 0x8000u,
-                   high = (IndexVec)load(row + (q + 1) * kLanes) + 0x8000u;
+  SPIKEPOD_UNROLL for (int q = 0; q < kVectors; q += 2) {
+    const IndexVec low = (IndexVec)part(row, q) + 0x8000u,
+                   high = (IndexVec)part(row, q + 1) + 0x8000u;
     reinterpret_cast<BfloatPairs*>(to)[q / 2] = low >> 16 | (high & 0xffff0000u);
   }
 }
 
+// 16 bits of ∂L/∂I, of which only every other has to be widened. Of each 32 neurons, the first 16
+// are `Bfloat`s in the low halves of 16 words. Their twins read those words whole, as floats, and
+// the high halves are chosen to bring those nearest. The engine's model/transforms.py has the same.
+struct Twin {
+  static constexpr int kApart = 16 / kLanes;  // in vectors
+  static constexpr bool is_high(int q) { return q / kApart % 2; }
+  static constexpr int words_of(int q) { return q / (2 * kApart) * kApart + q % kApart; }
+  uint16_t bits;
+};
+SPIKEPOD_SIMD Vec part(const Twin* row, int q) {
+  const IndexVec words = reinterpret_cast<const BfloatPairs*>(row)[Twin::words_of(q)];
+  return (Vec)(Twin::is_high(q) ? words : words << 16);
+}
+
+// `part` for vectors with two uses. Called with each q below `kCount`, it loads the row once, and
+// calls use(some q, that vector) for them all.
+template <int kCount, class Use>
+SPIKEPOD_SIMD void parts_once(const float* row, int q, Use use) {
+  use(q, load_once(row + q * kLanes));
+}
+template <int kCount, class Use>
+SPIKEPOD_SIMD void parts_once(const Twin* row, int q, Use use) {
+  if (Twin::is_high(q)) return;
+  const Vec words = load_once(reinterpret_cast<const float*>(row) + Twin::words_of(q) * kLanes);
+  if (q + Twin::kApart < kCount) use(q + Twin::kApart, words);
+  use(q, (Vec)((IndexVec)words << 16));
+}
+
+// Rounds the first `kCount` vectors of each row.
 template <int kCount = kVectors>
-SPIKEPOD_SIMD void store_rows(Bfloat* to, const float* tile, size_t rows) {
-  for (size_t i = 0; i < rows * kSlab; i += kSlab) store_row<kCount>(to + i, tile + i);
+SPIKEPOD_SIMD void store_rows(Twin* to, const float* tile, size_t rows) {
+  const IndexVec half = IndexVec{} + 0x8000u;
+  for (; rows--; to += kSlab, tile += kSlab) {
+    SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
+      if (Twin::is_high(q)) continue;
+      // Adding 0 takes a zero's sign away. Its word is then a denormal number, which reads as 0.
+      const IndexVec low = ((IndexVec)(part(tile, q) + 0.0f) + half) >> 16,
+                     high = (IndexVec)(part(tile, q + Twin::kApart) + 0.0f),
+                     nearest = (high > half ? high : half) + half - low;
+      reinterpret_cast<BfloatPairs*>(to)[Twin::words_of(q)] = low | (nearest & 0xffff0000u);
+    }
+  }
 }
 
 // A whole multiple of its neuron's scale, paired as a `Bfloat` is. Rows of these are summed in

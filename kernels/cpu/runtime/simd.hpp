@@ -271,9 +271,20 @@ SPIKEPOD_SIMD Vec add_pairs(Vec a, Vec b) {
 
 typedef float Quad __attribute__((vector_size(16), aligned(4)));
 
-// The sum of each of four vectors.
-SPIKEPOD_SIMD Quad four_sums(const Vec* four) {
-  const Vec x = add_pairs(add_pairs(four[0], four[1]), add_pairs(four[2], four[3]));
+// In each four lanes: a₀ + a₂, a₁ + a₃, b₀ + b₂ and b₁ + b₃.
+SPIKEPOD_SIMD Vec add_alternate(Vec a, Vec b) {
+#if defined(__AVX512F__)
+  return select(0xcccc, b, a) + _mm512_shuffle_ps(a, b, 0x4e);
+#elif defined(__AVX2__)
+  return _mm256_blend_ps(a, b, 0xcc) + _mm256_shuffle_ps(a, b, 0x4e);
+#else
+  return Vec{a[0], a[1], b[0], b[1]} + Vec{a[2], a[3], b[2], b[3]};
+#endif
+}
+
+// The sum of each of four vectors, from two that have had either of those additions.
+SPIKEPOD_SIMD Quad four_sums(Vec first, Vec second) {
+  const Vec x = add_pairs(first, second);
 #if defined(__AVX512F__)
   const __m256 half = _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
   return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
@@ -282,6 +293,9 @@ SPIKEPOD_SIMD Quad four_sums(const Vec* four) {
 #else
   return x;
 #endif
+}
+SPIKEPOD_SIMD Quad four_sums(const Vec* four) {
+  return four_sums(add_pairs(four[0], four[1]), add_pairs(four[2], four[3]));
 }
 
 // Zeros all but the first `count` lanes, of 0 to 4.

@@ -21,7 +21,7 @@ from spikepod_engine.backends.cpu import CpuBackend, builds
 from spikepod_engine.backends.cpu.settings import Tuning
 from spikepod_engine.backends.reference import ReferenceBackend
 from spikepod_engine.data.batch import Batch
-from spikepod_engine.model.transforms import rounded
+from spikepod_engine.model.transforms import rounded, twinned
 from spikepod_engine.system import machine
 from tests.engine.recipes import one_layer, one_sample, weights_of
 
@@ -120,6 +120,13 @@ def test_mixed16_rounds_what_the_reference_rounds():
     plain = one_layer({"size": 90}, inputs=40, steps=9, readout=Readout())
     copy = {name: rounded(x, 10) if name.endswith("weight") else x for name, x in weights.items()}
     assert gap(gradient(ReferenceBackend(plain), copy)) > 1e-4
+
+
+def test_mixed16_keeps_eight_bits_of_each_gradient_whatever_its_neighbours():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 90)) * 10.0 ** rng.uniform(-30, 30, (200, 90))
+    values *= rng.random(values.shape) < 0.7  # which makes zeros of both signs
+    np.testing.assert_allclose(twinned(values), values, rtol=2**-8)
 
 
 @pytest.mark.parametrize("size", [20, 64])

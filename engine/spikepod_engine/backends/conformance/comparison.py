@@ -17,7 +17,7 @@ from spikepod_engine.model.neurons import Array
 MARGIN = 3e-5
 # Of a tensor's largest gradient, or of the largest change that the step makes to it.
 TOLERANCE = 2e-3
-# Under mixed16, float32's own rounding can tip a cell of ∂L/∂I to the next bfloat16, 0.8 % away.
+# Under mixed16, float32's own rounding can tip a cell of ∂L/∂I to its next value, 0.8 % away.
 MIXED_TOLERANCE = 8e-3
 # A step with a larger gradient is checked, then undone: the next would overflow float32.
 EXPLODED = 1e4

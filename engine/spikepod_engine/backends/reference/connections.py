@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spikepod_engine.backends.base import State
 from spikepod_engine.model.graph import Connection, whole_steps
 from spikepod_engine.model.neurons import Array
-from spikepod_engine.model.transforms import bfloat16
+from spikepod_engine.model.transforms import twinned
 
 Lengths = NDArray[np.int32]
 
@@ -82,10 +82,10 @@ class Dense(Synapses):
 
 
 class Mixed(Dense):
-    """`mixed16`: both of W's backward products read ∂L/∂I in bfloat16."""
+    """`mixed16`: both of W's backward products read ∂L/∂I in 16 bits."""
 
     def backward(self, dcurrent: Array, gradients: dict[str, Array]) -> Array:
-        return super().backward(bfloat16(dcurrent).astype(np.float64), gradients)
+        return super().backward(twinned(dcurrent).astype(np.float64), gradients)
 
 
 class Delayed(Dense):
