@@ -22,6 +22,7 @@ def measure(folder: Path) -> dict[str, list[float]]:
         "-march=native",
         "-ffp-contract=fast",
         "-fno-tree-slp-vectorize",
+        "-falign-functions=64",
         "-falign-loops=64",
         f"-I{folder}",
     ]

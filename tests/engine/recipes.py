@@ -18,7 +18,7 @@ def one_layer(layer, *, inputs=1, steps=1, train=None, network=None, **model):
     """A setup whose logits are the readout's weights times the last step's spikes."""
     layers = [Layer(**{"dropout": 0} | layer)]
     model = Model(layers=layers, **{"readout": Readout(beta=0, reduce="last")} | model)
-    network = Network(model=model, inputs=inputs, classes=2, steps=steps, **network or {})
+    network = Network(model=model, inputs=inputs, steps=steps, **{"classes": 2} | (network or {}))
     return Setup.of(network, Train(**PLAIN_SGD | (train or {})), Resources(threads=2))
 
 

@@ -42,8 +42,8 @@ def bfloat16(values: Array) -> Array:
 def twinned(values: Array) -> Array:
     """Rounded to 8 significant bits, with two neurons of the last axis to a 32-bit word.
 
-    Of each 32, the first 16 become `bfloat16`. Each of the others becomes the nearest float32
-    whose low half holds its twin, 16 before it, and so needs no widening to be read.
+    Of each 32, neurons 0 to 15 become `bfloat16`. Neuron i + 16 becomes the nearest float32 whose
+    low 16 bits are those of neuron i, and so needs no widening to be read. Zeros stay.
     """
     exact = values.astype(np.float32) + 0  # the sum makes −0 into 0
     own = bfloat16(exact)

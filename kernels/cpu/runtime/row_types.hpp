@@ -49,8 +49,8 @@ SPIKEPOD_SIMD Vec part(const Twin* row, int q) {
   return (Vec)(Twin::is_high(q) ? words : words << 16);
 }
 
-// `part` for vectors with two uses. Called with each q below `kCount`, it loads the row once, and
-// calls use(some q, that vector) for them all.
+// `part`, for vectors with two uses. Over all q below `kCount`, it loads each word of the row once,
+// and calls use(n, the n-th vector) once for each n. A `Twin` comes with its low half's q.
 template <int kCount, class Use>
 SPIKEPOD_SIMD void parts_once(const float* row, int q, Use use) {
   use(q, load_once(row + q * kLanes));
@@ -70,7 +70,8 @@ SPIKEPOD_SIMD void store_rows(Twin* to, const float* tile, size_t rows) {
   for (; rows--; to += kSlab, tile += kSlab) {
     SPIKEPOD_UNROLL for (int q = 0; q < kCount; ++q) {
       if (Twin::is_high(q)) continue;
-      // Adding 0 takes a zero's sign away. Its word is then a denormal number, which reads as 0.
+      // Adding 0 takes a zero's sign away. Its word is then denormal: see `FlushDenormals`. An
+      // infinity's word is NaN or so large that its square overflows.
       const IndexVec low = ((IndexVec)(part(tile, q) + 0.0f) + half) >> 16,
                      high = (IndexVec)(part(tile, q + Twin::kApart) + 0.0f),
                      nearest = (high > half ? high : half) + half - low;

@@ -114,12 +114,14 @@ def test_mixed16_rounds_what_the_reference_rounds():
         return backend.gradient()["layers.0.weight"]
 
     def gap(other):
-        return np.median(np.abs(gradient(CpuBackend(setup), weights) / other - 1))
+        """For the neurons in the low halves of words, and for their twins."""
+        each = np.abs(gradient(CpuBackend(setup), weights) / other - 1)
+        return [np.median(each[np.arange(90) // 16 % 2 == half]) for half in (0, 1)]
 
-    assert gap(gradient(ReferenceBackend(setup), weights)) < 1e-6
+    assert max(gap(gradient(ReferenceBackend(setup), weights))) < 1e-6
     plain = one_layer({"size": 90}, inputs=40, steps=9, readout=Readout())
     copy = {name: rounded(x, 10) if name.endswith("weight") else x for name, x in weights.items()}
-    assert gap(gradient(ReferenceBackend(plain), copy)) > 1e-4
+    assert min(gap(gradient(ReferenceBackend(plain), copy))) > 1e-4
 
 
 def test_mixed16_keeps_eight_bits_of_each_gradient_whatever_its_neighbours():
@@ -127,6 +129,19 @@ def test_mixed16_keeps_eight_bits_of_each_gradient_whatever_its_neighbours():
     values = rng.normal(size=(200, 90)) * 10.0 ** rng.uniform(-30, 30, (200, 90))
     values *= rng.random(values.shape) < 0.7  # which makes zeros of both signs
     np.testing.assert_allclose(twinned(values), values, rtol=2**-8)
+
+
+@pytest.mark.parametrize("output", [0, 16])
+@pytest.mark.parametrize("twin", [-1, 0, 1])
+@pytest.mark.parametrize("lost", [np.inf, -np.inf, np.nan])
+def test_mixed16_does_not_hide_a_gradient_that_is_not_finite(output, twin, lost):
+    network = {"precision": "mixed16", "classes": 17}
+    setup = one_layer({"size": 2}, network=network)
+    backend = CpuBackend(setup)
+    backend.load(weights_of(setup, w=2), {})
+    backend.forward(one_sample([1]), Training(None))
+    backend.backward(np.where(np.arange(17) == output, lost, twin)[None])
+    assert not (np.abs(backend.gradient()["readout.weight"][output]) < 1e38).any()
 
 
 @pytest.mark.parametrize("size", [20, 64])

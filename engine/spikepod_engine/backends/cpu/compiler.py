@@ -29,6 +29,7 @@ _EXTENSIONS = {
     "avx512": (*_AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"),
 }
 _OPTIONS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-w")
+_ALIGNED = ("-falign-functions=64", "-falign-loops=64")
 _ALONE = ("-ffreestanding", "-nostdinc", "-fno-exceptions", "-fvisibility=hidden")
 _MAIN = """\
 #include "cpu/population/neuron_kernel.hpp"
@@ -47,7 +48,7 @@ def load(equations: Equations, instruction_set: str, for_maps: bool) -> int:
         "main.cpp": _MAIN.format(for_maps=str(for_maps).lower()),
         "built_in_neurons.hpp": header({"written": equations}),
     }
-    options = (*_OPTIONS, *_ALONE, *_EXTENSIONS.get(instruction_set, ()))
+    options = (*_OPTIONS, *_ALIGNED, *_ALONE, *_EXTENSIONS.get(instruction_set, ()))
     key = hashlib.sha256(repr((sources, options, _toolchain())).encode()).hexdigest()[:32]
     library = home() / "neurons" / f"{key}.so"
     try:
