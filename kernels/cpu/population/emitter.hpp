@@ -173,12 +173,16 @@ class Emitter {
   // Builds the lists by step and by sender, and counts.
   void end_wave(const Pass& pass) {
     const int samples = wave_->samples, blocks = wave_->blocks;
-    const int sorts = pass.training ? slabs_ * blocks : 0, tasks = std::max(samples, sorts);
+    const int sorts = pass.training ? slabs_ * blocks : 0;
+    // Sorting replaces the entries, so rows that are built from those take a phase before it.
+    const bool few = pass.training && !capped_ && !signal.lag && usual_[true] < 32;
+    if (few) pass.run(samples, [&](int sample, Scratch&) { rows_from_entries(sample); });
+    const int rows = few ? 0 : samples, tasks = std::max(rows, sorts);
     pass.run(tasks, [&](int task, Scratch& scratch) {
       for (int k = start_of(task, tasks, sorts); k < start_of(task + 1, tasks, sorts); ++k) {
         sort(k / blocks, k % blocks, scratch);
       }
-      for (int k = start_of(task, tasks, samples); k < start_of(task + 1, tasks, samples); ++k) {
+      for (int k = start_of(task, tasks, rows); k < start_of(task + 1, tasks, rows); ++k) {
         build_rows(k);
       }
     });
@@ -191,7 +195,7 @@ class Emitter {
     for (int k = 0; k < sorts; ++k) listed += signal.columns[k].size();
     counts.listed += listed;
     usual_[false] = 64 * sent / (slabs_ * wave_->rows());
-    usual_[true] = 64 * listed / (slabs_ * wave_->rows());
+    if (pass.training) usual_[true] = 64 * listed / (slabs_ * wave_->rows());
     for_each_carried(pass, [](Bits word, int lane, float& sent) { sent = word >> lane & 1; });
   }
 
@@ -303,7 +307,47 @@ class Emitter {
       for (int t = 0; t < steps; ++t) start[t + 1] = start[t] + sent.list(t - lag, list + start[t]);
     }
     if (masks_) drop_out(lists, steps, key_of(sample));
-    signal.rows[sample] = {start, index, nullptr};
+    end_rows(sample);
+  }
+
+  // The same by a counting sort, which is faster where the listed entries are far fewer than the
+  // words. Those that the next layer does not hear go to a spare place.
+  void rows_from_entries(int sample) {
+    Lists& lists = lists_[sample];
+    const int steps = wave_->steps(sample);
+    int64_t *const start = lists.start.data(), fired = 0;
+    for (int slab = 0; slab < slabs_; ++slab) {
+      const uint32_t* entries = listed(slab, sample).places.data();
+      prefetch_line(entries), prefetch_line(entries + 16);
+    }
+    std::fill_n(start, steps + 1, 0);
+    for (int slab = 0; slab < slabs_; ++slab) {
+      const Listed& own = listed(slab, sample);
+      for (const uint32_t *entry = own.places.data(), *end = entry + own.count; entry < end;
+           ++entry) {
+        start[*entry / (kSlab * kEntryKinds)] += *entry % kEntryKinds == kSpike;
+        fired += *entry % kEntryKinds <= kSpike;
+      }
+    }
+    std::partial_sum(start, start + steps + 1, start);
+    lists.sent = lists.fired = fired;
+    const int64_t spare = start[steps];
+    int32_t* const index = lists.index.resize(fired + room() + kLanes);
+    for (int slab = slabs_; slab-- > 0;) {
+      const Listed& own = listed(slab, sample);
+      for (const uint32_t *first = own.places.data(), *entry = first + own.count;
+           entry-- > first;) {
+        const uint32_t cell = *entry / kEntryKinds;
+        const int64_t heard = *entry % kEntryKinds == kSpike, at = start[cell / kSlab] -= heard;
+        index[spare + (-heard & (at - spare))] = slab * kSlab + cell % kSlab;
+      }
+    }
+    end_rows(sample);
+  }
+
+  void end_rows(int sample) {
+    const int steps = wave_->steps(sample);
+    signal.rows[sample] = {lists_[sample].start.data(), lists_[sample].index.data(), nullptr};
     for (int slab = 0; slab < slabs_; ++slab) {
       last_sent_[size_t(sample) * slabs_ + slab] = bits(kSent, slab, sample)[steps - 1];
     }
