@@ -19,6 +19,7 @@ class Feeder:
         self._data, self._sets, self._schedule = spec.data, sets, schedule
         self._busiest_step = busiest_step
         self._order = lru_cache(1)(schedule.order)
+        self.seeds = lru_cache(2)(schedule.seeds)
         self._ready: dict[int, Batch] = {}
         self._last_bytes = 0
 
@@ -41,11 +42,10 @@ class Feeder:
 
     def _build(self, update: int) -> Batch:
         sets, (epoch, index) = self._sets, divmod(update, self._schedule.batches)
-        batch = sets.train.batch(self._order(epoch)[index])
+        batch, seed = sets.train.batch(self._order(epoch)[index]), self.seeds(update)[1]
         if not (changes := self._data.augment):
             return batch
-        seed, shape = self._schedule.seeds(update)[1], self._data.shape
-        question = sets.legend.question
+        question, shape = sets.legend.question, self._data.shape
         return data.augment(
             batch, changes, sets.encoding, seed, question, shape, self._busiest_step
         )

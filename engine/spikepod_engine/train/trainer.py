@@ -280,7 +280,7 @@ class _Run:
         work = [
             (
                 self.feeder.take(n),
-                Training(schedule.grad_threshold(n), schedule.seeds(n)[0]),
+                Training(schedule.grad_threshold(n), self.feeder.seeds(n)[0]),
                 schedule.lr(n),
             )
             for n in updates
