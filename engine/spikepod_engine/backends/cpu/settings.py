@@ -18,6 +18,8 @@ _ROWS_A_SWEEP = 8
 _QUIET_SHARE = 0.015
 _WAVE_ROWS = 8192
 _WAVE_NEURON_STEPS = 2**25
+_LEAST_RECURRENT_ROWS = 2048
+_L3_BYTES_A_THREAD = 3 * 2**20
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,10 @@ def _wave_rows(setup: Setup, threads: int) -> int:
     kept = {"conv": max(_expected_activity(setup)["listed"], 0.25)}
     neurons = sum(x.population.size * kept.get(x.connection.op, 1) for x in layers)
     rows = min(_WAVE_ROWS, int(_WAVE_NEURON_STEPS / neurons))
+    # Under a recurrent matrix, all of a wave's currents go through the L3 cache several times.
+    looped = sum(x.population.size for x in layers if x.recurrence and x.recurrence.op == "dense")
+    if looped:
+        rows = min(rows, max(_LEAST_RECURRENT_ROWS, threads * _L3_BYTES_A_THREAD // (4 * looped)))
     if layers[0].connection.op != "conv":
         return rows
     # Convolutions are dealt out by sample, so each thread should get as many as the others.
