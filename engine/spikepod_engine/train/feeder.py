@@ -19,7 +19,7 @@ class Feeder:
         self._data, self._sets, self._schedule = spec.data, sets, schedule
         self._busiest_step = busiest_step
         self._order = lru_cache(1)(schedule.order)
-        self.seeds = lru_cache(2)(schedule.seeds)
+        self.seeds = lru_cache(2)(schedule.seeds)  # drawn with each batch, as they take long
         self._ready: dict[int, Batch] = {}
         self._last_bytes = 0
 

@@ -174,8 +174,10 @@ class Emitter {
   void end_wave(const Pass& pass) {
     const int samples = wave_->samples, blocks = wave_->blocks;
     const int sorts = pass.training ? slabs_ * blocks : 0;
-    // Sorting replaces the entries, so rows that are built from those take a phase before it.
-    const bool few = pass.training && !capped_ && !signal.lag && usual_[true] < 32;
+    // The entries hold every spike, and lately came at under one in two words. Sorting replaces
+    // them, so rows that are built from them take a phase before it.
+    const bool few =
+        pass.training && pass.grad_threshold <= 1 && !capped_ && !signal.lag && usual_[true] < 32;
     if (few) pass.run(samples, [&](int sample, Scratch&) { rows_from_entries(sample); });
     const int rows = few ? 0 : samples, tasks = std::max(rows, sorts);
     pass.run(tasks, [&](int task, Scratch& scratch) {
@@ -310,8 +312,8 @@ class Emitter {
     end_rows(sample);
   }
 
-  // The same by a counting sort, which is faster where the listed entries are far fewer than the
-  // words. Those that the next layer does not hear go to a spare place.
+  // The same by a counting sort of the listed entries, with no cap or lag. An entry that the next
+  // layer does not hear goes to a spare place.
   void rows_from_entries(int sample) {
     Lists& lists = lists_[sample];
     const int steps = wave_->steps(sample);
@@ -366,7 +368,7 @@ class Emitter {
   Buffer<Bits> last_sent_;
   std::vector<Lists> lists_;
   std::vector<Listed> listed_;  // [slab][sample]
-  size_t usual_[2] = {};        // of the last wave: see `Words`
+  size_t usual_[2] = {};        // spikes, and entries in training, lately: see `Words`
 };
 
 }  // namespace spikepod

@@ -92,6 +92,26 @@ def test_a_deferred_update_leaves_nothing_of_its_gradient(clip, precision):
     np.testing.assert_equal(train(lambda _: None), train(CpuBackend.weights))
 
 
+@pytest.mark.parametrize("grad_threshold", [None, 0.9, 1, 1.3])
+def test_a_pass_does_not_depend_on_how_busy_the_last_one_was(grad_threshold):
+    """That chooses how the lists are built, and a resumed run does not know it."""
+    setup = one_layer({"size": 150, "dropout": 0.3}, inputs=40, steps=9, readout=Readout())
+    rng = np.random.default_rng(0)
+    weights = random_weights(setup.graph, rng)
+    batch = Batch.from_dense(rng.random((4, 9, 40)) < 0.3, np.arange(4) % 2)
+
+    def after(busy_passes):
+        backend = CpuBackend(setup)
+        backend.load(weights, {})
+        for _ in range(busy_passes):
+            backend.forward(batch, Training(None))
+        outputs = backend.forward(batch, Training(grad_threshold, seed=5))
+        assert outputs.fired[0] > 100
+        return outputs.values, outputs.fired, outputs.listed
+
+    np.testing.assert_equal(after(0), after(1))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_sixty_four_threads_agree_with_the_reference(seed):
     case = random_case(seed, Resources(threads=64), largest=300, supports=CpuBackend.supports)
